@@ -1,0 +1,37 @@
+"""What can go wrong, by who can fix it. Each door translates these once."""
+
+
+class AwmError(Exception):
+    """Base of every error that awm raises on purpose. The message names the cause and the fix."""
+
+
+class InvalidInput(AwmError, ValueError):
+    """An argument, field or file is empty, mistyped or unreadable."""
+
+
+class TooLarge(InvalidInput):
+    """The input is over a documented limit."""
+
+
+class NotFound(AwmError, LookupError):
+    """Nothing with that id is in scope. A foreign id looks the same as an unknown one."""
+
+
+class Conflict(AwmError):
+    """The change contradicts what is stored, such as superseding an outdated memory."""
+
+
+class StoreError(AwmError):
+    """The store cannot be opened, read or written. The failed call changed nothing."""
+
+
+class StoreBusy(StoreError):
+    """Another process held the write lock for too long. Trying again may work."""
+
+
+class StoreFull(StoreError):
+    """The disk that holds the store is full."""
+
+
+class ModelError(AwmError):
+    """A model cannot be fetched, compiled or run."""
