@@ -1,0 +1,100 @@
+"""Index terms, made here so that every database indexes the same ones and no text reaches a query language."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+from itertools import pairwise
+
+import Stemmer
+
+# Negations are left out of this list: "never retry" and "retry" are different facts.
+STOP_WORDS = frozenset(
+    """a about after again all also am an and any are as at be because been before being both but by can could did
+    do does doing during each for from had has have having he her here hers him his how i i'd i'll i'm i've if in
+    into is it its just me more most my of on or other our ours she should so some such than that the their theirs
+    them then there these they they're this those to too us very was we we'll we're we've were what when where
+    which while who whom whose why will with would you you'd you'll you're you've your yours""".split()  # noqa: SIM905
+)
+
+MAX_WORD_CHARS = 200
+
+# Scripts that are written without spaces: kana, Han, Hangul, Thai, Lao and Khmer.
+_UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uac00-\ud7af\u0e00-\u0eff\u1780-\u17ff"
+# Indic vowel signs are marks, which \w leaves out.
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_WORD = re.compile(rf"[{_UNSPACED}]+|{_LETTER}+(?:(?:[-./\\'@]|::?){_LETTER}+)*(?:\+\+|#(?!\w))?")
+_ASCII_WORD = re.compile(r"\w+(?:(?:[-./\\'@]|::?)\w+)*(?:\+\+|#(?!\w))?", re.ASCII)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_JOINER = re.compile(r"[-./\\:@_+#]+")
+_PATH_JOINER = re.compile(r"[/\\:@]+")
+_LINE_NUMBER = re.compile(r"(?::\d+)+$")
+_CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[a-z]{2})(?=[A-Z])")
+_ACCENT = re.compile("[\u0300-\u036f]")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+def words(text: str) -> list[str]:
+    """The words and identifiers of a text, as they are written."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    return _WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
+
+
+def terms(text: str) -> list[str]:
+    """Stems without stop words, in order. An identifier gives its parts and also itself, for an exact match."""
+    return [term for word in words(text) for term in terms_of_word(word)]
+
+
+def terms_of_word(word: str) -> tuple[str, ...]:
+    if _IS_UNSPACED.match(word):
+        return (*word, *(first + second for first, second in pairwise(word)))
+    return _spaced_word_terms(word[:MAX_WORD_CHARS])
+
+
+def is_identifier(word: str) -> bool:
+    """Whether a word looks like code: a path, a symbol, a version or a ticket, but not `long-running`."""
+    plain = word.replace("-", "").replace("'", "")
+    if plain.isalpha():
+        return bool(_CAMEL_BOUNDARY.search(word))
+    return not plain.isdigit() and len(plain) > 1
+
+
+@lru_cache(maxsize=1 << 15)
+def _spaced_word_terms(word: str) -> tuple[str, ...]:
+    word = word.removesuffix("'s")
+    parts = [part for piece in _JOINER.split(word) for part in _CAMEL_BOUNDARY.split(piece) if part]
+    stems = tuple(_stem(part) for part in parts if not _is_stop_word(part))
+    if parts == [word] or not parts:
+        return stems
+    return (*stems, *(form for form in _exact_forms(word) if form not in stems))
+
+
+def _exact_forms(identifier: str) -> list[str]:
+    """`lib/pay.rs:88` is also found as `lib/pay.rs` and as `pay.rs`."""
+    compound_segments = (
+        segment
+        for segment in _PATH_JOINER.split(identifier)
+        if _JOINER.search(segment) or _CAMEL_BOUNDARY.search(segment)
+    )
+    forms = (identifier, _LINE_NUMBER.sub("", identifier), *compound_segments)
+    # Stemmed like a word, so that "PostgreSQL" and "JavaScript" meet their lower-case spellings.
+    return list(dict.fromkeys(_stem(form) if form.isalpha() else _fold(form).replace("\\", "/") for form in forms))
+
+
+def _is_stop_word(word: str) -> bool:
+    # In capitals it is a name or a keyword: IT, US, OR.
+    return word.lower() in STOP_WORDS and not (len(word) > 1 and word.isupper())
+
+
+def _stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(_fold(word)))
+
+
+def _fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold())))
