@@ -39,6 +39,9 @@ class LanguageCheck:
     def _in_other_language(self, words: list[str]) -> bool:
         if sum(word in _ONLY_ENGLISH for word in words) >= MIN_FUNCTION_WORDS * len(words):
             return False
+        # A list of jargon has unknown words too, but neither accents nor another language's short words.
+        if all(len(word) > 3 and word.isascii() for word in words):
+            return False
         # Every pair of letters is a token, so short words say nothing.
         telling = [word for word in words if len(word) > 2]
         unknown = sum(not self._knows(word) for word in telling)

@@ -26,7 +26,8 @@ MAX_THREADS = 4
 MAX_CHARS_PER_TOKEN = 16
 
 # ONNX Runtime's errors share no base class.
-_RUNTIME_ERRORS = (
+_RUNTIME_ERRORS: tuple[type[Exception], ...] = (
+    OSError,
     RuntimeError,
     ValueError,
     *(kind for kind in vars(_native).values() if isinstance(kind, type) and issubclass(kind, Exception)),
@@ -48,7 +49,7 @@ class Network:
         try:
             self.tokenizer = Tokenizer.from_file(entry / TOKENIZER_FILE).compile()
             self.session = onnxruntime.InferenceSession(entry / GRAPH_FILE, _options(), ["CPUExecutionProvider"])
-        except (OSError, *_RUNTIME_ERRORS) as error:
+        except _RUNTIME_ERRORS as error:
             raise ModelError(f"Cannot load {model}: {error}. Replace its files, or choose another model.") from error
         self._input_names = [node.name for node in self.session.get_inputs()]
 
