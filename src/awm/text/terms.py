@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -18,6 +19,8 @@ STOP_WORDS = frozenset(
 )
 
 MAX_WORD_CHARS = 200
+
+_BOOKKEEPING_TAGS = ("sid=", "conf=", "src=")
 
 # Scripts that are written without spaces: kana, Han, Hangul, Thai, Lao and Khmer.
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uac00-\ud7af\u0e00-\u0eff\u1780-\u17ff"
@@ -43,9 +46,23 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
 
 
+def located_words(text: str) -> Iterator[re.Match[str]]:
+    return (_ASCII_WORD if text.isascii() else _WORD).finditer(text)
+
+
 def terms(text: str) -> list[str]:
     """Stems without stop words, in order. An identifier gives its parts and also itself, for an exact match."""
     return [term for word in words(text) for term in terms_of_word(word)]
+
+
+def index_terms(concept: str, content: str, tags: Sequence[str]) -> list[str]:
+    """The terms under which a memory is found."""
+    return [*terms(concept), *terms(content), *terms(" ".join(tag_values(tags)))]
+
+
+def tag_values(tags: Sequence[str]) -> list[str]:
+    """What tags say about a memory's subject: `uploads` of `topic=uploads`."""
+    return [tag.partition("=")[2] or tag for tag in tags if not tag.startswith(_BOOKKEEPING_TAGS)]
 
 
 def terms_of_word(word: str) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""Who may see what: the pool that a folder belongs to."""

@@ -1,0 +1,54 @@
+"""What identifies the project that a folder belongs to."""
+
+import re
+import subprocess
+from functools import cached_property
+from pathlib import Path
+
+_GIT_SECONDS = 30
+# Scheme, credentials, port and suffix differ between two clones of one repository.
+_REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?(?P<host>[^/:]*)(?::\d+(?=/))?[:/]*(?P<path>.*?)(?:\.git)?/*")
+
+
+class Project:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        common = self._git("rev-parse", "--git-common-dir")
+        self._in_git = bool(common)
+        # Worktrees and subfolders share the main checkout's .git.
+        git_folder = (self._folder / common[0]).resolve() if common else None
+        self.root = self._folder if not git_folder else git_folder.parent if git_folder.name == ".git" else git_folder
+
+    @cached_property
+    def remote(self) -> str | None:
+        listed = self._git("config", "--get-regexp", r"^remote\..*\.url$") if self._in_git else []
+        urls = {key: url for key, _, url in (line.partition(" ") for line in listed)}
+        url = urls.get("remote.origin.url") or next(iter(urls.values()), None)
+        if url and url.startswith("."):
+            url = (self.root / url).resolve().as_posix()
+        parts = _REMOTE.fullmatch(url) if url else None
+        return parts and f"{parts['host']}/{parts['path']}".lower()
+
+    @cached_property
+    def root_commit(self) -> str | None:
+        roots = self._git("rev-list", "--max-parents=0", "--first-parent", "HEAD") if self._in_git else []
+        return roots[-1] if roots else None
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[^\w.]+", "-", (self.remote or self.root.name).rpartition("/")[2].lower())[:80] or "root"
+
+    def _git(self, *arguments: str) -> list[str]:
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_GIT_SECONDS,
+            )
+        except FileNotFoundError:
+            return []
+        return done.stdout.splitlines() if done.returncode == 0 else []

@@ -1,0 +1,42 @@
+"""Work that a memory still awaits. A job is the key of a model that has yet to embed it."""
+
+from collections.abc import Sequence
+
+from awm.store.database import Transaction, scalar
+from awm.store.pools import Change, Scope
+
+
+def add_embeddings(change: Change, seqs: range) -> None:
+    change.tx.run(
+        "insert into backlog select models.key, m.pool, m.seq from memories m, models "
+        "where m.pool = ? and m.seq >= ? and m.seq < ? on conflict do nothing",
+        [change.pool, seqs.start, seqs.stop],
+    )
+
+
+def done(change: Change, job: int, seqs: Sequence[int]) -> None:
+    change.tx.run_many(
+        "delete from backlog where job = ? and pool = ? and seq = ?", [(job, change.pool, seq) for seq in seqs]
+    )
+
+
+def drop_memory(change: Change, seq: int) -> None:
+    change.tx.run(
+        "delete from backlog where job in (select key from models) and pool = ? and seq = ?", [change.pool, seq]
+    )
+
+
+def count(tx: Transaction, job: int, scope: Scope, most: int | None = None) -> int:
+    condition, values = scope.condition()
+    waiting = f"select 1 from backlog where job = ? and {condition}" + (f" limit {most:d}" if most else "")
+    return int(scalar(tx, f"select count(*) from ({waiting}) as waiting", [job, *values]))
+
+
+def next_batch(tx: Transaction, job: int, scope: Scope, size: int) -> tuple[int, list[int]] | None:
+    """A pool and its oldest waiting memories. The newest pool goes first, which is rarely the one with a huge load."""
+    condition, values = scope.condition()
+    pool = scalar(tx, f"select max(pool) from backlog where job = ? and {condition}", [job, *values])
+    if pool is None:
+        return None
+    found = tx.all("select seq from backlog where job = ? and pool = ? order by seq limit ?", [job, pool, size])
+    return pool, [seq for (seq,) in found]

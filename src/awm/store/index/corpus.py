@@ -1,0 +1,128 @@
+"""The pools of a scope, searched as one. A memory's slot is its number plus the sizes of the pools before its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from awm.store import entries, memories
+from awm.store.database import Transaction
+from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
+from awm.store.index.pool import NOBODY, PoolIndex
+from awm.store.rows import Row, to_millis
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """Where some terms occur: `frequencies[0]` slots and counts for the first term, then the second's, and so on."""
+
+    frequencies: NDArray[np.intp]
+    slots: Slots
+    counts: NDArray[np.uint8]
+
+
+class Corpus:
+    def __init__(self, tx: Transaction, indexes: Sequence[PoolIndex], model: int | None) -> None:
+        self.tx, self.model = tx, model
+        *offsets, self.size = accumulate((index.size for index in indexes), initial=0)
+        self._parts = list(zip(indexes, offsets, strict=True))
+        self.indexed = sum(index.indexed for index in indexes)
+        self.mean_length = sum(index.total_length for index in indexes) / max(self.indexed, 1)
+
+    @cached_property
+    def lengths(self) -> Scores:
+        return self._column("length")
+
+    @cached_property
+    def created_at(self) -> NDArray[np.int64]:
+        return self._column("created_at")
+
+    @cached_property
+    def flags(self) -> NDArray[np.uint8]:
+        return self._column("flags")
+
+    def allowed(self, *, tags: Sequence[str] = (), as_of: datetime | None = None, also: int = 0) -> Mask:
+        """The memories that hold now, or held then, and have every tag. `also` admits those with certain flags."""
+        if as_of is None and not also:
+            mask: Mask = self._column("ordinary")
+        else:
+            mask = (self.flags & ~np.uint8(also)) == 0
+            if as_of is None:
+                mask &= self._column("retired_at") == np.iinfo(np.int64).max
+            else:
+                mask &= (self.created_at <= to_millis(as_of)) & (self._column("retired_at") > to_millis(as_of))
+        for tag in tags:
+            tagged = np.zeros(self.size, np.bool_)
+            for index, offset in self._parts:
+                tagged[offset:][entries.tagged(self.tx, index.key, tag)] = True
+            mask = mask & tagged
+        return mask
+
+    def occurrences(self, terms: Sequence[str]) -> Occurrences:
+        keys = [entries.term_key(term) for term in terms]
+        found = [(index.postings.find(keys), offset) for index, offset in self._parts]
+        frequencies = [0] * len(keys)
+        slots: list[NDArray[Any]] = [NO_SLOTS]
+        counts = [np.empty(0, np.uint8)]
+        for term in range(len(keys)):
+            for pieces, offset in found:
+                for seqs, seq_counts in pieces[term]:
+                    frequencies[term] += len(seqs)
+                    slots.append(seqs + offset if offset else seqs)
+                    counts.append(seq_counts)
+        return Occurrences(np.array(frequencies, np.intp), np.concatenate(slots), np.concatenate(counts))
+
+    def nearest(self, query: Scores, allowed: Mask, count: int) -> Slots:
+        """The allowed memories that own each pool's `count` nearest passages."""
+        found = [
+            index.vectors.nearest(self.tx, query, allowed[offset : offset + index.size], count) + offset
+            for index, offset in self._parts
+            if index.vectors and self.model is not None
+        ]
+        return np.concatenate([NO_SLOTS, *found])
+
+    def similarity(self, query: Scores, slots: Slots) -> tuple[Scores, Slots]:
+        """Each memory's best cosine, and the passage that has it. Without a vector they are NaN and 0."""
+        best, passages = np.full(len(slots), np.nan, np.float32), np.zeros(len(slots), np.intp)
+        for index, places, seqs in self._by_pool(slots):
+            if index.vectors and self.model is not None:
+                counts, cosines = index.vectors.cosines(self.tx, query, seqs)
+                places, counts = places[counts > 0], counts[counts > 0]
+                starts = np.cumsum(counts) - counts
+                winners = np.lexsort((-cosines, np.repeat(starts, counts)))[starts]
+                best[places], passages[places] = cosines[winners], winners - starts
+        return best, passages
+
+    def neighbours(self, slots: Slots, direction: str) -> Slots:
+        """The `previous` or `next` memory of each one's session, or NOBODY."""
+        found = np.full(len(slots), NOBODY, np.intp)
+        for index, places, seqs in self._by_pool(slots):
+            linked = index.column(direction)[seqs]
+            found[places] = np.where(linked == NOBODY, NOBODY, linked + slots[places] - seqs)
+        return found
+
+    def slot(self, pool: int, seq: int) -> int | None:
+        return next((offset + seq for index, offset in self._parts if index.key == pool and seq < index.size), None)
+
+    def rows(self, slots: Slots) -> dict[int, Row]:
+        offsets = {index.key: offset for index, offset in self._parts}
+        return {
+            offsets[row.pool] + row.seq: row
+            for index, _, seqs in self._by_pool(slots)
+            for row in memories.by_seq(self.tx, index.key, seqs.tolist())
+        }
+
+    def _by_pool(self, slots: Slots) -> Iterator[tuple[PoolIndex, Slots, Slots]]:
+        for index, offset in self._parts:
+            places = np.flatnonzero((slots >= offset) & (slots < offset + index.size))
+            if len(places):
+                yield index, places, slots[places] - offset
+
+    def _column(self, name: str) -> NDArray[Any]:
+        columns = [index.column(name) for index, _ in self._parts]
+        return columns[0] if len(columns) == 1 else np.concatenate(columns or [PoolIndex(0).column(name)])

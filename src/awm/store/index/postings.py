@@ -1,0 +1,73 @@
+"""An inverted index in sorted segments. New memories make a small segment, and small segments merge."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint32]
+Seqs = NDArray[np.int32]
+Counts = NDArray[np.uint8]
+
+# Merging needs a few times a segment's size in spare RAM.
+MAX_MERGED_POSTINGS = 2_000_000
+
+
+class _Segment:
+    def __init__(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
+        # One sort of key and position together is several times faster than argsort.
+        packed = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        order, ordered_keys = packed.astype(np.uint32), (packed >> np.uint64(32)).astype(np.uint32)
+        starts = np.flatnonzero(np.concatenate(([True], ordered_keys[1:] != ordered_keys[:-1])))
+        self.keys = ordered_keys[starts]
+        self.starts = np.append(starts, len(keys)).astype(np.int32)
+        self.seqs, self.counts = seqs[order], counts[order]
+        self.lowest, self.highest = int(seqs.min()), int(seqs.max())
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def columns(self) -> tuple[Keys, Seqs, Counts]:
+        return np.repeat(self.keys, np.diff(self.starts)), self.seqs, self.counts
+
+    def spans(self, keys: Keys) -> Iterable[tuple[int, int]]:
+        starts = self.starts[self.keys.searchsorted(keys, "left")]
+        return zip(starts.tolist(), self.starts[self.keys.searchsorted(keys, "right")].tolist(), strict=True)
+
+    def remove(self, seqs: Seqs) -> None:
+        seqs = seqs[(seqs >= self.lowest) & (seqs <= self.highest)]
+        if len(seqs) and len(gone := np.flatnonzero(np.isin(self.seqs, seqs))):
+            self.starts = (self.starts - gone.searchsorted(self.starts)).astype(np.int32)
+            self.seqs, self.counts = np.delete(self.seqs, gone), np.delete(self.counts, gone)
+
+
+class Postings:
+    def __init__(self) -> None:
+        self._segments: list[_Segment] = []
+
+    @property
+    def bytes(self) -> int:
+        return sum(5 * len(segment) + 8 * len(segment.keys) for segment in self._segments)
+
+    def add(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
+        if not len(keys):
+            return
+        while self._segments and len(self._segments[-1]) <= min(4 * len(keys), MAX_MERGED_POSTINGS - len(keys)):
+            old_keys, old_seqs, old_counts = self._segments.pop().columns()
+            keys, seqs, counts = np.append(old_keys, keys), np.append(old_seqs, seqs), np.append(old_counts, counts)
+        self._segments.append(_Segment(keys, seqs, counts))
+
+    def remove(self, seqs: Seqs) -> None:
+        for segment in self._segments:
+            segment.remove(seqs)
+
+    def find(self, keys: Sequence[int]) -> list[list[tuple[Seqs, Counts]]]:
+        """For each key, the memories that hold it and how often, in as many pieces as there are segments."""
+        wanted = np.array(keys, np.uint32)
+        found: list[list[tuple[Seqs, Counts]]] = [[] for _ in keys]
+        for segment in self._segments:
+            for pieces, (start, end) in zip(found, segment.spans(wanted), strict=True):
+                if end > start:
+                    pieces.append((segment.seqs[start:end], segment.counts[start:end]))
+        return found

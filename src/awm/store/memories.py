@@ -1,0 +1,167 @@
+"""Reading and writing memories. Every write here keeps the derived rows in step, in the same transaction."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from awm import checks
+from awm.errors import InvalidInput, NotFound
+from awm.records import Engram, Revision
+from awm.store import backlog, entries, pools, vectors
+from awm.store.database import Transaction, Values, batches, marks, scalar
+from awm.store.pools import Change, Scope
+from awm.store.rows import (
+    COLUMNS,
+    SELECT,
+    Row,
+    concept_key,
+    from_millis,
+    same_concept,
+    to_json,
+    to_millis,
+    to_row,
+    to_values,
+)
+
+MIN_ID_CHARS = 4
+
+_ID = re.compile(r"[0-9a-f-]{1,36}")
+_INSERT = f"insert into memories (pool, seq, {', '.join(COLUMNS)}) values (?, ?, {marks(COLUMNS)})"
+_UPDATE = f"update memories set {', '.join(f'{column} = ?' for column in COLUMNS)} where pool = ? and seq = ?"
+# Every table that holds something about one memory, by its key.
+_BY_MEMORY = ("memories", "revisions", "sections", "vectors")
+
+
+def select(tx: Transaction, clauses: str, values: Values = ()) -> list[Row]:
+    return [to_row(found) for found in tx.all(f"{SELECT} {clauses}", values)]
+
+
+def find(tx: Transaction, scope: Scope, id: str) -> Row:
+    """The memory with this id, or with the only id in scope that starts so."""
+    prefix = checks.name("id", id).lower()
+    if not _ID.fullmatch(prefix):
+        raise NotFound("No memory has that id: an id looks like 3f2a9c1d, or is a whole UUID.")
+    if len(prefix) < MIN_ID_CHARS:
+        raise InvalidInput(f"The id {prefix} is too short. Give at least {MIN_ID_CHARS} characters of it.")
+    # The unary plus keeps SQLite from walking the whole pool instead of the few ids.
+    condition, values = scope.condition("+m.pool")
+    found = select(tx, f"where m.id >= ? and m.id < ? and {condition} limit 2", [prefix, prefix + "~", *values])
+    if not found:
+        raise NotFound(f"No memory has the id {prefix}" + (f" for the agent {scope.agent}." if scope.agent else "."))
+    if len(found) > 1:
+        raise InvalidInput(f"Several ids start with {prefix}, such as {found[0].engram.id}. Give more of it.")
+    return found[0]
+
+
+def claim(tx: Transaction, scope: Scope, id: str) -> tuple[Change, Row]:
+    """Finds a memory, locks its pool, and reads it again as it is under that lock."""
+    change = pools.change(tx, find(tx, scope, id).pool)
+    return change, find(tx, scope, id)
+
+
+def by_seq(tx: Transaction, pool: int, seqs: Sequence[int]) -> list[Row]:
+    return [
+        row
+        for batch in batches(seqs)
+        for row in select(tx, f"where m.pool = ? and m.seq in ({marks(batch)})", [pool, *batch])
+    ]
+
+
+def by_id(tx: Transaction, scope: Scope, ids: Sequence[str]) -> dict[str, Row]:
+    condition, values = scope.condition("+m.pool")
+    return {
+        row.engram.id: row
+        for batch in batches(ids)
+        for row in select(tx, f"where m.id in ({marks(batch)}) and {condition}", [*batch, *values])
+    }
+
+
+def by_concept(tx: Transaction, scope: Scope, concept: str, tags: Sequence[str] = ()) -> Row | None:
+    """The newest current memory with this concept, in any letter case, that has all of these tags."""
+    condition, values = scope.condition("m.pool")
+    wanted = {tag.casefold() for tag in tags}
+    clauses = (
+        f"where {condition} and m.concept_key = ? and m.retired_at is null order by +m.created_at desc, m.seq desc"
+    )
+    for found in tx.all(f"{SELECT} {clauses}", [*values, concept_key(concept)]):
+        row = to_row(found)
+        if same_concept(row.engram.concept, concept) and wanted <= {tag.casefold() for tag in row.engram.tags}:
+            return row
+    return None
+
+
+def predecessors(tx: Transaction, row: Row) -> list[Row]:
+    """The memories that this one superseded or corrected."""
+    return [
+        found
+        for link in ("superseded_by", "retracted_by")
+        for found in select(tx, f"where m.pool = ? and m.{link} = ?", [row.pool, row.engram.id])
+    ]
+
+
+def referring_to(tx: Transaction, scope: Scope, id: str) -> list[Row]:
+    condition, values = scope.condition("m.pool")
+    return select(tx, f"where {condition} and m.refs <> '[]' and strpos(m.refs, ?) > 0", [*values, f'"id":"{id}"'])
+
+
+def insert(change: Change, engrams: Sequence[Engram]) -> list[Row]:
+    seqs = change.allocate(len(engrams))
+    rows = [Row(change.pool, seq, engram) for seq, engram in zip(seqs, engrams, strict=True)]
+    change.tx.run_many(_INSERT, [(row.pool, row.seq, *to_values(row.engram)) for row in rows])
+    entries.index_text(change, rows)
+    backlog.add_embeddings(change, seqs)
+    return rows
+
+
+def save(change: Change, *rows: Row) -> None:
+    """Stores changes to anything but the text and the tags."""
+    change.tx.run_many(_UPDATE, [(*to_values(row.engram), row.pool, row.seq) for row in rows])
+    entries.index_facts(change, rows)
+
+
+def save_text(change: Change, row: Row) -> None:
+    only = range(row.seq, row.seq + 1)
+    save(change, row)
+    entries.clear(change, only)
+    entries.index_text(change, [row])
+    vectors.delete(change, only)
+    backlog.add_embeddings(change, only)
+
+
+def delete(change: Change, row: Row) -> None:
+    for table in _BY_MEMORY:
+        change.tx.run(f"delete from {table} where pool = ? and seq = ?", [row.pool, row.seq])
+    entries.clear(change, range(row.seq, row.seq + 1))
+    backlog.drop_memory(change, row.seq)
+
+
+def add_revision(change: Change, row: Row, revision: Revision) -> None:
+    number = scalar(change.tx, "select count(*) from revisions where pool = ? and seq = ?", [row.pool, row.seq])
+    wording = [revision.origin, to_json(revision.tags), revision.concept, revision.content]
+    change.tx.run(
+        "insert into revisions values (?, ?, ?, ?, ?, ?, ?, ?)",
+        [row.pool, row.seq, number, to_millis(revision.recorded_at), *wording],
+    )
+
+
+def revisions(tx: Transaction, row: Row) -> list[Revision]:
+    found = tx.all(
+        "select recorded_at, origin, tags, concept, content from revisions where pool = ? and seq = ? order by number",
+        [row.pool, row.seq],
+    )
+    return [
+        Revision(
+            memory_id=row.engram.id,
+            recorded_at=from_millis(recorded_at),
+            origin=origin,
+            tags=tuple(json.loads(tags)),
+            concept=concept,
+            content=content,
+        )
+        for recorded_at, origin, tags, concept, content in found
+    ]
+
+
+def count(tx: Transaction, scope: Scope) -> int:
+    condition, values = scope.condition()
+    return int(scalar(tx, f"select count(*) from memories where {condition}", values))

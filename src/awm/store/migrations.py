@@ -1,0 +1,93 @@
+"""The schema, as a list of steps that only grows. A released step is never edited."""
+
+from collections.abc import Callable, Mapping
+
+from awm.errors import StoreError
+from awm.store.database import Transaction, scalar
+
+# Times are milliseconds since 1970, in UTC. A memory's key is its pool and its number there, which is never reused.
+MEMORIES = """
+create table pools (
+    key {serial}, name text not null unique, version bigint not null default 0, size bigint not null default 0
+);
+create table pool_aliases (alias text primary key, agent text not null);
+create table memories (
+    pool bigint not null, seq bigint not null, concept_key bigint not null,
+    id text {bytewise} not null, agent text not null, workspace text, origin text not null,
+    created_at bigint not null, recorded_at bigint not null, last_accessed bigint not null,
+    session_id text, episode_id text, memory_class text not null, memory_type text not null, stage text not null,
+    confidence double precision not null, salience double precision not null, access_count bigint not null,
+    ttl_ms bigint, supersedes text, superseded_by text, retired_at bigint, retracted_at bigint, retracted_by text,
+    task_status text, task_priority text, blocked_by text, sequence bigint, source_path text, source_line bigint,
+    features text not null, reason_codes text not null, refs text not null, tags text not null,
+    retired_reason text, concept text not null, content text not null,
+    primary key (pool, seq)
+);
+create index memories_by_id on memories (id);
+create index memories_by_concept on memories (pool, concept_key);
+create index memories_by_time on memories (pool, created_at);
+create index memories_by_successor on memories (pool, superseded_by) where superseded_by is not null;
+create index memories_by_correction on memories (pool, retracted_by) where retracted_by is not null;
+create index memories_with_references on memories (pool) where refs <> '[]';
+create table revisions (
+    pool bigint not null, seq bigint not null, number bigint not null, recorded_at bigint not null,
+    origin text not null, tags text not null, concept text not null, content text not null,
+    primary key (pool, seq, number)
+);
+create table sections (
+    pool bigint not null, seq bigint not null, document bigint not null, primary key (pool, seq)
+) {clustered};
+create index sections_by_document on sections (pool, document);
+create table tags (
+    pool bigint not null, seq bigint not null, tag text {bytewise} not null, primary key (pool, seq, tag)
+) {clustered};
+create index tags_by_tag on tags (pool, tag);
+create table entries (
+    pool bigint not null, seq bigint not null, version bigint not null, terms_version bigint not null,
+    flags integer not null, created_at bigint not null, retired_at bigint, session bigint not null,
+    terms {blob} not null,
+    primary key (pool, seq)
+);
+create index entries_by_version on entries (pool, version, seq);
+create table models (key {serial}, name text not null unique);
+create table vectors (
+    pool bigint not null, seq bigint not null, model bigint not null, passage integer not null,
+    version bigint not null, vector {vector} not null,
+    primary key (pool, seq, model, passage)
+);
+create index vectors_by_version on vectors (pool, model, version, seq, passage);
+create table backlog (
+    job bigint not null, pool bigint not null, seq bigint not null, primary key (job, pool, seq)
+) {clustered}
+"""
+
+STEPS = [MEMORIES]
+
+_LEDGER = "create table if not exists migrations (number integer primary key, applied_at text not null)"
+
+
+def format_of(tx: Transaction) -> int:
+    return int(scalar(tx, "select coalesce(max(number), 0) from migrations"))
+
+
+def is_current(found: int, store: str) -> bool:
+    if found > len(STEPS):
+        raise StoreError(
+            f"{store} was written by a newer awm (format {found}; this one reads up to {len(STEPS)}). "
+            "Upgrade agent-working-memory. The store was not changed."
+        )
+    return found == len(STEPS)
+
+
+def upgrade(tx: Transaction, store: str, types: Mapping[str, str], back_up: Callable[[int], None]) -> None:
+    """Applies the missing steps. The caller holds the write lock, so that a second process finds nothing to do."""
+    tx.run(_LEDGER)
+    found = format_of(tx)
+    if is_current(found, store):
+        return
+    if found:
+        back_up(found)
+    for number, step in enumerate(STEPS[found:], start=found + 1):
+        for statement in step.format_map(types).split(";"):
+            tx.run(statement)
+        tx.run("insert into migrations values (?, cast(current_timestamp as text))", [number])

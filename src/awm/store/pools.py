@@ -1,0 +1,104 @@
+"""Pools, the scope that walls them off, and the change counter that caches follow."""
+
+from dataclasses import dataclass
+
+from awm.store.database import Transaction, marks, scalar
+
+_WORKSPACE = "workspace:"
+_AGENT = "agent:"
+
+
+def pool_name(agent: str, workspace: str | None = None) -> str:
+    """Where a memory lives: in its workspace if it has one, else with its author."""
+    return _WORKSPACE + workspace if workspace else _AGENT + agent
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Who is asking, and the names of the pools that they may see. `None` is every pool."""
+
+    agent: str | None
+    pools: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, agent: str, *workspaces: str | None) -> "Scope":
+        return cls(agent, tuple(sorted({pool_name(agent, workspace) for workspace in (None, *workspaces)})))
+
+    def narrowed(self, pool: str) -> "Scope":
+        return Scope(self.agent, (pool,))
+
+    def condition(self, column: str = "pool") -> tuple[str, list[str]]:
+        """SQL that holds for the rows in scope, and its values."""
+        if self.pools is None:
+            return "1 = 1", []
+        names = list(self.pools)
+        if len(names) == 1:
+            return f"{column} = (select key from pools where name = ?)", names
+        return f"{column} in (select key from pools where name in ({marks(names)}))", names
+
+
+EVERYONE = Scope(None, None)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A write transaction that holds one pool's lock. What it writes is stamped with `version`."""
+
+    tx: Transaction
+    pool: int
+    version: int
+
+    def allocate(self, count: int) -> range:
+        """Numbers for new memories. They are dense, so an index can use them as array positions."""
+        size = scalar(self.tx, "update pools set size = size + ? where key = ? returning size", [count, self.pool])
+        return range(size - count, size)
+
+
+def change_named(tx: Transaction, name: str) -> Change:
+    """Locks a pool, creating it if need be. Whoever locks several does so in the order of their names."""
+    rows = tx.all("update pools set version = version + 1 where name = ? returning key, version", [name]) or tx.all(
+        "insert into pools (name, version) values (?, 1) "
+        "on conflict (name) do update set version = pools.version + 1 returning key, version",
+        [name],
+    )
+    return Change(tx, *rows[0])
+
+
+def change(tx: Transaction, pool: int) -> Change:
+    return Change(
+        tx, pool, scalar(tx, "update pools set version = version + 1 where key = ? returning version", [pool])
+    )
+
+
+def state(tx: Transaction, name: str) -> tuple[int, int, int] | None:
+    """A pool's key, version and size, or nothing if it was never written to."""
+    rows = tx.all("select key, version, size from pools where name = ?", [name])
+    return rows[0] if rows else None
+
+
+def in_scope(tx: Transaction, scope: Scope) -> list[tuple[int, str, int]]:
+    """The key, name and size of each pool."""
+    condition, values = scope.condition("key")
+    return tx.all(f"select key, name, size from pools where {condition} order by name", values)
+
+
+def agents(tx: Transaction, scope: Scope) -> dict[str, int]:
+    """How many current memories each agent has written."""
+    condition, values = scope.condition()
+    current = f"from memories where {condition} and retired_at is null"
+    return dict(tx.all(f"select agent, count(*) {current} group by agent order by agent", values))
+
+
+def aliased(tx: Transaction, aliases: list[str]) -> dict[str, str]:
+    return dict(tx.all(f"select alias, agent from pool_aliases where alias in ({marks(aliases)})", aliases))
+
+
+def aliases_of(tx: Transaction, agent: str) -> list[str]:
+    return [alias for (alias,) in tx.all("select alias from pool_aliases where agent = ?", [agent])]
+
+
+def set_aliases(tx: Transaction, aliases: list[str], agent: str) -> None:
+    tx.run_many(
+        "insert into pool_aliases values (?, ?) on conflict (alias) do update set agent = excluded.agent",
+        [(alias, agent) for alias in aliases],
+    )

@@ -1,0 +1,113 @@
+"""How an engram is laid out in a row."""
+
+import json
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from awm.records import Engram, Features, Reference, Source
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+_PLAIN = (
+    "id", "agent", "workspace", "origin", "session_id", "episode_id", "memory_class", "memory_type", "stage",
+    "confidence", "salience", "access_count", "ttl_ms", "supersedes", "superseded_by", "retired_reason",
+    "retracted_by", "task_status", "task_priority", "blocked_by", "sequence", "concept", "content",
+)  # fmt: skip
+_TIMES = ("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at")
+_COMPOSITE = ("source_path", "source_line", "features", "reason_codes", "refs", "tags")
+
+COLUMNS = (*_PLAIN, *_TIMES, *_COMPOSITE, "concept_key")
+SELECT = f"select m.pool, m.seq, {', '.join(f'm.{column}' for column in COLUMNS[:-1])} from memories m"
+
+
+class Row(NamedTuple):
+    """An engram and its key."""
+
+    pool: int
+    seq: int
+    engram: Engram
+
+    def changed(self, **fields: Any) -> "Row":
+        return Row(self.pool, self.seq, replace(self.engram, **fields))
+
+
+def to_millis(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def from_millis(millis: int) -> datetime:
+    return _EPOCH + millis * _MILLISECOND
+
+
+def digest(text: str) -> int:
+    """A short key for text of any length. Whoever looks one up compares the text too."""
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def same_concept(first: str, second: str) -> bool:
+    return first.strip().casefold() == second.strip().casefold()
+
+
+def concept_key(concept: str) -> int:
+    return digest(concept.strip().casefold())
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def to_values(engram: Engram) -> list[Any]:
+    times = (getattr(engram, name) for name in _TIMES)
+    return [
+        *(getattr(engram, name) for name in _PLAIN),
+        *(moment and to_millis(moment) for moment in times),
+        engram.source and engram.source.path,
+        engram.source and engram.source.line,
+        _features_json(engram.features),
+        to_json(engram.reason_codes),
+        to_json([asdict(reference) for reference in engram.references]),
+        to_json(engram.tags),
+        concept_key(engram.concept),
+    ]
+
+
+def to_row(values: tuple[Any, ...]) -> Row:
+    pool, seq, *simple, path, line, features, reason_codes, references, tags = values
+    fields = dict(zip(_PLAIN + _TIMES, simple, strict=True))
+    for name in _TIMES:
+        if fields[name] is not None:
+            fields[name] = from_millis(fields[name])
+    engram = Engram(
+        **fields,
+        source=path and Source(path, line),
+        features=_features(features),
+        reason_codes=_reason_codes(reason_codes),
+        references=_references(references),
+        tags=tuple(json.loads(tags)),
+    )
+    return Row(pool, seq, engram)
+
+
+def _references(stored: str) -> tuple[Reference, ...]:
+    if stored == "[]":
+        return ()
+    return tuple(Reference(**fields | {"tags": tuple(fields["tags"])}) for fields in json.loads(stored))
+
+
+@lru_cache(maxsize=256)
+def _features_json(features: Features) -> str:
+    return to_json(asdict(features))
+
+
+@lru_cache(maxsize=256)
+def _features(stored: str) -> Features:
+    return Features(**json.loads(stored))
+
+
+@lru_cache(maxsize=256)
+def _reason_codes(stored: str) -> tuple[str, ...]:
+    return tuple(json.loads(stored))

@@ -1,0 +1,232 @@
+"""SQLite in WAL mode: one file, shared safely by many threads and processes."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import apsw
+import numpy as np
+from numpy.typing import NDArray
+
+from awm.errors import StoreBusy, StoreError, StoreFull
+from awm.store import migrations
+from awm.store.database import WRITE_WAIT_SECONDS, Values, scalar
+
+APPLICATION_ID = int.from_bytes(b"AWM!")
+MAX_IDLE_CONNECTIONS = 8
+
+_TYPES = {"serial": "integer primary key autoincrement", "blob": "blob", "vector": "blob"}
+_TYPES |= {"clustered": "without rowid", "bytewise": ""}
+
+
+class SqliteTransaction:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._connection = connection
+
+    def all(self, sql: str, values: Values = ()) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def run(self, sql: str, values: Values = ()) -> int:
+        self.all(sql, values)
+        return self._connection.changes()
+
+    def run_many(self, sql: str, rows: Iterable[Values]) -> None:
+        self._connection.executemany(sql, rows)
+
+    def lock_all_pools(self) -> None:
+        """SQLite has one writer at a time, and this is it."""
+
+    def pack(self, vector: NDArray[np.float32]) -> object:
+        return vector.astype("<f2").tobytes()
+
+    def unpack(self, stored: Sequence[Any]) -> NDArray[np.float16]:
+        if len(set(map(len, stored))) > 1:
+            raise ValueError("stored vectors differ in size")
+        return np.frombuffer(b"".join(stored), "<f2").reshape(len(stored), -1)
+
+
+class SqliteDatabase:
+    searches_vectors = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.description = str(path)
+        self._idle: list[apsw.Connection] = []
+        self._closed = False
+        # Threads queue here, because SQLite's own waiting is a sleep and a retry.
+        self._writing = threading.Lock()
+        self._create_file()
+        try:
+            self._prepare()
+        except StoreError:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[SqliteTransaction]:
+        with self._connection() as connection:
+            connection.execute("begin")
+            yield SqliteTransaction(connection)
+
+    @contextmanager
+    def write(self, *, wait: bool = True) -> Iterator[SqliteTransaction]:
+        if not self._writing.acquire(timeout=WRITE_WAIT_SECONDS if wait else 0):
+            raise self._busy()
+        try:
+            with self._connection() as connection:
+                with _waiting(connection, WRITE_WAIT_SECONDS if wait else 0):
+                    connection.execute("begin immediate")
+                yield SqliteTransaction(connection)
+                connection.execute("commit")
+        finally:
+            self._writing.release()
+
+    def erase_deleted(self) -> None:
+        # secure_delete has zeroed the rows, but the log still holds the pages as they were.
+        with self._connection() as connection:
+            blocked, *_ = connection.execute("pragma wal_checkpoint(truncate)").fetchall()[0]
+        if blocked:
+            raise StoreBusy(
+                f"The memory is deleted, but a long reader keeps old pages in {self.path}-wal. "
+                "They go when every program has closed the store."
+            )
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    def _create_file(self) -> None:
+        if self.path.is_dir():
+            raise StoreError(f"{self.path} is a folder. Name a file, such as {self.path / 'memory.db'}.")
+        try:
+            if not self.path.exists():
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _create_private(self.path)
+        except OSError as error:
+            raise StoreError(f"Cannot create the store {self.path}: {error.strerror}.") from error
+
+    def _prepare(self) -> None:
+        with self.read() as tx:
+            found = self._format(tx)
+        if migrations.is_current(found, self.description):
+            return
+        self._switch_to_wal()
+        with self.write() as tx:
+            tx.run(f"pragma application_id = {APPLICATION_ID}")
+            migrations.upgrade(tx, self.description, _TYPES, self._back_up)
+
+    def _format(self, tx: SqliteTransaction) -> int:
+        tables = {name for (name,) in tx.all("select name from sqlite_schema where type = 'table'")}
+        if not tables:
+            return 0
+        if scalar(tx, "pragma application_id") == APPLICATION_ID:
+            return migrations.format_of(tx)
+        owner = "the original AWM" if "engrams" in tables else "another program"
+        raise StoreError(f"{self.path} is not an awm store: it is a database of {owner}. Name another file.")
+
+    def _switch_to_wal(self) -> None:
+        # This pragma does not always honour the busy timeout when several processes create the store at once.
+        deadline = time.monotonic() + WRITE_WAIT_SECONDS
+        while True:
+            try:
+                with self._connection() as connection:
+                    connection.pragma("journal_mode", "wal")
+                return
+            except StoreBusy:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.02)
+
+    def _back_up(self, found: int) -> None:
+        target = self.path.with_name(f"{self.path.name}.format-{found}.bak")
+        try:
+            target.unlink(missing_ok=True)
+            _create_private(target)
+        except OSError as error:
+            raise StoreError(f"Cannot back up the store to {target} before its upgrade: {error.strerror}.") from error
+        with (
+            self._connection() as source,
+            closing(apsw.Connection(str(target))) as copy,
+            copy.backup("main", source, "main") as backup,
+        ):
+            backup.step()
+
+    @contextmanager
+    def _connection(self) -> Iterator[apsw.Connection]:
+        if self._closed:
+            raise StoreError(f"The store {self.path} is closed.")
+        try:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                yield connection
+            finally:
+                self._release(connection)
+        except apsw.Error as error:
+            raise self._translate(error) from error
+
+    def _connect(self) -> apsw.Connection:
+        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
+        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
+        connection.execute("pragma synchronous = full; pragma secure_delete = on; pragma journal_size_limit = 8388608")
+        # PostgreSQL's spellings, and lower case for all of Unicode.
+        connection.create_scalar_function("lower", _lower, 1, deterministic=True)
+        connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
+        return connection
+
+    def _release(self, connection: apsw.Connection) -> None:
+        if connection.in_transaction:
+            connection.execute("rollback")
+        if self._closed or len(self._idle) >= MAX_IDLE_CONNECTIONS:
+            connection.close()
+        else:
+            self._idle.append(connection)
+
+    def _translate(self, error: apsw.Error) -> StoreError:
+        match error:
+            case apsw.BusyError() | apsw.LockedError():
+                return self._busy()
+            case apsw.FullError():
+                return StoreFull(f"The disk that holds {self.path} is full. Free some space and try again.")
+            case apsw.NotADBError():
+                return StoreError(f"{self.path} is not an awm store: it is no SQLite database. Name another file.")
+            case apsw.CorruptError():
+                return StoreError(f"The store {self.path} is damaged ({error}). Restore it from a backup.")
+            case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.PermissionsError():
+                return StoreError(f"Cannot open {self.path} for writing. Check its permissions, and its folder's.")
+            case apsw.IOError():
+                return StoreError(f"Cannot read or write {self.path} ({error}). Is the disk full or failing?")
+        return StoreError(f"The store {self.path} failed: {error}")
+
+    def _busy(self) -> StoreBusy:
+        return StoreBusy(f"Another writer is holding the store {self.path}. Try again when it has finished.")
+
+
+def _lower(*arguments: Any) -> str:
+    return str(arguments[0]).lower()
+
+
+def _strpos(*arguments: Any) -> int:
+    text, part = arguments
+    return str(text).find(part) + 1
+
+
+def _create_private(path: Path) -> None:
+    """SQLite gives its side files the mode of the main file."""
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+@contextmanager
+def _waiting(connection: apsw.Connection, seconds: int) -> Iterator[None]:
+    connection.set_busy_timeout(seconds * 1000)
+    try:
+        yield
+    finally:
+        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)

@@ -1,0 +1,65 @@
+"""Removes secrets and `<private>` spans. Everything that is stored passes through here first."""
+
+import re
+from collections.abc import Iterator
+
+import redact_secret
+
+SECRET = "<SECRET>"
+
+# An unclosed span runs to the end: leaking it is worse than losing it. In backticks, the tag is only mentioned.
+_PRIVATE = re.compile(r"`</?private>`|<(/?)private>", re.IGNORECASE)
+# The library knows whole key blocks only, and pasted ones are often cut short.
+_CUT_KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\n)*[A-Za-z0-9+/=]{16,})+")
+_LIMITS = redact_secret.WholeInputLimits(max_input_bytes=1 << 27, max_findings=1 << 22)
+
+# Where a piece of text starts and ends, and what takes its place.
+Cut = tuple[int, int, str]
+
+
+def redact(text: str) -> str:
+    return _redact(text, keep_lines=False)
+
+
+def redact_keeping_lines(text: str) -> str:
+    """For a file, where what follows a cut must stay on its line."""
+    return _redact(text, keep_lines=True)
+
+
+def _redact(text: str, *, keep_lines: bool) -> str:
+    for find in (_private_spans, _secrets, _cut_key_blocks):
+        kept, position = [], 0
+        for start, end, replacement in find(text):
+            kept += [text[position:start], replacement, "\n" * text.count("\n", start, end) * keep_lines]
+            position = end
+        text = "".join(kept) + text[position:]
+    return text
+
+
+def _private_spans(text: str) -> Iterator[Cut]:
+    start = depth = 0
+    for tag in _PRIVATE.finditer(text):
+        if tag[1] == "":
+            start = start if depth else tag.start()
+            depth += 1
+        elif tag[1] == "/" and depth:
+            depth -= 1
+            if not depth:
+                yield start, tag.end(), ""
+    if depth:
+        yield start, len(text), ""
+
+
+def _secrets(text: str) -> Iterator[Cut]:
+    for finding in redact_secret.scan(text, limits=_LIMITS):
+        if finding.action in ("redact", "block") or _looks_random(text[finding.start : finding.end]):
+            yield finding.start, finding.end, SECRET
+
+
+def _cut_key_blocks(text: str) -> Iterator[Cut]:
+    return ((*block.span(), SECRET) for block in _CUT_KEY_BLOCK.finditer(text))
+
+
+def _looks_random(value: str) -> bool:
+    """Settles what the library only warns of: `password=hunter22` goes, `password: required` stays."""
+    return any(character.isdigit() for character in value) and any(character.isalpha() for character in value)
