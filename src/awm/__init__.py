@@ -1,1 +1,87 @@
+"""Agent Working Memory: local memory for AI agents.
+
+The names here are the public API. The modules below this one may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from awm.encoders.protocols import Embedder
+    from awm.errors import (
+        AwmError,
+        Conflict,
+        InvalidInput,
+        ModelError,
+        NotFound,
+        StoreBusy,
+        StoreError,
+        StoreFull,
+        TooLarge,
+    )
+    from awm.memory import Memory
+    from awm.records import (
+        Engram,
+        Features,
+        Health,
+        History,
+        Hit,
+        Ingested,
+        Note,
+        NoteDetails,
+        Recall,
+        Reference,
+        Replaced,
+        Retraction,
+        Revision,
+        Skipped,
+        Source,
+    )
+    from awm.settings import Settings
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "AwmError",
+    "Conflict",
+    "Embedder",
+    "Engram",
+    "Features",
+    "Health",
+    "History",
+    "Hit",
+    "Ingested",
+    "InvalidInput",
+    "Memory",
+    "ModelError",
+    "NotFound",
+    "Note",
+    "NoteDetails",
+    "Recall",
+    "Reference",
+    "Replaced",
+    "Retraction",
+    "Revision",
+    "Settings",
+    "Skipped",
+    "Source",
+    "StoreBusy",
+    "StoreError",
+    "StoreFull",
+    "TooLarge",
+]
+
+# Lightest first: a name is imported when it is first used, so that `import awm` loads nothing heavy.
+_HOMES = ("errors", "records", "settings", "encoders.protocols", "memory")
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := import_module(f"awm.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'awm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

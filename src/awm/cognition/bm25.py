@@ -1,0 +1,21 @@
+"""Okapi BM25 (Robertson & Zaragoza, 2009), with Lucene's idf, which is never negative."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+K1 = 1.2
+B = 0.75
+
+
+def idf(frequencies: NDArray[Any], documents: int) -> NDArray[np.float32]:
+    """How much each term tells, given how many of the documents hold it."""
+    weights: NDArray[np.float32] = np.log1p((documents - frequencies + 0.5) / (frequencies + 0.5)).astype(np.float32)
+    return weights
+
+
+def saturation(counts: NDArray[Any], lengths: NDArray[np.float32], mean_length: float) -> NDArray[np.float32]:
+    """A term's share of its idf: 1 for one occurrence in a document of average length, and at most K1 + 1."""
+    tf = counts.astype(np.float32)
+    return tf * np.float32(K1 + 1) / (tf + lengths * np.float32(K1 * B / mean_length) + np.float32(K1 * (1 - B)))

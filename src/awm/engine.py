@@ -1,0 +1,48 @@
+"""The parts that the pipelines work with, opened once and shared by every scope."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from functools import partial
+
+from awm import checks
+from awm.encoders.models import CheckedEmbedder, Models
+from awm.encoders.protocols import Embedder
+from awm.errors import InvalidInput
+from awm.settings import Settings
+from awm.store import open_database
+from awm.store.index.cache import IndexCache
+from awm.store.index.corpus import Corpus
+from awm.store.pools import Scope
+
+Clock = Callable[[], datetime]
+# Told how many of how many things are done.
+Progress = Callable[[int, int], None]
+
+
+class Engine:
+    def __init__(self, settings: Settings, embedder: Embedder | None, clock: Clock | None, background: bool) -> None:
+        self.settings = settings
+        self.models = Models(settings, embedder)
+        self.database = open_database(settings.location)
+        self.indexes = IndexCache(self.database)
+        self.background = background
+        self.work_waiting = threading.Event()
+        self._clock = clock or partial(datetime.now, UTC)
+
+    def now(self) -> datetime:
+        return checks.moment("The clock's time", self._clock())
+
+    def embedder(self) -> CheckedEmbedder | None:
+        """With a background worker to load the model, no caller waits for it."""
+        return self.models.embedder.get(load=not self.background)
+
+    def corpus(self, scope: Scope, embedder: CheckedEmbedder | None) -> AbstractContextManager[Corpus]:
+        if scope.pools is None:
+            raise InvalidInput("Name the agent whose memories to search.")
+        return self.indexes.open(scope.pools, embedder.name if embedder else None)
+
+    def close(self) -> None:
+        self.database.close()
+        self.indexes.clear()

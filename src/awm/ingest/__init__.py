@@ -1,0 +1,1 @@
+"""Reading documents into memories, and keeping the two in step."""

@@ -1,0 +1,265 @@
+"""The public verbs. They hold no rules of their own."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from awm import checks
+from awm.access.resolver import agent_for
+from awm.encoders.protocols import Embedder
+from awm.engine import Clock, Engine, Progress
+from awm.errors import InvalidInput
+from awm.ingest.flow import Paths, ingest
+from awm.recall.pipeline import recall
+from awm.recall.request import checked_request
+from awm.records import (
+    Engram,
+    Granularity,
+    Health,
+    History,
+    Ingested,
+    Moment,
+    Note,
+    NoteDetails,
+    Order,
+    Origin,
+    Recall,
+    Retraction,
+    SortKey,
+    Stage,
+    Status,
+)
+from awm.settings import Settings
+from awm.store import listing, pools
+from awm.store.pools import EVERYONE, Scope
+from awm.upkeep import catch_up
+from awm.upkeep.health import health
+from awm.upkeep.reindex import reindex
+from awm.upkeep.worker import Worker
+from awm.writing import corrections, forgetting, notes, write
+
+
+class Memory:
+    """One agent's view of a store. It is safe to share between threads, and many processes may open one store.
+
+    `store` is a SQLite file or a `postgresql://` URL. What is not given comes from `settings`, which come from the
+    environment; the agent, failing that, from the working folder's project. With `background`, a thread loads the
+    models and makes the vectors, so that no call waits for them.
+
+    Wherever an id is asked for, its first four or more characters will do.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        workspace: str | None = None,
+        settings: Settings | None = None,
+        embedder: Embedder | None = None,
+        clock: Clock | None = None,
+        background: bool = False,
+    ) -> None:
+        settings = settings or Settings.from_env()
+        if store is not None:
+            settings = replace(settings, store=checks.text("store", os.fspath(store)))
+        agent = settings.agent if agent is None else agent
+        workspace = settings.workspace if workspace is None else workspace
+        self._workspace = None if workspace is None else checks.name("workspace", workspace)
+        self._known_scope = None if agent is None else Scope.of(checks.name("agent", agent), self._workspace)
+        self._folder = Path.cwd() if agent is None else Path()
+        self._engine = Engine(settings, embedder, clock, background)
+        self._worker = Worker(self._engine) if background else None
+        self._is_view = False
+
+    def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Engram:
+        """Stores a memory, durably, before it returns. `details` are the other fields of `Note`."""
+        written = write.write(self._engine, self._scope, notes.to_note(_wording(concept, content, details)))
+        return self._after_write(written)
+
+    def write_many(self, memories: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
+        """Stores all of them as they are, or none."""
+        written = write.write_many(self._engine, self._scope, memories)
+        catch_up.after_write(self._engine, written)
+        return written
+
+    def get(self, id: str) -> Engram:
+        """A memory by its id, current or not."""
+        return corrections.read(self._engine, self._scope, id)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        tags: Sequence[str] = (),
+        as_of: Moment | None = None,
+        max_tokens: int | None = None,
+        granularity: Granularity = "full",
+        require_confidence: float = 0.0,
+    ) -> Recall:
+        """The current memories that best answer `query`, or with `as_of`, those that held then."""
+        request = checked_request(
+            query,
+            limit=limit,
+            tags=tags,
+            as_of=as_of,
+            max_tokens=max_tokens,
+            granularity=granularity,
+            require_confidence=require_confidence,
+        )
+        catch_up.before_recall(self._engine, self._scope)
+        return recall(self._engine, self._scope, request)
+
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        concept: str | None = None,
+        tags: Sequence[str] = (),
+        any_tags: Sequence[str] = (),
+        no_tags: Sequence[str] = (),
+        stage: Stage | None = None,
+        statuses: Sequence[Status] = ("current",),
+        sort_by: SortKey = "created_at",
+        order: Order = "desc",
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Engram]:
+        """Memories by exact conditions, unranked. `text` is a substring of the concept or content, in any case."""
+        wanted = listing.Filter(
+            text=text, concept=concept, tags=tags, any_tags=any_tags, no_tags=no_tags, stage=stage, statuses=statuses
+        )
+        scope = self._scope
+        with self._engine.database.read() as tx:
+            return [row.engram for row in listing.search(tx, scope, wanted, sort_by, order, limit, offset)]
+
+    def supersede(
+        self,
+        id: str,
+        content: str | None = None,
+        *,
+        by: str | None = None,
+        concept: str | None = None,
+        reason: str | None = None,
+        **details: Unpack[NoteDetails],
+    ) -> Engram:
+        """Retires a fact that has changed, in favour of new `content` or of the memory `by`. Returns the successor.
+
+        New content keeps the old concept, tags and class, unless they are given.
+        """
+        if by is not None and content is None and concept is None and not details:
+            return corrections.supersede_with_memory(self._engine, self._scope, id, by, reason)
+        if by is not None or content is None:
+            raise InvalidInput("Give either the new content, or the id of a stored successor as `by`.")
+        wording = _wording(concept, content, details)
+        return self._after_write(corrections.supersede_with_text(self._engine, self._scope, id, wording, reason))
+
+    def supersede_concept(
+        self,
+        match: str,
+        content: str,
+        *,
+        match_tags: Sequence[str] = (),
+        concept: str | None = None,
+        reason: str | None = None,
+        **details: Unpack[NoteDetails],
+    ) -> Engram:
+        """Supersedes the newest current memory whose concept is `match` and which has all of `match_tags`.
+
+        The content is stored even if nothing matches. The result's `supersedes` tells which it was.
+        """
+        wording = _wording(concept, content, details)
+        written = corrections.supersede_concept(self._engine, self._scope, match, match_tags, wording, reason)
+        return self._after_write(written)
+
+    def retract(
+        self, id: str, *, reason: str | None = None, correction: str | None = None, origin: Origin = "agent"
+    ) -> Retraction:
+        """Withdraws a memory that was never true. `correction` is stored in its place, with this `origin`."""
+        retraction = corrections.retract(self._engine, self._scope, id, reason, correction, origin)
+        if retraction.correction:
+            self._after_write(retraction.correction)
+        return retraction
+
+    def history(self, id: str) -> History:
+        """Every version of the fact that this memory is one version of."""
+        return corrections.history(self._engine, self._scope, id)
+
+    def forget(self, id: str) -> None:
+        """Deletes one memory for good, with its revisions. Its earlier and later versions stay."""
+        forgetting.forget(self._engine, self._scope, id)
+
+    def ingest(
+        self, paths: Paths, *, tags: Sequence[str] = (), workspace: str | None = None, progress: Progress | None = None
+    ) -> Ingested:
+        """Reads Markdown and text files, or folders of them. Run again, it stores only what has changed."""
+        return ingest(self._engine, self._scope, paths, tags, workspace, progress)
+
+    def catch_up(self, progress: Progress | None = None) -> int:
+        """Does the work that this scope's memories still await, and returns for how many."""
+        return catch_up.catch_up(self._engine, self._scope, progress)
+
+    def reindex(self, progress: Progress | None = None) -> int:
+        """Rebuilds this scope's terms and vectors from the text, and returns for how many memories."""
+        return reindex(self._engine, self._scope, progress)
+
+    def health(self) -> Health:
+        """The state of the whole store, and of the models."""
+        return health(self._engine, self._worker.failure if self._worker else None)
+
+    def agents(self) -> dict[str, int]:
+        """Every agent in this scope, with its number of current memories."""
+        scope = self._scope
+        with self._engine.database.read() as tx:
+            return pools.agents(tx, scope)
+
+    @property
+    def agent(self) -> str | None:
+        """Whose view this is. An unscoped one is nobody's."""
+        return self._scope.agent
+
+    def scoped(self, agent: str, *, workspace: str | None = None) -> Self:
+        """Another agent's view, on the same connections and models."""
+        workspace = None if workspace is None else checks.name("workspace", workspace)
+        return self._view(Scope.of(checks.name("agent", agent), workspace))
+
+    def unscoped(self) -> Self:
+        """The administrator's view, in which an id finds any agent's memory."""
+        return self._view(EVERYONE)
+
+    def close(self) -> None:
+        """Closes the store, for its views too. Closing a view does nothing."""
+        if not self._is_view:
+            if self._worker:
+                self._worker.stop()
+            self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def _scope(self) -> Scope:
+        # Only a call that needs the folder's pool gives the folder one.
+        if self._known_scope is None:
+            self._known_scope = Scope.of(agent_for(self._engine.database, self._folder), self._workspace)
+        return self._known_scope
+
+    def _view(self, scope: Scope) -> Self:
+        view = copy.copy(self)
+        view._known_scope, view._is_view = scope, True
+        return view
+
+    def _after_write(self, engram: Engram) -> Engram:
+        catch_up.after_write(self._engine, [engram])
+        return engram
+
+
+def _wording(concept: str | None, content: str, details: NoteDetails) -> dict[str, Any]:
+    return {"content": content, **details} | ({} if concept is None else {"concept": concept})

@@ -1,0 +1,65 @@
+"""Decides how much of each hit is handed over. Tokens are counted on the final text, fence and dates included."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from awm.recall import rendering
+from awm.recall.request import Request
+from awm.records import Hit, Recall
+from awm.text.tokens import count_tokens
+
+COMPACT_CHARS = 200
+LEADING_CHARS = 1000
+LEADING_CONFIDENCE = 0.4
+# Less than this says nothing.
+MIN_EXCERPT_CHARS = 60
+# The most that a hit which must be cut may take from those after it.
+MAX_SHARE = 0.6
+
+_FENCE_TOKENS = count_tokens(rendering.OPENING) + count_tokens(rendering.CLOSING) + 1
+
+Excerpter = Callable[[Hit, int], str]
+
+
+def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter, degraded: str | None) -> Recall:
+    shown = [_at_granularity(hit, rank, request, excerpt) for rank, hit in enumerate(hits)]
+    if request.max_tokens is not None:
+        shown = _within(shown, request.max_tokens - _FENCE_TOKENS, excerpt)
+    text = rendering.fenced([rendering.entry(hit) for hit in shown])
+    return Recall(hits=tuple(shown), text=text, tokens=count_tokens(text), degraded=degraded)
+
+
+def _at_granularity(hit: Hit, rank: int, request: Request, excerpt: Excerpter) -> Hit:
+    if request.granularity == "full":
+        return hit
+    leads = request.granularity == "auto" and rank == 0 and hit.confidence >= LEADING_CONFIDENCE
+    return replace(hit, summary=excerpt(hit, LEADING_CHARS if leads else COMPACT_CHARS))
+
+
+def _within(hits: Sequence[Hit], left: int, excerpt: Excerpter) -> list[Hit]:
+    kept: list[Hit] = []
+    for rank, hit in enumerate(hits):
+        fitting: Hit | None = hit
+        if _cost(hit) > left:
+            share = left if rank == len(hits) - 1 else int(left * MAX_SHARE)
+            fitting = _cut(hit, share, excerpt) or _cut(hit, left, excerpt)
+        if fitting is None:
+            break
+        kept.append(fitting)
+        left -= _cost(fitting)
+    return kept
+
+
+def _cut(hit: Hit, tokens: int, excerpt: Excerpter) -> Hit | None:
+    overhead = _cost(replace(hit, summary=""))
+    chars = min(len(hit.summary or hit.content), (tokens - overhead) * 5)
+    while chars >= MIN_EXCERPT_CHARS:
+        shorter = replace(hit, summary=excerpt(hit, chars))
+        if (cost := _cost(shorter)) <= tokens:
+            return shorter
+        chars = min(chars - 8, chars * (tokens - overhead) // (cost - overhead))
+    return None
+
+
+def _cost(hit: Hit) -> int:
+    return count_tokens(rendering.entry(hit)) + 1

@@ -1,0 +1,1 @@
+"""How memories get into the store, are corrected, and leave it."""

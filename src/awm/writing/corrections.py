@@ -1,0 +1,120 @@
+"""Superseding a fact that changed, retracting one that was wrong, and reading what became of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from awm import checks
+from awm.engine import Engine
+from awm.errors import Conflict
+from awm.records import Engram, History, Origin, Retraction
+from awm.store import memories, pools
+from awm.store.database import Transaction
+from awm.store.pools import Scope
+from awm.store.rows import Row
+from awm.writing import embedding, notes, placing
+from awm.writing.write import author
+
+CORRECTION_PREFIX = "correction:"
+
+
+def supersede_with_text(
+    engine: Engine, scope: Scope, id: str, wording: Mapping[str, Any], reason: str | None
+) -> Engram:
+    reason = notes.clean_reason(reason)
+    engram = _next_version(engine, scope, read(engine, scope, id), wording)
+    embedded = embedding.embed_now(engine, engram)
+    with engine.database.write() as tx:
+        change = pools.change_named(tx, placing.pool_of(engram))
+        [row] = placing.place(change, [engram], reason)
+        embedding.attach(change, row, embedded)
+    return row.engram
+
+
+def supersede_with_memory(engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None) -> Engram:
+    reason = notes.clean_reason(reason)
+    with engine.database.write() as tx:
+        change, old = memories.claim(tx, scope, id)
+        return placing.succeed(change, old, memories.find(tx, scope, successor_id), reason, engine.now()).engram
+
+
+def supersede_concept(
+    engine: Engine, scope: Scope, concept: str, tags: Sequence[str], wording: Mapping[str, Any], reason: str | None
+) -> Engram:
+    """Finds the match and writes its successor under one lock, so that two writers make a chain and not a fork."""
+    concept = notes.clean_text("concept", concept, checks.MAX_CONCEPT_CHARS)
+    tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
+    engram = notes.to_engram(notes.to_note({"concept": concept, "tags": tags, **wording}), author(scope), engine.now())
+    embedded = embedding.embed_now(engine, engram)
+    with engine.database.write() as tx:
+        change = pools.change_named(tx, placing.pool_of(engram))
+        match = memories.by_concept(tx, scope.narrowed(placing.pool_of(engram)), concept, tags)
+        [row] = placing.place(change, [replace(engram, supersedes=match and match.engram.id)], reason)
+        embedding.attach(change, row, embedded)
+    return row.engram
+
+
+def retract(
+    engine: Engine, scope: Scope, id: str, reason: str | None, correction: str | None, origin: Origin
+) -> Retraction:
+    reason = notes.clean_reason(reason)
+    draft = None if correction is None else _correction(engine, scope, read(engine, scope, id), correction, origin)
+    embedded = embedding.embed_now(engine, draft) if draft else None
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        if row.engram.retracted_at:
+            raise Conflict(f"{row.engram.id} is already retracted.")
+        if draft:
+            placing.require_current(row.engram)
+            embedding.attach(change, memories.insert(change, [draft])[0], embedded)
+        now = engine.now()
+        row = row.changed(
+            retracted_at=now,
+            retracted_by=draft and draft.id,
+            retired_at=row.engram.retired_at or now,
+            retired_reason=reason or row.engram.retired_reason,
+        )
+        memories.save(change, row)
+    return Retraction(retracted=row.engram, correction=draft)
+
+
+def history(engine: Engine, scope: Scope, id: str) -> History:
+    with engine.database.read() as tx:
+        rows = _lineage(tx, _newest_version(tx, scope, memories.find(tx, scope, id)))
+        revisions = tuple(revision for row in rows for revision in memories.revisions(tx, row))
+    return History(versions=tuple(row.engram for row in rows), revisions=revisions)
+
+
+def read(engine: Engine, scope: Scope, id: str) -> Engram:
+    with engine.database.read() as tx:
+        return memories.find(tx, scope, id).engram
+
+
+def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
+    note = notes.to_note({**notes.inherited(old), **wording, "supersedes": old.id})
+    return notes.to_engram(note, scope.agent or old.agent, engine.now())
+
+
+def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:
+    wording = {
+        "concept": (CORRECTION_PREFIX + wrong.concept.removeprefix(CORRECTION_PREFIX))[: checks.MAX_CONCEPT_CHARS],
+        "content": checks.text("correction", text),
+        "tags": [*notes.inherited(wrong)["tags"][: checks.MAX_TAGS - 2], "correction", "retraction"],
+        "origin": origin,
+        "confidence": 0.7,
+    }
+    return _next_version(engine, scope, wrong, wording)
+
+
+def _newest_version(tx: Transaction, scope: Scope, row: Row) -> Row:
+    while successor := row.engram.superseded_by or row.engram.retracted_by:
+        row = memories.by_id(tx, scope, [successor])[successor]
+    return row
+
+
+def _lineage(tx: Transaction, newest: Row) -> list[Row]:
+    """Oldest first. Several memories may have given way to one."""
+    found = [newest]
+    for row in found:
+        found += sorted(memories.predecessors(tx, row), key=lambda earlier: -earlier.seq)
+    return found[::-1]

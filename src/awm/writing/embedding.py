@@ -1,0 +1,98 @@
+"""Gives memories their vectors: with the write where that is quick, else from the backlog. The text never waits."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from awm.encoders.models import CheckedEmbedder
+from awm.encoders.protocols import Vectors
+from awm.engine import Engine
+from awm.errors import ModelError
+from awm.records import Engram
+from awm.store import backlog, memories, pools, vectors
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row
+from awm.text.passages import passages
+
+BATCH = 64
+# A server leaves anything longer to its worker.
+MAX_INLINE_CHARS = 8000
+
+log = logging.getLogger("awm")
+
+
+@dataclass(frozen=True)
+class Embedded:
+    model: str
+    passages: Vectors
+
+
+def embed_now(engine: Engine, engram: Engram) -> Embedded | None:
+    """Nothing, if the model is away or fails: the memory is stored all the same, and waits in the backlog."""
+    embedder = engine.embedder()
+    if embedder is None or (engine.background and len(engram.content) > MAX_INLINE_CHARS):
+        return None
+    try:
+        return Embedded(embedder.name, embedder.embed_documents(passages(engram.concept, engram.content)))
+    except ModelError as error:
+        log.warning("The memory is stored without its vector for now, because %s", error)
+        return None
+
+
+def attach(change: Change, row: Row, embedded: Embedded | None) -> None:
+    if embedded and (model := vectors.model_key(change.tx, embedded.model)) is not None:
+        vectors.put(change, model, {row.seq: embedded.passages})
+
+
+def registered(engine: Engine, embedder: CheckedEmbedder, *, wait: bool = True) -> int:
+    """The model's key. A model that is new to the store gets every memory as its backlog."""
+    with engine.database.read() as tx:
+        model = vectors.model_key(tx, embedder.name)
+    if model is None:
+        with engine.database.write(wait=wait) as tx:
+            model = vectors.register_model(tx, embedder.name)
+    return model
+
+
+def embed_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, *, wait: bool = True) -> int:
+    """Embeds one batch of the backlog, and returns its size."""
+    model = registered(engine, embedder, wait=wait)
+    with engine.database.read() as tx:
+        if (batch := backlog.next_batch(tx, model, scope, BATCH)) is None:
+            return 0
+        pool, seqs = batch
+        rows = memories.by_seq(tx, pool, seqs)
+    made = _embed(embedder, rows)
+    with engine.database.write(wait=wait) as tx:
+        change = pools.change(tx, pool)
+        # While the model ran, another writer may have reworded or forgotten some of them.
+        now = {row.seq: _text(row) for row in memories.by_seq(tx, pool, seqs)}
+        if vectors.model_key(tx, embedder.name) == model:
+            vectors.put(change, model, {row.seq: made[row.seq] for row in rows if now.get(row.seq) == _text(row)})
+        backlog.done(change, model, [seq for seq in seqs if seq not in now])
+    return len(seqs)
+
+
+def pending(engine: Engine, scope: Scope) -> int:
+    """How many memories await a vector. Until the model has loaded, the store's newest model stands in for it."""
+    if engine.models.embedder.switched_off:
+        return 0
+    embedder = engine.models.embedder.get(load=False)
+    with engine.database.read() as tx:
+        model = vectors.model_key(tx, embedder.name) if embedder else vectors.newest_model(tx)
+        return memories.count(tx, scope) if model is None else backlog.count(tx, model, scope)
+
+
+def _embed(embedder: CheckedEmbedder, rows: Sequence[Row]) -> dict[int, Vectors]:
+    if not rows:
+        return {}
+    cut = [passages(*_text(row)) for row in rows]
+    made = embedder.embed_documents([passage for texts in cut for passage in texts])
+    ends = np.cumsum([len(texts) for texts in cut])
+    return dict(zip((row.seq for row in rows), np.split(made, ends[:-1]), strict=True))
+
+
+def _text(row: Row) -> tuple[str, str]:
+    return row.engram.concept, row.engram.content

@@ -1,0 +1,109 @@
+"""From a caller's note to an engram: checked, and cleaned of secrets, before anything else sees it."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from datetime import datetime
+from typing import Any
+
+from awm import checks
+from awm.errors import InvalidInput
+from awm.records import Engram, EventType, Features, MemoryClass, MemoryType, Note, Origin, Reference, ReferenceType
+from awm.text.redaction import redact
+
+SESSION_TAG = "sid="
+MAX_REFERENCES = 100
+
+_NOTE_FIELDS = frozenset(field.name for field in fields(Note))
+
+
+def to_note(given: Note | Mapping[str, Any]) -> Note:
+    if isinstance(given, Note):
+        return given
+    if not isinstance(given, Mapping):
+        raise InvalidInput("Give a Note, or a mapping with concept and content.")
+    if unknown := given.keys() - _NOTE_FIELDS:
+        raise InvalidInput(f"A note has no field {min(map(str, unknown))}. It has {', '.join(sorted(_NOTE_FIELDS))}.")
+    if missing := [name for name in ("concept", "content") if name not in given]:
+        raise InvalidInput(f"{missing[0]} is required.")
+    return Note(**given)
+
+
+def to_engram(note: Note, agent: str, now: datetime) -> Engram:
+    concept = clean_text("concept", note.concept, checks.MAX_CONCEPT_CHARS).strip()
+    content = clean_text("content", note.content, checks.MAX_CONTENT_CHARS)
+    tags, session_id = _with_session(clean_tags("tags", note.tags), note.session_id)
+    created_at = now if note.created_at is None else checks.moment("created_at", note.created_at)
+    return Engram(
+        id=str(uuid.uuid4()),
+        agent=agent,
+        workspace=None if note.workspace is None else checks.name("workspace", note.workspace),
+        concept=concept,
+        content=content,
+        tags=tags,
+        origin=checks.choice("origin", note.origin, Origin),
+        memory_class=checks.choice("memory_class", note.memory_class, MemoryClass),
+        memory_type=checks.choice("memory_type", note.memory_type, MemoryType),
+        confidence=0.5 if note.confidence is None else checks.number("confidence", note.confidence),
+        created_at=created_at,
+        recorded_at=now,
+        last_accessed=created_at,
+        session_id=session_id,
+        supersedes=None if note.supersedes is None else checks.name("supersedes", note.supersedes),
+        sequence=None if note.sequence is None else checks.integer("sequence", note.sequence),
+        references=tuple(map(_reference, checks.items("references", note.references, MAX_REFERENCES))),
+        features=Features(
+            surprise=checks.number("surprise", note.surprise),
+            decision_made=checks.flag("decision_made", note.decision_made),
+            causal_depth=checks.number("causal_depth", note.causal_depth),
+            resolution_effort=checks.number("resolution_effort", note.resolution_effort),
+            event_type=checks.choice("event_type", note.event_type, EventType),
+        ),
+    )
+
+
+def inherited(old: Engram) -> dict[str, Any]:
+    """What a new version of a memory keeps, unless its writer says otherwise."""
+    return {
+        "concept": old.concept,
+        "tags": [tag for tag in old.tags if not tag.startswith(SESSION_TAG)],
+        "memory_class": old.memory_class,
+        "memory_type": old.memory_type,
+        "workspace": old.workspace,
+    }
+
+
+def clean_text(field: str, value: object, most: int) -> str:
+    cleaned = redact(checks.text(field, value, most))
+    if not cleaned.strip():
+        raise InvalidInput(f"{field} is empty once its <private> part is removed. Nothing was stored.")
+    return cleaned
+
+
+def clean_tags(field: str, tags: Iterable[str]) -> tuple[str, ...]:
+    return checks.tags(field, [cleaned for tag in checks.tags(field, tags) if (cleaned := redact(tag).strip())])
+
+
+def clean_reason(reason: str | None) -> str | None:
+    if reason is None or not checks.string("reason", reason).strip():
+        return None
+    return redact(checks.text("reason", reason, checks.MAX_REASON_CHARS)).strip() or None
+
+
+def _with_session(tags: tuple[str, ...], session_id: str | None) -> tuple[tuple[str, ...], str | None]:
+    """The original keeps the session as a tag, so its clients may set either and filter by the tag."""
+    if session_id is None:
+        return tags, next((tag.removeprefix(SESSION_TAG) for tag in tags if tag.startswith(SESSION_TAG)), None) or None
+    session_id = clean_text("session_id", session_id, checks.MAX_NAME_CHARS).strip()
+    return tuple(dict.fromkeys([*tags, SESSION_TAG + session_id])), session_id
+
+
+def _reference(reference: Reference) -> Reference:
+    if not isinstance(reference, Reference) or not (reference.id or reference.concept):
+        raise InvalidInput("Each of references needs a type, and the id or the concept of the memory it points to.")
+    return replace(
+        reference,
+        type=checks.choice("A reference's type", reference.type, ReferenceType),
+        concept=reference.concept and clean_text("A reference's concept", reference.concept, checks.MAX_CONCEPT_CHARS),
+        tags=clean_tags("A reference's tags", reference.tags),
+    )

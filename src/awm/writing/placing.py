@@ -1,0 +1,74 @@
+"""Puts engrams into their pools, with their links, inside the caller's transaction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from awm.errors import Conflict, InvalidInput
+from awm.records import Engram, Reference
+from awm.store import memories, pools
+from awm.store.database import Transaction
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row
+
+
+def pool_of(engram: Engram) -> str:
+    return pools.pool_name(engram.agent, engram.workspace)
+
+
+def scope_of(engram: Engram) -> Scope:
+    """Naming a workspace grants it, for that write."""
+    return Scope.of(engram.agent, engram.workspace)
+
+
+def place(change: Change, engrams: Sequence[Engram], reason: str | None = None) -> list[Row]:
+    """Stores engrams of one pool. Each retires the memory that it `supersedes`."""
+    rows = memories.insert(change, [_with_references_resolved(change.tx, engram) for engram in engrams])
+    for position, row in enumerate(rows):
+        if old_id := row.engram.supersedes:
+            old = memories.find(change.tx, scope_of(row.engram), old_id)
+            rows[position] = succeed(change, old, row, reason, row.engram.recorded_at)
+    return rows
+
+
+def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetime) -> Row:
+    """Retires `old` in favour of `new`. Both must be current, so no chain can ever close into a cycle."""
+    if old.engram.id == new.engram.id:
+        raise Conflict(f"{old.engram.id} cannot supersede itself: that would be a cycle.")
+    if old.pool != new.pool:
+        raise InvalidInput(f"{old.engram.id} and its successor must belong to the same agent or workspace.")
+    require_current(old.engram)
+    if new.engram.retired_at:
+        raise Conflict(
+            f"{new.engram.id} is itself {new.engram.status}, so it cannot supersede {old.engram.id}: "
+            "that could close a cycle. To go back to an earlier value, write it as new text."
+        )
+    since = new.engram.created_at
+    retired = old.changed(
+        superseded_by=new.engram.id,
+        retired_at=since if since >= old.engram.created_at else now,
+        retired_reason=reason,
+    )
+    new = new.changed(supersedes=old.engram.id)
+    memories.save(change, retired, new)
+    return new
+
+
+def require_current(engram: Engram) -> None:
+    if engram.retired_at:
+        successor = engram.superseded_by or engram.retracted_by
+        advice = f"Supersede {successor} instead." if successor else "Write a new memory instead."
+        raise Conflict(f"{engram.id} is already {engram.status}. {advice}")
+
+
+def _with_references_resolved(tx: Transaction, engram: Engram) -> Engram:
+    if not engram.references:
+        return engram
+    return replace(engram, references=tuple(_resolved(tx, scope_of(engram), each) for each in engram.references))
+
+
+def _resolved(tx: Transaction, scope: Scope, reference: Reference) -> Reference:
+    if reference.id:
+        return replace(reference, id=memories.find(tx, scope, reference.id).engram.id)
+    match = memories.by_concept(tx, scope, reference.concept or "", reference.tags)
+    return replace(reference, id=match and match.engram.id)
