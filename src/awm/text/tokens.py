@@ -46,7 +46,7 @@ _SHAPE_COSTS = {
     b"k": -10,
     # A space is a token too, unless it joins the word that follows.
     b" ": 100,
-    b" a": -52,
+    b" a": -48,
     b" A": -75,
     b" 0": -45,
     b" .": -64,
