@@ -39,7 +39,7 @@ from awm.upkeep import catch_up
 from awm.upkeep.health import health
 from awm.upkeep.reindex import reindex
 from awm.upkeep.worker import Worker
-from awm.writing import corrections, forgetting, notes, write
+from awm.writing import corrections, embedding, forgetting, notes, write
 
 
 class Memory:
@@ -90,6 +90,10 @@ class Memory:
         """A memory by its id, current or not."""
         return corrections.read(self._engine, self._scope, id)
 
+    def embedding(self, id: str) -> list[float] | None:
+        """A memory's vector under the present model, if it has one yet. A long memory's is its passages' mean."""
+        return embedding.vector_of(self._engine, self._scope, id)
+
     def recall(
         self,
         query: str,
@@ -100,6 +104,7 @@ class Memory:
         max_tokens: int | None = None,
         granularity: Granularity = "full",
         require_confidence: float = 0.0,
+        min_score: float = 0.0,
     ) -> Recall:
         """The current memories that best answer `query`, or with `as_of`, those that held then."""
         request = checked_request(
@@ -110,6 +115,7 @@ class Memory:
             max_tokens=max_tokens,
             granularity=granularity,
             require_confidence=require_confidence,
+            min_score=min_score,
         )
         catch_up.before_recall(self._engine, self._scope)
         return recall(self._engine, self._scope, request)

@@ -20,6 +20,7 @@ class Request:
     max_tokens: int | None
     granularity: Granularity
     require_confidence: float
+    min_score: float
 
 
 def checked_request(
@@ -31,6 +32,7 @@ def checked_request(
     max_tokens: int | None,
     granularity: Granularity,
     require_confidence: float,
+    min_score: float,
 ) -> Request:
     return Request(
         query=clean_query("query", query),
@@ -40,6 +42,7 @@ def checked_request(
         max_tokens=None if max_tokens is None else checks.integer("max_tokens", max_tokens, 1),
         granularity=checks.choice("granularity", granularity, Granularity),
         require_confidence=checks.number("require_confidence", require_confidence),
+        min_score=checks.number("min_score", min_score),
     )
 
 

@@ -85,6 +85,22 @@ def pending(engine: Engine, scope: Scope) -> int:
         return memories.count(tx, scope) if model is None else backlog.count(tx, model, scope)
 
 
+def vector_of(engine: Engine, scope: Scope, id: str) -> list[float] | None:
+    embedder = engine.embedder()
+    with engine.database.read() as tx:
+        row = memories.find(tx, scope, id)
+        model = vectors.model_key(tx, embedder.name) if embedder else None
+        found = {} if model is None else vectors.of_memories(tx, row.pool, model, [row.seq])
+    return list(centre(found[row.seq]).tolist()) if found else None
+
+
+def centre(passages: Vectors) -> Vectors:
+    """One unit vector for a whole memory."""
+    total = passages.sum(axis=0)
+    unit: Vectors = total / max(float(np.linalg.norm(total)), 1e-12)
+    return unit
+
+
 def _embed(embedder: CheckedEmbedder, rows: Sequence[Row]) -> dict[int, Vectors]:
     if not rows:
         return {}
