@@ -1,5 +1,6 @@
 """Small tools for tests: a clock, embedders that stand for faults and for other models, and a look into the store."""
 
+import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -74,3 +75,10 @@ def stored_bytes(store):
         return b"".join(path.read_bytes() for path in Path(store).parent.glob(Path(store).name + "*"))
     tables = sql(store, "select tablename from pg_tables where schemaname = 'awm'")
     return repr([sql(store, f"select * from {table}") for (table,) in tables]).encode()
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)

@@ -65,5 +65,7 @@ def recall(engine: Engine, scope: Scope, request: Request) -> Recall:
                 else None,
             )
         )
-    hits = [hit for hit in hits if hit.confidence >= request.require_confidence and max(hit.score, 0) >= request.min_score]
+    hits = [
+        hit for hit in hits if hit.confidence >= request.require_confidence and max(hit.score, 0) >= request.min_score
+    ]
     return budget.fit(hits, request, lambda hit, chars: excerpt(hit.content, set(wanted), chars), degraded)
