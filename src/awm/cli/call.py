@@ -1,0 +1,44 @@
+"""What a command works with: the settings, the memory and the output."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import awm
+from awm import checks
+from awm.cli.output import Line, Output
+from awm.cli.serializing import to_json
+
+
+@dataclass
+class Call:
+    """`store` and `agent` are set only if they were given on the command line."""
+
+    output: Output
+    store: str | None
+    agent: str | None
+    as_json: bool
+
+    @cached_property
+    def settings(self) -> "awm.Settings":
+        settings = awm.Settings.from_env()
+        return replace(
+            settings,
+            store=settings.store if self.store is None else checks.text("store", self.store),
+            agent=settings.agent if self.agent is None else checks.name("agent", self.agent),
+        )
+
+    @cached_property
+    def memory(self) -> "awm.Memory":
+        return awm.Memory(settings=self.settings)
+
+    def reply(self, data: object, lines: Iterable[Line]) -> None:
+        """Prints the data with `--json`, and else the lines."""
+        if self.as_json:
+            self.output.verbatim(to_json(data) + "\n")
+        else:
+            self.output.show(lines)
+
+    def close(self) -> None:
+        if "memory" in vars(self):
+            self.memory.close()

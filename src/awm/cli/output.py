@@ -1,0 +1,137 @@
+"""The one place that prints. Data goes to standard output, and all that is said about it to standard error."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self, TextIO
+
+import click
+
+from awm.text.printable import one_line, printable
+
+# Text, or text and its rich style. The text is never read as markup.
+Span = str | tuple[str, str]
+
+
+class Line:
+    """Text that starts on a line of its own, and stays indented where it breaks.
+
+    In a terminal, a `clipped` line is cut at the edge and not wrapped.
+    """
+
+    def __init__(self, *spans: Span, indent: int = 0, clipped: bool = False) -> None:
+        styled = [(span, "") if isinstance(span, str) else span for span in spans]
+        self.spans = [(printable(text), style) for text, style in styled]
+        self.indent, self.clipped = indent, clipped
+
+    def plain(self) -> str:
+        rows = "".join(text for text, _ in self.spans).split("\n")
+        return "".join(f"{' ' * self.indent if row else ''}{row}\n" for row in rows)
+
+
+class Output(logging.Handler):
+    """While it is open, it also takes the library's warnings.
+
+    They are held until the command ends or makes progress, because a result or an error often says the same again.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._warnings: list[str] = []
+        self._said: list[str] = []
+
+    def __enter__(self) -> Self:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # A program at the end of a pipe gets all of the text, whatever the locale.
+                stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
+        logging.getLogger("awm").addHandler(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release_log()
+
+    @property
+    def is_terminal(self) -> bool:
+        return sys.stdout.isatty()
+
+    def show(self, lines: Iterable[Line]) -> None:
+        _print(sys.stdout, lines)
+
+    def verbatim(self, text: str) -> None:
+        """For text that is already safe to print."""
+        _write(sys.stdout, text + "\n" if self.is_terminal and text and not text.endswith("\n") else text)
+
+    def note(self, message: str) -> None:
+        _print(sys.stderr, [Line((one_line(message), "dim"))])
+
+    def warn(self, message: str | None) -> None:
+        if message and message not in self._warnings:
+            self._warnings.append(message)
+
+    def error(self, message: str) -> None:
+        self._said.append(message)
+        self._say_warnings()
+        _print(sys.stderr, [Line(("error: ", "bold red"), one_line(message))])
+
+    def confirm(self, question: str) -> bool:
+        return click.confirm(one_line(question), err=True)
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+        """A callback for the library. Only a terminal gets a bar."""
+        with _bar(label) as move:
+
+            def report(done: int, total: int) -> None:
+                self._say_warnings()
+                move(done, total)
+
+            yield report
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.warn(record.getMessage())
+
+    def release_log(self) -> None:
+        """Says what is held, and leaves later warnings to whoever else handles them."""
+        logging.getLogger("awm").removeHandler(self)
+        self._say_warnings()
+
+    def _say_warnings(self) -> None:
+        while self._warnings:
+            warning = self._warnings.pop(0)
+            if not any(warning.casefold().rstrip(".") in other.casefold() for other in self._warnings + self._said):
+                self._said.append(warning)
+                _print(sys.stderr, [Line(("warning: ", "bold yellow"), one_line(warning))])
+
+
+def _print(stream: TextIO, lines: Iterable[Line]) -> None:
+    if stream.isatty():
+        from awm.cli import terminal
+
+        terminal.show(stream, ((line.spans, line.indent, line.clipped) for line in lines))
+    else:
+        _write(stream, "".join(line.plain() for line in lines))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Python would try the rest again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    if sys.stderr.isatty():
+        from awm.cli import terminal
+
+        with terminal.bar(label) as move:
+            yield move
+    else:
+        yield lambda done, total: None
