@@ -2,7 +2,7 @@
 
 import re
 
-PASSAGE_CHARS = 700
+PASSAGE_CHARS = 600
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
