@@ -57,7 +57,8 @@ def _roots(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else checks.items("paths", paths, checks.MAX_INTEGER)
     if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in listed):
         raise InvalidInput("Each of paths must name a file or a folder.")
-    return [Path(path).expanduser() for path in listed]
+    # Path.expanduser raises for a name such as ~notes.md.
+    return [Path(os.path.expanduser(path)) for path in listed]  # noqa: PTH111
 
 
 def _vanished(engine: Engine, pool: str) -> dict[str, set[str]]:

@@ -27,6 +27,7 @@ class Plan:
 def plan(before: Sequence[Row], now: Sequence[Engram]) -> Plan:
     old, new = {row.seq: row for row in before}, {engram.id: engram for engram in now}
     unchanged = _take_equal(old, new, lambda engram: (engram.concept, engram.content, engram.tags))
+    unchanged += _take_retired(old, new)
     changed = _take_similar(old, new) + _take_equal(old, new, lambda engram: engram.concept)
     return Plan(unchanged, changed, list(new.values()), list(old.values()))
 
@@ -38,6 +39,15 @@ def _take_equal(old: dict[int, Row], new: dict[str, Engram], key: Callable[[Engr
     return [
         (old.pop(seqs.popleft()), new.pop(id)) for id, engram in list(new.items()) if (seqs := waiting.get(key(engram)))
     ]
+
+
+def _take_retired(old: dict[int, Row], new: dict[str, Engram]) -> list[Pair]:
+    """A new heading, tag or line width must not bring back words that somebody has corrected."""
+    retired = {seq: row for seq, row in old.items() if row.engram.retired_at}
+    pairs = _take_equal(retired, new, lambda engram: " ".join(engram.content.split()))
+    for row, _ in pairs:
+        del old[row.seq]
+    return pairs
 
 
 def _take_similar(old: dict[int, Row], new: dict[str, Engram]) -> list[Pair]:
