@@ -44,6 +44,8 @@ class Output(logging.Handler):
         self._said: list[str] = []
 
     def __enter__(self) -> Self:
+        # A host may start us with either stream closed.
+        sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # A program at the end of a pipe gets all of the text, whatever the locale.
