@@ -1,0 +1,67 @@
+"""Puts the routes, the guards and the error replies together."""
+
+from collections.abc import Collection
+from typing import Any
+
+from fastapi import FastAPI
+
+from awm import __version__
+from awm.errors import InvalidInput
+from awm.http import failures
+from awm.http.draining import Draining
+from awm.http.guards import OPEN_PATHS, Guards
+from awm.http.routes import ROUTERS
+from awm.memory import Memory
+
+_KEY_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer"},
+    "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+}
+
+
+def create_app(memory: Memory, *, api_key: str | None = None, hosts: Collection[str] | None = ()) -> FastAPI:
+    """The API over `memory`'s whole store, which the caller closes.
+
+    `hosts` are the names that a `Host` header may carry besides the loopback ones. `None` allows any, and needs a key.
+    """
+    if hosts is None and not api_key:
+        raise InvalidInput("A server that answers to any host name needs a key. Set AWM_API_KEY.")
+    app = _Api(
+        title="Agent Working Memory",
+        version=__version__,
+        description="Unknown request fields are ignored, and null in an optional field leaves it unset.",
+        # FastAPI's documentation pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+            "operation_spans": False,
+            "auto_configure": False,
+        },
+        responses=failures.DOCUMENTED,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.memory = memory
+    app.state.has_key = bool(api_key)
+    for router in ROUTERS:
+        app.include_router(router)
+    failures.install(app)
+    # The last one added is the outermost: the guards' refusals need draining too.
+    app.add_middleware(Guards, api_key=api_key, hosts=hosts)
+    app.add_middleware(Draining)
+    return app
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the key, which FastAPI cannot see because middleware checks it."""
+        document = super().openapi()
+        if self.state.has_key:
+            document["components"]["securitySchemes"] = _KEY_SCHEMES
+            document["security"] = [{name: []} for name in _KEY_SCHEMES]
+            for path in OPEN_PATHS:
+                document["paths"][path]["get"]["security"] = []
+        return document

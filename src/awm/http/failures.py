@@ -1,0 +1,127 @@
+"""Every error reply. None repeats the value that it refuses, which may be a secret or a megabyte."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NotRequired
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic.alias_generators import to_camel
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from typing_extensions import TypedDict
+
+from awm.errors import AwmError, Conflict, InvalidInput, NotFound, StoreBusy, StoreFull, TooLarge
+
+
+class Failure(TypedDict):
+    """`error` names the cause and the fix. The other keys come with a request that no route could read."""
+
+    error: str
+    statusCode: NotRequired[int]
+    code: NotRequired[str]
+    message: NotRequired[str]
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "The request was refused, and changed nothing."},
+    "5XX": {"model": Failure, "description": "The store is busy or failing (503), or its disk is full (507)."},
+}
+
+# A subclass stands before its base.
+_STATUSES = ((TooLarge, 413), (InvalidInput, 400), (NotFound, 404), (Conflict, 409), (StoreFull, 507), (AwmError, 503))
+
+# The library's refusals begin with the argument's name, after the item's position in a batch.
+_LEADING_FIELD = re.compile(r"^(?:(memories\[\d+\]): )?([a-z_]+)(?=\[\d+\] | (?:must|is|has) )")
+_SPELLINGS = {"agent": "agentId", "memory_class": "memory_class"}
+
+_ADVICE = {
+    "missing": "is required. Add it to the request",
+    "string_type": "must be text",
+    "string_unicode": "is not plain text: it holds a lone surrogate",
+    "int_type": "must be a whole number",
+    "float_type": "must be a number",
+    "finite_number": "must be a finite number",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+    "list_type": "must be a list",
+    "too_short": "is empty. Give it at least one item",
+    "model_type": "must be a JSON object",
+    "model_attributes_type": "must be a JSON object",
+}
+
+
+class Unreadable(HTTPException):
+    """A body that cannot be parsed. `code` is the original's, which its clients may match."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, message)
+        self.code = code
+
+
+def failure(status: int, error: str, headers: Mapping[str, str] | None = None, **more: object) -> Response:
+    return JSONResponse({"error": error.encode(errors="replace").decode(), **more}, status, headers)
+
+
+@contextmanager
+def spelled(*, id: str | None = None, **fields: str) -> Iterator[None]:
+    """Gives refusals a route's own names for the library's arguments. `id` is the field that holds a memory's id."""
+    try:
+        yield
+    except (InvalidInput, NotFound) as error:
+        message = str(error)
+        if leading := _LEADING_FIELD.match(message):
+            message = fields.get(leading[2], leading[0]) + message[leading.end() :]
+        elif id:
+            message = f"{id}: {message}"
+        raise type(error)(message) from error
+
+
+def install(app: FastAPI) -> None:
+    app.exception_handler(AwmError)(_refused)
+    app.exception_handler(RequestValidationError)(_mistyped)
+    app.exception_handler(HTTPException)(_unrouted)
+    app.exception_handler(Exception)(_crashed)
+
+
+async def _refused(request: Request, error: AwmError) -> Response:
+    status = next(status for kind, status in _STATUSES if isinstance(error, kind))
+    message = _LEADING_FIELD.sub(_http_spelling, str(error)) if isinstance(error, InvalidInput) else str(error)
+    return failure(status, message, {"Retry-After": "1"} if isinstance(error, StoreBusy) else None)
+
+
+def _http_spelling(leading: re.Match[str]) -> str:
+    item, field = leading.groups()
+    field = _SPELLINGS.get(field) or to_camel(field)
+    return f"{item}.{field}" if item else field
+
+
+async def _mistyped(request: Request, error: RequestValidationError) -> Response:
+    return failure(400, " ".join(map(_complaint, error.errors())))
+
+
+def _complaint(problem: Mapping[str, Any]) -> str:
+    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"][1:])[1:]
+    if not field:
+        return "The body must be a JSON object."
+    if problem["type"] == "literal_error":
+        return f"{field} must be {problem['ctx']['expected']}."
+    return f"{field} {_ADVICE.get(problem['type']) or 'is not valid: ' + problem['msg']}."
+
+
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    status = error.status_code
+    message = {
+        404: "No such route. GET /openapi.json lists them.",
+        405: "This route takes another method. GET /openapi.json lists them.",
+    }.get(status, error.detail)
+    code = {"code": error.code} if isinstance(error, Unreadable) else {}
+    return failure(status, message, error.headers, statusCode=status, **code, message=message)
+
+
+async def _crashed(request: Request, error: Exception) -> Response:
+    """Starlette raises the error again after this reply, so the server logs it."""
+    message = "awm has a bug. Please report the traceback in the server's log."
+    return failure(500, message, statusCode=500, message=message)

@@ -1,0 +1,39 @@
+"""What every route uses: its router, the caller's view of the store, and the reply."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic_core import to_json
+
+from awm.http.bodies import JsonRoute
+from awm.memory import Memory
+
+
+def topic(name: str) -> APIRouter:
+    return APIRouter(tags=[name], route_class=JsonRoute)
+
+
+@dataclass(frozen=True)
+class _Caller:
+    _memory: Memory
+
+    def view(self, agent_id: str | None, workspace: str | None = None) -> Memory:
+        """The one place where a request gets its scope. An empty `agent_id` is refused, and never means everyone."""
+        return self._memory.unscoped() if agent_id is None else self._memory.scoped(agent_id, workspace=workspace)
+
+
+# It is async because FastAPI would give a plain function a trip to a worker thread.
+async def _caller(request: Request) -> _Caller:
+    return _Caller(request.app.state.memory)
+
+
+Caller = Annotated[_Caller, Depends(_caller)]
+AgentQuery = Annotated[str | None, Query(alias="agentId", description="Finds only what this agent may see.")]
+WorkspaceQuery = Annotated[str | None, Query(description="With agentId: look in this workspace too.")]
+EmbeddingQuery = Annotated[bool, Query(alias="includeEmbedding")]
+
+
+def reply(content: object, status: int = 200) -> Response:
+    """FastAPI passes a `Response` through unvalidated. Its shape is a `TypedDict`, which mypy has checked."""
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")

@@ -1,0 +1,240 @@
+"""The one place where the library's records become JSON. The keys are the original's, with our additions last."""
+
+from datetime import datetime
+from typing import Annotated, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from awm import records
+from awm.memory import Memory
+from awm.records import EventType, MemoryClass, MemoryType, Origin, Priority, ReferenceType, Stage, Status, TaskStatus
+
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+
+# The original's names for recall's signals, in `why`.
+_LABELS = {"keywords": "text", "meaning": "vector", "use": "decay"}
+
+
+class SalienceFeatures(TypedDict):
+    surprise: float
+    decisionMade: bool
+    causalDepth: float
+    resolutionEffort: float
+    eventType: EventType
+
+
+class Reference(TypedDict):
+    type: ReferenceType
+    matchEngramId: str | None
+    matchConcept: str | None
+    matchTags: list[str]
+
+
+class Source(TypedDict):
+    path: str
+    line: int
+
+
+class Engram(TypedDict):
+    """A stored memory. `embedding` is null unless `includeEmbedding` is set and the vector has been made."""
+
+    id: str
+    agentId: str
+    concept: str
+    content: str
+    embedding: list[float] | None
+    confidence: float
+    salience: float
+    accessCount: int
+    lastAccessed: Time
+    createdAt: Time
+    salienceFeatures: SalienceFeatures
+    reasonCodes: list[str]
+    stage: Stage
+    ttl: int | None
+    retracted: bool
+    retractedBy: str | None
+    retractedAt: Time | None
+    tags: list[str]
+    episodeId: str | None
+    memoryClass: MemoryClass
+    memoryType: MemoryType
+    supersededBy: str | None
+    supersedes: str | None
+    taskStatus: TaskStatus | None
+    taskPriority: Priority | None
+    blockedBy: str | None
+    sequence: int | None
+    references: list[Reference] | None
+    origin: Origin
+    workspace: str | None
+    status: Status
+    recordedAt: Time
+    source: Source | None
+    sessionId: str | None
+    retiredAt: Time | None
+    retiredReason: str | None
+
+
+class Association(TypedDict):
+    id: str
+    fromEngramId: str
+    toEngramId: str
+    weight: float
+    confidence: float
+    type: str
+    activationCount: int
+    createdAt: Time
+    lastActivated: Time
+
+
+class Revision(TypedDict):
+    """A wording that a memory has had or has absorbed."""
+
+    engramId: str
+    concept: str
+    content: str
+    tags: list[str]
+    origin: Origin
+    recordedAt: Time
+
+
+class PhaseScores(TypedDict):
+    """A signal that played no part is 0."""
+
+    textMatch: float
+    vectorMatch: float
+    decayScore: float
+    hebbianBoost: float
+    graphBoost: float
+    confidenceGate: float
+    composite: float
+    rerankerScore: float
+
+
+class Replaced(TypedDict):
+    id: str
+    text: str
+    reason: str | None
+    date: Time
+
+
+class Hit(TypedDict):
+    """A recalled memory. `summary` is present where less than the whole content is handed over."""
+
+    engram: Engram
+    score: float
+    phaseScores: PhaseScores
+    why: str
+    associations: list[Association]
+    confidence: float
+    summary: NotRequired[str]
+    replaces: NotRequired[Replaced]
+
+
+def time(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Presenter:
+    """Shapes records as one request asked for them."""
+
+    def __init__(self, view: Memory, include_embedding: bool | None = False) -> None:
+        self._view = view
+        self._include_embedding = include_embedding
+
+    def engram(self, engram: records.Engram) -> Engram:
+        features = engram.features
+        return {
+            "id": engram.id,
+            "agentId": engram.agent,
+            "concept": engram.concept,
+            "content": engram.content,
+            "embedding": self._view.embedding(engram.id) if self._include_embedding else None,
+            "confidence": engram.confidence,
+            "salience": engram.salience,
+            "accessCount": engram.access_count,
+            "lastAccessed": time(engram.last_accessed),
+            "createdAt": time(engram.created_at),
+            "salienceFeatures": {
+                "surprise": features.surprise,
+                "decisionMade": features.decision_made,
+                "causalDepth": features.causal_depth,
+                "resolutionEffort": features.resolution_effort,
+                "eventType": features.event_type,
+            },
+            "reasonCodes": list(engram.reason_codes),
+            "stage": engram.stage,
+            "ttl": engram.ttl_ms,
+            "retracted": engram.status == "retracted",
+            "retractedBy": engram.retracted_by,
+            "retractedAt": time(engram.retracted_at) if engram.retracted_at else None,
+            "tags": list(engram.tags),
+            "episodeId": engram.episode_id,
+            "memoryClass": engram.memory_class,
+            "memoryType": engram.memory_type,
+            "supersededBy": engram.superseded_by,
+            "supersedes": engram.supersedes,
+            "taskStatus": engram.task_status,
+            "taskPriority": engram.task_priority,
+            "blockedBy": engram.blocked_by,
+            "sequence": engram.sequence,
+            "references": [_reference(each) for each in engram.references] or None,
+            "origin": engram.origin,
+            "workspace": engram.workspace,
+            "status": engram.status,
+            "recordedAt": time(engram.recorded_at),
+            "source": {"path": engram.source.path, "line": engram.source.line} if engram.source else None,
+            "sessionId": engram.session_id,
+            "retiredAt": time(engram.retired_at) if engram.retired_at else None,
+            "retiredReason": engram.retired_reason,
+        }
+
+    def hit(self, hit: records.Hit) -> Hit:
+        signals = [f"{_LABELS.get(name, name)}={value:.2f}" for name, value in hit.signals.items()]
+        shaped: Hit = {
+            "engram": self.engram(hit.engram),
+            "score": hit.score,
+            "phaseScores": _phase_scores(hit),
+            "why": " | ".join([f"composite={hit.score:.3f}", *signals]),
+            "associations": [],
+            "confidence": hit.confidence,
+        }
+        if hit.summary is not None:
+            shaped["summary"] = hit.summary
+        if old := hit.replaces:
+            shaped["replaces"] = {"id": old.id, "text": old.text, "reason": old.reason, "date": time(old.date)}
+        return shaped
+
+    def revision(self, revision: records.Revision) -> Revision:
+        return {
+            "engramId": revision.memory_id,
+            "concept": revision.concept,
+            "content": revision.content,
+            "tags": list(revision.tags),
+            "origin": revision.origin,
+            "recordedAt": time(revision.recorded_at),
+        }
+
+
+def _reference(reference: records.Reference) -> Reference:
+    return {
+        "type": reference.type,
+        "matchEngramId": reference.id,
+        "matchConcept": reference.concept,
+        "matchTags": list(reference.tags),
+    }
+
+
+def _phase_scores(hit: records.Hit) -> PhaseScores:
+    return {
+        "textMatch": hit.signals.get("keywords", 0.0),
+        "vectorMatch": hit.signals.get("meaning", 0.0),
+        "decayScore": hit.signals.get("use", 0.0),
+        "hebbianBoost": 0.0,
+        "graphBoost": hit.signals.get("graph", 0.0),
+        "confidenceGate": 0.0,
+        "composite": hit.score,
+        "rerankerScore": hit.signals.get("reranker", 0.0),
+    }
