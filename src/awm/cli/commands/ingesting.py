@@ -14,7 +14,7 @@ from awm.text.printable import one_line
 
 @command("ingest")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@tag_option("A tag for every section.")
+@tag_option("A tag for every section. Other tags than last time count as a change.")
 @click.option("--workspace", metavar="NAME", help="Share them with the agents that set AWM_WORKSPACE to this.")
 def ingest(call: Call, paths: Sequence[str], tags: Sequence[str], workspace: str | None) -> None:
     """Read Markdown and text files, or folders of them.

@@ -14,8 +14,8 @@ def serve(call: Call, host: str, port: int | None) -> None:
     """Serve the HTTP API until interrupted."""
     host = checks.name("host", host)
     port = call.settings.port if port is None else checks.integer("port", port, 0, 65535)
-    from awm.http import server
+    from awm.http.server import serve as run_server
 
     # A server's warnings cannot wait until it ends.
     call.output.release_log()
-    server.serve(call.settings, host=host, port=port)
+    run_server(call.settings, host=host, port=port)
