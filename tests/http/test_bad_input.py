@@ -53,6 +53,7 @@ def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
         ("supersede", {"newEngram": NOTE | {"createdAt": "x"}}, 400, "newEngram.createdAt must be"),
         ("supersede", {"oldEngramId": "abcd"}, 400, "Give either"),
         ("supersede", {"agentId": None}, 400, "Give either"),
+        ("retract", {"targetEngramId": ""}, 400, "targetEngramId is empty"),
         ("retract", {}, 404, "targetEngramId: No memory"),
     ]:
         reply = send(client, route, **fields)

@@ -17,12 +17,12 @@ from awm.errors import AwmError, Conflict, InvalidInput, NotFound, StoreBusy, St
 
 
 class Failure(TypedDict):
-    """`error` names the cause and the fix. The other keys come with a request that no route could read."""
+    """`error` names the cause and the fix. `message` repeats it, and `code` comes with an unreadable body."""
 
     error: str
-    statusCode: NotRequired[int]
+    statusCode: int
+    message: str
     code: NotRequired[str]
-    message: NotRequired[str]
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -61,8 +61,13 @@ class Unreadable(HTTPException):
         self.code = code
 
 
-def failure(status: int, error: str, headers: Mapping[str, str] | None = None, **more: object) -> Response:
-    return JSONResponse({"error": error.encode(errors="replace").decode(), **more}, status, headers)
+def failure(status: int, message: str, headers: Mapping[str, str] | None = None, code: str | None = None) -> Response:
+    # A path in a store's error may hold bytes that are not UTF-8.
+    message = message.encode(errors="replace").decode()
+    body = Failure(error=message, statusCode=status, message=message)
+    if code:
+        body["code"] = code
+    return JSONResponse(body, status, headers)
 
 
 @contextmanager
@@ -71,9 +76,9 @@ def spelled(*, id: str | None = None, **fields: str) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, NotFound) as error:
-        message = str(error)
+        message, names = str(error), {"id": id or "id", **fields}
         if leading := _LEADING_FIELD.match(message):
-            message = fields.get(leading[2], leading[0]) + message[leading.end() :]
+            message = names.get(leading[2], leading[0]) + message[leading.end() :]
         elif id:
             message = f"{id}: {message}"
         raise type(error)(message) from error
@@ -117,11 +122,9 @@ async def _unrouted(request: Request, error: HTTPException) -> Response:
         404: "No such route. GET /openapi.json lists them.",
         405: "This route takes another method. GET /openapi.json lists them.",
     }.get(status, error.detail)
-    code = {"code": error.code} if isinstance(error, Unreadable) else {}
-    return failure(status, message, error.headers, statusCode=status, **code, message=message)
+    return failure(status, message, error.headers, error.code if isinstance(error, Unreadable) else None)
 
 
 async def _crashed(request: Request, error: Exception) -> Response:
     """Starlette raises the error again after this reply, so the server logs it."""
-    message = "awm has a bug. Please report the traceback in the server's log."
-    return failure(500, message, statusCode=500, message=message)
+    return failure(500, "awm has a bug. Please report the traceback in the server's log.")
