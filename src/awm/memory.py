@@ -105,6 +105,11 @@ class Memory:
         granularity: Granularity = "full",
         require_confidence: float = 0.0,
         min_score: float = 0.0,
+        queries: Sequence[str] = (),
+        session_id: str | None = None,
+        hops: int = 1,
+        use_reranker: bool = True,
+        use_expansion: bool | None = None,
     ) -> Recall:
         """The current memories that best answer `query`, or with `as_of`, those that held then."""
         request = checked_request(
@@ -116,6 +121,11 @@ class Memory:
             granularity=granularity,
             require_confidence=require_confidence,
             min_score=min_score,
+            queries=queries,
+            session_id=session_id,
+            hops=hops,
+            use_reranker=use_reranker,
+            use_expansion=use_expansion,
         )
         catch_up.before_recall(self._engine, self._scope)
         return recall(self._engine, self._scope, request)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-K1 = 1.2
+# Below the usual 1.2: in a short memory, a repeated word says little more than one.
+K1 = 0.6
 B = 0.75
 
 

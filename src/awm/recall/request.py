@@ -9,6 +9,8 @@ from awm.records import Granularity, Moment
 from awm.text.redaction import redact
 
 MAX_HITS = 1000
+MAX_QUERIES = 8
+MAX_HOPS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +23,11 @@ class Request:
     granularity: Granularity
     require_confidence: float
     min_score: float
+    queries: tuple[str, ...]
+    session_id: str | None
+    hops: int
+    use_reranker: bool
+    use_expansion: bool | None
 
 
 def checked_request(
@@ -33,6 +40,11 @@ def checked_request(
     granularity: Granularity,
     require_confidence: float,
     min_score: float,
+    queries: Sequence[str],
+    session_id: str | None,
+    hops: int,
+    use_reranker: bool,
+    use_expansion: bool | None,
 ) -> Request:
     return Request(
         query=clean_query("query", query),
@@ -43,6 +55,13 @@ def checked_request(
         granularity=checks.choice("granularity", granularity, Granularity),
         require_confidence=checks.number("require_confidence", require_confidence),
         min_score=checks.number("min_score", min_score),
+        queries=tuple(
+            filter(None, (clean_query("queries", each) for each in checks.items("queries", queries, MAX_QUERIES)))
+        ),
+        session_id=None if session_id is None else redact(checks.name("session_id", session_id)),
+        hops=checks.integer("hops", hops, 1, MAX_HOPS),
+        use_reranker=checks.flag("use_reranker", use_reranker),
+        use_expansion=None if use_expansion is None else checks.flag("use_expansion", use_expansion),
     )
 
 

@@ -14,7 +14,7 @@ from awm.records import Engram
 from awm.store.database import Transaction
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
-from awm.text.terms import index_terms
+from awm.text.terms import index_terms, person_terms
 
 TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 
@@ -22,6 +22,9 @@ TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 GONE = 1
 RETRACTED = 2
 STRUCTURAL = 4
+HIDING = GONE | RETRACTED | STRUCTURAL
+# It ends in a question, so the next memory of its session is likely the answer.
+ASKS = 128
 
 _PAGE = 32_768
 
@@ -83,6 +86,7 @@ def tagged(tx: Transaction, pool: int, tag: str) -> list[int]:
 def _facts(change: Change, row: Row) -> tuple[int | None, ...]:
     engram = row.engram
     flags = RETRACTED * bool(engram.retracted_at) | STRUCTURAL * (engram.memory_class == "structural")
+    flags |= ASKS * engram.content.rstrip().endswith(("?", "？"))
     retired_at = to_millis(engram.retired_at) if engram.retired_at else None
     return flags, to_millis(engram.created_at), retired_at, change.version, row.pool, row.seq
 
@@ -93,4 +97,6 @@ def _session(engram: Engram) -> int:
 
 def _packed_terms(engram: Engram) -> bytes:
     counts = Counter(map(term_key, index_terms(engram.concept, engram.content, engram.tags)))
-    return np.array([(key, min(count, 255)) for key, count in counts.items()], TERM).tobytes()
+    # A mark has the count 0, so that it adds nothing to the length.
+    marks = dict.fromkeys(map(term_key, person_terms(engram.tags)), 0)
+    return np.array([(key, min(count, 255)) for key, count in (marks | counts).items()], TERM).tobytes()

@@ -20,6 +20,7 @@ STOP_WORDS = frozenset(
 
 MAX_WORD_CHARS = 200
 
+PERSON_TAGS = ("person=", "speaker=", "author=", "user=", "owner=", "from=", "who=")
 _BOOKKEEPING_TAGS = ("sid=", "conf=", "src=")
 
 # Scripts that are written without spaces: kana, Han, Hangul, Thai, Lao and Khmer.
@@ -63,6 +64,21 @@ def index_terms(concept: str, content: str, tags: Sequence[str]) -> list[str]:
 def tag_values(tags: Sequence[str]) -> list[str]:
     """What tags say about a memory's subject: `uploads` of `topic=uploads`."""
     return [tag.partition("=")[2] or tag for tag in tags if not tag.startswith(_BOOKKEEPING_TAGS)]
+
+
+def person_terms(tags: Sequence[str]) -> list[str]:
+    """Marks for the people whom a memory is by or about. No word of a text can give such a term."""
+    names = (tag.partition("=")[2] for tag in tags if tag.lower().startswith(PERSON_TAGS))
+    return [person_term(stem) for name in names for stem in terms(name)]
+
+
+def person_term(stem: str) -> str:
+    return f"person={stem}"
+
+
+def exact_forms(identifier: str) -> tuple[str, ...]:
+    """The terms that only the identifier itself gives, and not its parts in another order."""
+    return tuple(_exact_forms(identifier[:MAX_WORD_CHARS]))
 
 
 def terms_of_word(word: str) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """The pools of a scope, searched as one. A memory's slot is its number plus the sizes of the pools before its own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
@@ -14,16 +13,10 @@ from awm.store import entries, memories
 from awm.store.database import Transaction
 from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
 from awm.store.index.pool import NOBODY, PoolIndex
+from awm.store.index.postings import Counts, Seqs
 from awm.store.rows import Row, to_millis
 
-
-@dataclass(frozen=True)
-class Occurrences:
-    """Where some terms occur: `frequencies[0]` slots and counts for the first term, then the second's, and so on."""
-
-    frequencies: NDArray[np.intp]
-    slots: Slots
-    counts: NDArray[np.uint8]
+_NO_COUNTS: Counts = np.empty(0, np.uint8)
 
 
 class Corpus:
@@ -46,12 +39,16 @@ class Corpus:
     def flags(self) -> NDArray[np.uint8]:
         return self._column("flags")
 
+    @cached_property
+    def sessions(self) -> NDArray[np.int64]:
+        return self._column("session")
+
     def allowed(self, *, tags: Sequence[str] = (), as_of: datetime | None = None, also: int = 0) -> Mask:
         """The memories that hold now, or held then, and have every tag. `also` admits those with certain flags."""
         if as_of is None and not also:
             mask: Mask = self._column("ordinary")
         else:
-            mask = (self.flags & ~np.uint8(also)) == 0
+            mask = self.flags & (entries.HIDING & ~also) == 0
             if as_of is None:
                 mask &= self._column("retired_at") == np.iinfo(np.int64).max
             else:
@@ -63,19 +60,25 @@ class Corpus:
             mask = mask & tagged
         return mask
 
-    def occurrences(self, terms: Sequence[str]) -> Occurrences:
-        keys = [entries.term_key(term) for term in terms]
-        found = [(index.postings.find(keys), offset) for index, offset in self._parts]
-        frequencies = [0] * len(keys)
-        slots: list[NDArray[Any]] = [NO_SLOTS]
-        counts = [np.empty(0, np.uint8)]
-        for term in range(len(keys)):
-            for pieces, offset in found:
-                for seqs, seq_counts in pieces[term]:
-                    frequencies[term] += len(seqs)
-                    slots.append(seqs + offset if offset else seqs)
-                    counts.append(seq_counts)
-        return Occurrences(np.array(frequencies, np.intp), np.concatenate(slots), np.concatenate(counts))
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
+        """How many memories hold each term."""
+        return [sum(len(slots) for slots, _ in pieces) for pieces in self._postings(terms)]
+
+    def occurrences(self, terms: Sequence[str]) -> list[tuple[Slots, NDArray[np.uint8]]]:
+        """For each term, the memories that hold it, and how often."""
+        return [
+            (
+                np.concatenate([NO_SLOTS, *(slots for slots, _ in pieces)]),
+                np.concatenate([_NO_COUNTS, *(counts for _, counts in pieces)]),
+            )
+            for pieces in self._postings(terms)
+        ]
+
+    def holds(self, term: str, slots: Slots) -> Mask:
+        holders = np.zeros(self.size, np.bool_)
+        for piece, _ in self._postings([term])[0]:
+            holders[piece] = True
+        return holders[slots]
 
     def nearest(self, query: Scores, allowed: Mask, count: int) -> Slots:
         """The allowed memories that own each pool's `count` nearest passages."""
@@ -86,11 +89,11 @@ class Corpus:
         ]
         return np.concatenate([NO_SLOTS, *found])
 
-    def similarity(self, query: Scores, slots: Slots) -> tuple[Scores, Slots]:
+    def similarity(self, query: Scores | None, slots: Slots) -> tuple[Scores, Slots]:
         """Each memory's best cosine, and the passage that has it. Without a vector they are NaN and 0."""
         best, passages = np.full(len(slots), np.nan, np.float32), np.zeros(len(slots), np.intp)
         for index, places, seqs in self._by_pool(slots):
-            if index.vectors and self.model is not None:
+            if index.vectors and self.model is not None and query is not None:
                 counts, cosines = index.vectors.cosines(self.tx, query, seqs)
                 places, counts = places[counts > 0], counts[counts > 0]
                 starts = np.cumsum(counts) - counts
@@ -100,6 +103,8 @@ class Corpus:
 
     def neighbours(self, slots: Slots, direction: str) -> Slots:
         """The `previous` or `next` memory of each one's session, or NOBODY."""
+        if len(self._parts) == 1:
+            return np.where(slots == NOBODY, slots, self._parts[0][0].column(direction)[slots])
         found = np.full(len(slots), NOBODY, np.intp)
         for index, places, seqs in self._by_pool(slots):
             linked = index.column(direction)[seqs]
@@ -116,6 +121,14 @@ class Corpus:
             for index, _, seqs in self._by_pool(slots)
             for row in memories.by_seq(self.tx, index.key, seqs.tolist())
         }
+
+    def _postings(self, terms: Sequence[str]) -> list[list[tuple[Seqs, Counts]]]:
+        keys = [entries.term_key(term) for term in terms]
+        merged: list[list[tuple[Seqs, Counts]]] = [[] for _ in keys]
+        for index, offset in self._parts:
+            for pieces, found in zip(merged, index.postings.find(keys), strict=True):
+                pieces += [(seqs + offset, counts) for seqs, counts in found] if offset else found
+        return merged
 
     def _by_pool(self, slots: Slots) -> Iterator[tuple[PoolIndex, Slots, Slots]]:
         for index, offset in self._parts:

@@ -65,7 +65,7 @@ class PoolIndex:
         at, columns = np.array(seqs), self._columns
         columns["flags"][at], columns["created_at"][at], columns["session"][at] = flags, created_at, sessions
         columns["retired_at"][at] = [NEVER if moment is None else moment for moment in retired_at]
-        columns["ordinary"][at] = (columns["flags"][at] == 0) & (columns["retired_at"][at] == NEVER)
+        columns["ordinary"][at] = (columns["flags"][at] & entries.HIDING == 0) & (columns["retired_at"][at] == NEVER)
         reworded = [place for place, version in enumerate(terms_versions) if version > self.version]
         if reworded:
             self._take_terms(at[reworded], [terms[place] for place in reworded])

@@ -1,0 +1,103 @@
+"""What a query asks: the ways to search for it, and the people and the time that it names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from awm.encoders.models import CheckedEmbedder
+from awm.encoders.protocols import Vectors
+from awm.engine import Engine
+from awm.errors import ModelError
+from awm.recall.request import Request
+from awm.store.index.corpus import Corpus
+from awm.store.pools import Scope
+from awm.text import prompts
+from awm.text.periods import Period, named_period
+from awm.text.terms import exact_forms, is_identifier, located_words, person_term, terms, terms_of_word, words
+
+# Of a longer query, the start and the end are read.
+MAX_CHARS = 20_000
+MAX_TERMS = 48
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One wording to search by. A memory counts by the probe that it fits best."""
+
+    text: str
+    terms: list[str]
+    identifiers: list[str]
+    vector: Vectors | None
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    probes: list[Probe]
+    people: list[str]
+    period: Period | None
+    embedder: CheckedEmbedder | None
+    problem: str | None
+
+    @property
+    def terms(self) -> set[str]:
+        return {term for probe in self.probes for term in probe.terms}
+
+
+def understand(engine: Engine, scope: Scope, request: Request) -> Query:
+    text = _bounded(request.query)
+    wordings = list(dict.fromkeys([text, *prompts.telling_parts(text), *map(_bounded, request.queries)]))
+    with engine.corpus(scope, None) as corpus:
+        people = _people(corpus, text)
+        keywords = [_keywords(corpus, wording) for wording in wordings]
+    embedder, problem = engine.embedder(), engine.models.embedder.problem
+    vectors: Sequence[Vectors | None] = [None] * len(wordings)
+    if embedder:
+        try:
+            vectors = [embedder.embed_query(_without_names(wording, people)) for wording in wordings]
+        except ModelError as error:
+            embedder, problem = None, str(error)
+    probes = [
+        Probe(wording, wanted, _identifiers(wording, wanted), vector)
+        for wording, wanted, vector in zip(wordings, keywords, vectors, strict=True)
+    ]
+    period = named_period(text, request.as_of or engine.now()) if len(text) <= prompts.LONG_CHARS else None
+    return Query(text, probes, people, period, embedder, problem)
+
+
+def _bounded(text: str) -> str:
+    return text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS // 2]}\n{text[-MAX_CHARS // 2 :]}"
+
+
+def _people(corpus: Corpus, text: str) -> list[str]:
+    """The words that name someone whom a tag such as `person=Ana` names. "Bill" does, and "bill" only if all is so."""
+    named = words(text) if text.islower() else [word for word in words(text) if not word.islower()]
+    stems = list(dict.fromkeys(stem for word in named[:MAX_TERMS] for stem in terms_of_word(word)))
+    held = corpus.frequencies([person_term(stem) for stem in stems])
+    return [stem for stem, count in zip(stems, held, strict=True) if count]
+
+
+def _without_names(text: str, people: list[str]) -> str:
+    """A name pulls a vector towards whatever mentions it. The tag finds the person, and the vector the subject."""
+    if not people:
+        return text
+    kept, position = [], 0
+    for word in located_words(text):
+        if (stems := terms_of_word(word[0])) and set(stems) <= set(people):
+            kept.append(text[position : word.start()])
+            position = word.end()
+    rest = " ".join(("".join(kept) + text[position:]).split())
+    return rest if terms(rest) else text
+
+
+def _keywords(corpus: Corpus, text: str) -> list[str]:
+    """Of very many terms, the rarest that the store has."""
+    distinct = list(dict.fromkeys(terms(text)))
+    if len(distinct) <= MAX_TERMS:
+        return distinct
+    counted = sorted(zip(corpus.frequencies(distinct), distinct, strict=True), key=lambda pair: pair[0] or corpus.size)
+    return [term for _, term in counted[:MAX_TERMS]]
+
+
+def _identifiers(text: str, wanted: list[str]) -> list[str]:
+    forms = {form for word in words(text) if is_identifier(word) for form in exact_forms(word)}
+    return [term for term in wanted if term in forms]
