@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup test lint demo lock postgres postgres-stop
+.PHONY: setup test lint demo bench floors lock lock-rivals postgres postgres-stop
 
 setup: $(INSTALLED)
 
@@ -26,11 +26,25 @@ lint: setup
 demo: setup
 	$(BIN)/python examples/demo.py
 
+# ARGS=--help lists the parts, sets and arms. The first run installs the rivals and fills the caches.
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+floors: setup
+	$(BIN)/python -m benchmarks.floors
+
 # Pins for every platform and supported Python. Those that still fit are kept, unless ARGS=--upgrade.
 lock: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
+
+lock-rivals: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	for wanted in benchmarks/rivals/pins/*.in; do \
+		$(BIN)/uv pip compile $$wanted --quiet --universal --python-version 3.11 --no-annotate \
+			--custom-compile-command 'make lock-rivals' --output-file $${wanted%.in}.txt $(ARGS) || exit; \
+	done
 
 postgres:
 	scripts/postgres.sh start
