@@ -2,31 +2,30 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from awm import Note
 from awm.encoders.protocols import Vectors
 from awm.text.passages import PASSAGE_CHARS
 from benchmarks.datasets import Record
 
 
-def notes(real: Sequence[Record], count: int, seed: int) -> list[Note]:
+def records(real: Sequence[Record], count: int, seed: int) -> list[Record]:
     """Each is spliced from halves of real ones, so that a term is in the same share of memories at every size."""
     draw = random.Random(seed)
     made = []
     for _ in range(count):
         first, second, third, fourth = draw.choices(real, k=4)
         content = _spliced(third.content, fourth.content)[:PASSAGE_CHARS]
-        made.append(Note(_spliced(first.concept, second.concept), content, created_at=first.time))
+        made.append(replace(first, id="filler", concept=_spliced(first.concept, second.concept), content=content))
     return made
 
 
-class SyntheticEmbedder:
-    """Draws unit vectors with the mean and covariance of real ones, whatever the text."""
+class SyntheticVectors:
+    """Draws unit vectors with the mean and covariance of real ones."""
 
-    def __init__(self, name: str, real: Vectors, seed: int) -> None:
-        self.name = name
+    def __init__(self, real: Vectors, seed: int) -> None:
         self._random = np.random.default_rng(seed)
         self._mean = real.mean(axis=0)
         variances, axes = np.linalg.eigh(np.cov(real, rowvar=False))
@@ -35,12 +34,6 @@ class SyntheticEmbedder:
     def draw(self, count: int) -> Vectors:
         vectors = self._random.standard_normal((count, len(self._mean)), np.float32) @ self._spread + self._mean
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    def embed_documents(self, texts: Sequence[str]) -> Vectors:
-        return self.draw(len(texts))
-
-    def embed_query(self, text: str) -> Vectors:
-        return self.draw(1)[0]
 
 
 def _spliced(opening: str, ending: str) -> str:

@@ -3,21 +3,29 @@
 import hashlib
 import shutil
 import sys
+import uuid
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
-from awm import Embedder, Memory
-from awm.store import migrations
+import numpy as np
+
+from awm import Embedder, Note
+from awm.encoders.protocols import Vectors
+from awm.store import memories, migrations, open_database, pools, vectors
+from awm.store.database import Database
 from awm.text.terms import index_terms
-from benchmarks import filler, stores
-from benchmarks.datasets import Dataset
+from awm.writing import notes
+from benchmarks import filler
+from benchmarks.datasets import DEFAULT_AGENT, Dataset, Record
 from benchmarks.embeddings import CachedEmbedder, passages_of, real_embedder
 from benchmarks.places import CACHE, Skipped
 
-BATCH = 10_000
+BATCH = 50_000
 # Rounded up, to check the disk beforehand.
-BYTES_A_MEMORY = 4000
+BYTES_A_MEMORY = 3000
 
 
 def real_part(dataset: Dataset, sizes: Sequence[int]) -> Dataset:
@@ -57,17 +65,40 @@ def _build(real: Dataset, embedder: Embedder, smaller: tuple[int, Path] | None, 
         raise Skipped(f"a store of {size:,} memories needs {size * BYTES_A_MEMORY / 1e9:.1f} GB free in {CACHE}.")
     print(f"Building a store of {size:,} memories, once", file=sys.stderr)
     scratch.mkdir()
-    settings = stores.isolated(scratch)
+    partial = scratch / path.name
     if smaller:
-        held = smaller[0]
-        shutil.copyfile(smaller[1], settings.location)
-    else:
-        with Memory(settings=settings, embedder=embedder) as memory:
-            held = len(stores.write(memory, real))
-    synthetic = filler.SyntheticEmbedder(embedder.name, embedder.embed_documents(passages_of(real.memories)), size)
-    with Memory(settings=settings, embedder=synthetic) as memory:
-        for start in range(held, size, BATCH):
-            memory.write_many(filler.notes(real.memories, min(BATCH, size - start), seed=start))
-        memory.catch_up()
-    Path(settings.location).rename(path)
+        shutil.copyfile(smaller[1], partial)
+    real_vectors = embedder.embed_documents(passages_of(real.memories))
+    synthetic = filler.SyntheticVectors(real_vectors, seed=size)
+    with closing(open_database(str(partial))) as database:
+        if not smaller:
+            ends = np.cumsum([len(passages_of([record])) for record in real.memories])
+            _insert(database, embedder.name, real.memories, np.split(real_vectors, ends[:-1]))
+        for start in range(smaller[0] if smaller else len(real.memories), size, BATCH):
+            records = filler.records(real.memories, min(BATCH, size - start), seed=start)
+            _insert(database, embedder.name, records, list(synthetic.draw(len(records))[:, None]))
+    partial.rename(path)
     shutil.rmtree(scratch)
+
+
+def _insert(database: Database, model: str, records: Sequence[Record], made: Sequence[Vectors]) -> None:
+    """Below the public API, which would redact each memory and then compare it with all of the earlier ones."""
+    now = datetime.now(UTC)
+    blank = notes.to_engram(Note("blank", "blank"), DEFAULT_AGENT, now)
+    engrams = [
+        replace(
+            blank,
+            id=str(uuid.uuid4()),
+            concept=record.concept,
+            content=record.content,
+            tags=record.tags,
+            created_at=datetime.fromisoformat(record.time) if record.time else now,
+        )
+        for record in records
+    ]
+    with database.write() as tx:
+        key = vectors.register_model(tx, model)
+        change = pools.change_named(tx, pools.pool_name(DEFAULT_AGENT))
+        rows = memories.insert(change, engrams)
+        vectors.put(change, key, {row.seq: passages for row, passages in zip(rows, made, strict=True)})
+        tx.run("delete from backlog")

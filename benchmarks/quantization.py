@@ -11,7 +11,7 @@ from benchmarks import large_stores
 from benchmarks.baselines import top
 from benchmarks.datasets import Dataset
 from benchmarks.embeddings import CachedEmbedder, passages_of, real_embedder
-from benchmarks.filler import SyntheticEmbedder
+from benchmarks.filler import SyntheticVectors
 from benchmarks.report import Report, Table
 from benchmarks.scoring import LIMIT
 
@@ -56,6 +56,6 @@ def _shares_found(real: Vectors, size: int, queries: Vectors) -> dict[str, float
 
 def _chunks(real: Vectors, size: int) -> Iterator[Vectors]:
     yield real
-    synthetic = SyntheticEmbedder("filler", real, size)
+    synthetic = SyntheticVectors(real, size)
     for start in range(len(real), size, _CHUNK):
         yield synthetic.draw(min(_CHUNK, size - start))

@@ -59,7 +59,8 @@ def serving(store: Path | None = None) -> Iterator[Server]:
     with tempfile.TemporaryDirectory(prefix="awm-bench-") as home:
         log = Path(home, "server.log")
         command = [sys.executable, "-m", "awm", "serve", "--port", "0", "--db", str(store or Path(home, "memory.db"))]
-        environment = {name: value for name, value in os.environ.items() if name not in _PRIVATE} | {"AWM_HOME": home}
+        environment = {name: value for name, value in os.environ.items() if name not in _PRIVATE}
+        environment |= {"AWM_HOME": home, "AWM_DISABLE_SCHEDULER": "1"}
         with log.open("wb") as output:
             process = subprocess.Popen(command, cwd=home, env=environment, stdout=output, stderr=output)
         try:
