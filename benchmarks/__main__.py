@@ -30,8 +30,9 @@ def main() -> None:
     finally:
         # A run takes minutes, so what it has measured outlives a failure.
         if report.tables:
+            page = report.save(RESULTS)
             print(report.summary().markdown())
-            print(f"Saved as {report.save(RESULTS)}, and as JSON beside it.")
+            print(f"Saved as {page}, and as JSON beside it.")
 
 
 def _steps(args: argparse.Namespace) -> Iterator[Step]:
