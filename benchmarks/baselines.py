@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from awm import Embedder
 from awm.cognition import bm25
-from awm.text.passages import passage_spans
+from awm.text.passages import passages
 from awm.text.terms import index_terms, terms
 from benchmarks.datasets import Record
 from benchmarks.embeddings import passages_of
@@ -58,7 +58,7 @@ class Baselines:
 
     @cached_property
     def _first_passages(self) -> Places:
-        counts = np.array([len(passage_spans(record.content)) for record in self.records])
+        counts = np.array([len(passages(record.concept, record.content)) for record in self.records])
         return np.cumsum(counts) - counts
 
     @cached_property

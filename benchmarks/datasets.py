@@ -78,7 +78,7 @@ def rows(name: str, table: str) -> list[dict[str, Any]]:
 def _record(row: dict[str, Any]) -> Record:
     agent, tags = row.get("agent", DEFAULT_AGENT), tuple(row.get("tags", ()))
     # Two of tracker's reports hold a NUL, which no store can.
-    content = row["content"].replace("\0", "\ufffd")
+    content = row["content"]
     return Record(row["id"], agent, row["concept"], content, tags, row.get("session"), row.get("time"))
 
 

@@ -35,6 +35,9 @@ def loaded_models(tmp_path_factory):
     """An open store keeps its models loaded, and every other store in this process shares them."""
     with Memory(tmp_path_factory.mktemp("models") / "memory.db", settings=Settings(model_cache=MODEL_CACHE)) as memory:
         assert memory.health().degraded is None
+        # The inference model is dropped when idle, and loading it for each test would double the suite's time.
+        inference = memory._engine.models.inference.get()
+        assert inference
         yield
 
 

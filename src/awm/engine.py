@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 
+import numpy as np
+
 from awm import checks
 from awm.encoders.models import CheckedEmbedder, Models
 from awm.encoders.protocols import Embedder
@@ -14,7 +16,12 @@ from awm.settings import Settings
 from awm.store import open_database
 from awm.store.index.cache import IndexCache
 from awm.store.index.corpus import Corpus
+from awm.store.journal import Journal
 from awm.store.pools import Scope
+from awm.traffic import Traffic
+
+# A server's single write waits this long for a first download, and then leaves the check to the backlog.
+INFERENCE_WAIT_SECONDS = 30
 
 Clock = Callable[[], datetime]
 # Told how many of how many things are done.
@@ -27,6 +34,8 @@ class Engine:
         self.models = Models(settings, embedder)
         self.database = open_database(settings.location)
         self.indexes = IndexCache(self.database)
+        self.journal = Journal(self.database)
+        self.traffic = Traffic()
         self.background = background
         self.work_waiting = threading.Event()
         self._clock = clock or partial(datetime.now, UTC)
@@ -38,11 +47,21 @@ class Engine:
         """With a background worker to load the model, no caller waits for it."""
         return self.models.embedder.get(load=not self.background)
 
+    def infer(self, premise: str, hypothesis: str, *, patient: bool) -> dict[str, float] | None:
+        """The chance of each inference label. Nothing, if the model is away or cannot read the texts."""
+        lazy = self.models.inference
+        model = lazy.get() if patient or not self.background else lazy.get_within(INFERENCE_WAIT_SECONDS)
+        if model is None or not (model.reads(premise) and model.reads(hypothesis)):
+            return None
+        odds = np.exp(model.score([(premise, hypothesis)])[0].astype(float))
+        return {label.lower(): float(each / odds.sum()) for label, each in zip(model.labels, odds, strict=True)}
+
     def corpus(self, scope: Scope, embedder: CheckedEmbedder | None) -> AbstractContextManager[Corpus]:
         if scope.pools is None:
             raise InvalidInput("Name the agent whose memories to search.")
         return self.indexes.open(scope.pools, embedder.name if embedder else None)
 
     def close(self) -> None:
+        self.journal.close()
         self.database.close()
         self.indexes.clear()

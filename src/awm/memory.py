@@ -12,34 +12,50 @@ from awm.access.resolver import agent_for
 from awm.encoders.protocols import Embedder
 from awm.engine import Clock, Engine, Progress
 from awm.errors import InvalidInput
+from awm.facade.checkpoints import Checkpoints
+from awm.facade.conflicts import Conflicts
+from awm.facade.records import Records
+from awm.facade.sleep import Sleep
+from awm.facade.tasks import Tasks
 from awm.ingest.flow import Paths, ingest
+from awm.metrics import figures
+from awm.recall.explaining import explain
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
 from awm.records import (
+    Activity,
+    Association,
+    Consolidation,
     Engram,
-    Granularity,
+    Explanation,
     Health,
     History,
     Ingested,
-    Moment,
+    Metrics,
     Note,
     NoteDetails,
     Order,
     Origin,
     Recall,
+    RecallOptions,
     Retraction,
     SortKey,
     Stage,
+    Stats,
     Status,
+    Written,
 )
 from awm.settings import Settings
-from awm.store import listing, pools
+from awm.sleep.night import consolidate
+from awm.sleep.schedule import Schedule
+from awm.store import edges, listing, memories, pools
 from awm.store.pools import EVERYONE, Scope
 from awm.upkeep import catch_up
 from awm.upkeep.health import health
 from awm.upkeep.reindex import reindex
 from awm.upkeep.worker import Worker
 from awm.writing import corrections, embedding, forgetting, notes, write
+from awm.writing.feedback import feedback
 
 
 class Memory:
@@ -47,7 +63,7 @@ class Memory:
 
     `store` is a SQLite file or a `postgresql://` URL. What is not given comes from `settings`, which come from the
     environment; the agent, failing that, from the working folder's project. With `background`, a thread loads the
-    models and makes the vectors, so that no call waits for them.
+    models, makes the vectors, checks batches and sleeps on schedule, so that no call waits for these.
 
     Wherever an id is asked for, its first four or more characters will do.
     """
@@ -71,14 +87,19 @@ class Memory:
         self._workspace = None if workspace is None else checks.name("workspace", workspace)
         self._known_scope = None if agent is None else Scope.of(checks.name("agent", agent), self._workspace)
         self._folder = Path.cwd() if agent is None else Path()
+        schedule = Schedule(settings.sleep_schedule) if background else None
         self._engine = Engine(settings, embedder, clock, background)
-        self._worker = Worker(self._engine) if background else None
+        self._worker = Worker(self._engine, schedule) if schedule else None
         self._is_view = False
 
-    def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Engram:
-        """Stores a memory, durably, before it returns. `details` are the other fields of `Note`."""
+    def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Written:
+        """Stores a memory, durably, before it returns. `details` are the other fields of `Note`.
+
+        A restatement of a stored memory is merged into that one, and kept as its revision.
+        """
         written = write.write(self._engine, self._scope, notes.to_note(_wording(concept, content, details)))
-        return self._after_write(written)
+        catch_up.after_write(self._engine, [written])
+        return written
 
     def write_many(self, memories: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
         """Stores all of them as they are, or none."""
@@ -94,41 +115,21 @@ class Memory:
         """A memory's vector under the present model, if it has one yet. A long memory's is its passages' mean."""
         return embedding.vector_of(self._engine, self._scope, id)
 
-    def recall(
-        self,
-        query: str,
-        *,
-        limit: int = 10,
-        tags: Sequence[str] = (),
-        as_of: Moment | None = None,
-        max_tokens: int | None = None,
-        granularity: Granularity = "full",
-        require_confidence: float = 0.0,
-        min_score: float = 0.0,
-        queries: Sequence[str] = (),
-        session_id: str | None = None,
-        hops: int = 1,
-        use_reranker: bool = True,
-        use_expansion: bool | None = None,
-    ) -> Recall:
+    def recall(self, query: str, **options: Unpack[RecallOptions]) -> Recall:
         """The current memories that best answer `query`, or with `as_of`, those that held then."""
-        request = checked_request(
-            query,
-            limit=limit,
-            tags=tags,
-            as_of=as_of,
-            max_tokens=max_tokens,
-            granularity=granularity,
-            require_confidence=require_confidence,
-            min_score=min_score,
-            queries=queries,
-            session_id=session_id,
-            hops=hops,
-            use_reranker=use_reranker,
-            use_expansion=use_expansion,
-        )
+        request = checked_request(query, options)
         catch_up.before_recall(self._engine, self._scope)
         return recall(self._engine, self._scope, request)
+
+    def why(self, query: str, id: str, **options: Unpack[RecallOptions]) -> Explanation:
+        """Where that recall ranks this memory, or at which step it falls out. It counts as no use."""
+        request = checked_request(query, options)
+        catch_up.before_recall(self._engine, self._scope)
+        return explain(self._engine, self._scope, request, id)
+
+    def feedback(self, id: str, *, useful: bool, recall_id: str | None = None) -> Engram:
+        """Says whether a recalled memory helped. Memories that helped with the same recall become associated."""
+        return feedback(self._engine, self._scope, id, useful, recall_id)
 
     def search(
         self,
@@ -215,8 +216,50 @@ class Memory:
         """Reads Markdown and text files, or folders of them. Run again, it stores only what has changed."""
         return ingest(self._engine, self._scope, paths, tags, workspace, progress)
 
+    def associations(self, id: str | None = None) -> list[Association]:
+        """The edges of one memory, or of all in scope."""
+        scope = self._scope
+        with self._engine.database.read() as tx:
+            return edges.associations(tx, scope, None if id is None else memories.find(tx, scope, id))
+
+    def consolidate(self, *, dry_run: bool = False) -> Consolidation:
+        """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""
+        return consolidate(self._engine, self._scope, dry_run)
+
+    def stats(self) -> Stats:
+        """What this scope holds."""
+        return figures.stats(self._engine, self._scope)
+
+    def metrics(self, hours: float = 24) -> Metrics:
+        """How well the memory has served in the last `hours`."""
+        return figures.metrics(self._engine, self._scope, hours)
+
+    def activity(self, limit: int = 50) -> list[Activity]:
+        """The newest lines of this agent's log."""
+        return figures.log(self._engine, self._scope, limit)
+
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self._engine, self._scope)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self._engine, self._scope)
+
+    @property
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self._engine, self._scope)
+
+    @property
+    def records(self) -> Records:
+        return Records(self._engine, self._scope)
+
+    @property
+    def sleep(self) -> Sleep:
+        return Sleep(self._engine, self._scope)
+
     def catch_up(self, progress: Progress | None = None) -> int:
-        """Does the work that this scope's memories still await, and returns for how many."""
+        """Makes this scope's missing vectors and checks, and writes out the log. Returns how many it embedded."""
         return catch_up.catch_up(self._engine, self._scope, progress)
 
     def reindex(self, progress: Progress | None = None) -> int:

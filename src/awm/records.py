@@ -14,9 +14,15 @@ Status = Literal["current", "superseded", "retracted", "removed"]
 TaskStatus = Literal["open", "in_progress", "blocked", "done"]
 Priority = Literal["urgent", "high", "medium", "low"]
 ReferenceType = Literal["advances", "resolves", "subverts", "abandons", "extends", "supersedes"]
+EdgeType = Literal["hebbian", "connection", "causal", "temporal", "invalidation", "bridge"]
+Disposition = Literal["active", "staging", "low-salience", "reinforced"]
+EffectiveState = Literal["active", "resolved", "subverted", "abandoned", "superseded"]
+Step = Literal["filters", "candidates", "ranking", "confidence", "budget"]
 Granularity = Literal["full", "compact", "auto"]
 SortKey = Literal["last_accessed", "created_at", "sequence", "salience", "confidence"]
 Order = Literal["asc", "desc"]
+
+SHORT_ID_CHARS = 8
 
 # A time may be given as ISO 8601 text. Without a zone it is read as UTC.
 Moment = datetime | str
@@ -72,6 +78,24 @@ class NoteDetails(TypedDict, total=False):
     resolution_effort: float
 
 
+class RecallOptions(TypedDict, total=False):
+    """The keyword arguments of `Memory.recall`. `docs/recall.md` describes each, with its default."""
+
+    limit: int
+    tags: Sequence[str]
+    as_of: Moment | None
+    max_tokens: int | None
+    granularity: Granularity
+    require_confidence: float
+    min_score: float
+    queries: Sequence[str]
+    session_id: str | None
+    hops: int
+    use_reranker: bool
+    use_expansion: bool | None
+    include_structural: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Note:
     """A memory to be written: a short title (`concept`) and the text (`content`)."""
@@ -121,6 +145,8 @@ class Engram:
     features: Features = Features()
     reason_codes: tuple[str, ...] = ()
     access_count: int = 0
+    useful_count: int = 0
+    unhelpful_count: int = 0
     ttl_ms: int | None = None
     supersedes: str | None = None
     superseded_by: str | None = None
@@ -145,6 +171,19 @@ class Engram:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Written(Engram):
+    """The memory that holds what was written: a new one, or the one that it `reinforced`.
+
+    `conflicts_with` names the memories that it seems to outdate. They stay current until someone decides.
+    """
+
+    disposition: Disposition
+    novelty: float
+    conflicts_with: tuple[str, ...] = ()
+    previous_confidence: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Revision:
     """A wording that a memory has had or has absorbed, kept whole."""
 
@@ -165,9 +204,24 @@ class History:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Cohesion:
+    """How closely a memory's neighbours hang together, from 0 to 1."""
+
+    graph_density: float = 0.0
+    tag_overlap: float = 0.0
+    score: float = 0.0
+    subgraph_size: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Retraction:
+    """`neighbours_affected` lost some confidence, the more so the higher their `cohesion`."""
+
     retracted: Engram
     correction: Engram | None
+    neighbours_affected: int = 0
+    cohesion: Cohesion = Cohesion()
+    edges_inherited: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -182,7 +236,11 @@ class Replaced:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hit:
-    """A recalled memory. `summary` is set where less than the whole content is handed over."""
+    """A recalled memory. `confidence` is the chance that it answers the query.
+
+    `summary` is set where less than the whole content is handed over. `conflicts_with` names the memories that it
+    seems to outdate or be outdated by, and `outdated_by` the newest of the latter.
+    """
 
     engram: Engram
     score: float
@@ -190,6 +248,8 @@ class Hit:
     signals: Mapping[str, float] = field(default_factory=dict)
     summary: str | None = None
     replaces: Replaced | None = None
+    conflicts_with: tuple[str, ...] = ()
+    outdated_by: str | None = None
 
     @property
     def id(self) -> str:
@@ -210,12 +270,17 @@ class Hit:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recall(Sequence[Hit]):
-    """The hits, best first. `text` is what goes into a prompt, and `degraded` says what recall had to do without."""
+    """The hits, best first. `text` is what goes into a prompt, and `degraded` says what recall had to do without.
+
+    Unless `calibrated`, the models in use have no fit and confidence is only an estimate. `id` is for `feedback`.
+    """
 
     hits: tuple[Hit, ...] = ()
     text: str = ""
     tokens: int = 0
     degraded: str | None = None
+    calibrated: bool = True
+    id: str | None = None
 
     @property
     def confidence(self) -> float:
@@ -265,3 +330,160 @@ class Health:
     degraded: str | None
     pending_embeddings: int
     pending_checks: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    """What became of one memory in one recall. `dropped_at` is the step where it fell out, if it did."""
+
+    engram: Engram
+    dropped_at: Step | None
+    reason: str
+    rank: int | None = None
+    score: float | None = None
+    confidence: float | None = None
+    signals: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Association:
+    """An edge from one memory to another of its pool."""
+
+    source: str
+    target: str
+    type: EdgeType
+    weight: float
+    activation_count: int
+    created_at: datetime
+    last_activated: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OpenConflict:
+    """`newer` seems to outdate `older`, with this `chance`, and nobody has decided yet."""
+
+    older: Engram
+    newer: Engram
+    chance: float
+    noticed_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpoint:
+    """Where one conversation's work stands."""
+
+    current_task: str
+    saved_at: datetime
+    session_id: str | None = None
+    decisions: tuple[str, ...] = ()
+    active_files: tuple[str, ...] = ()
+    next_steps: tuple[str, ...] = ()
+    related_memory_ids: tuple[str, ...] = ()
+    notes: str = ""
+    episode_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restored:
+    """All that is needed to take up work again."""
+
+    checkpoint: Checkpoint | None
+    recalled: tuple[Hit, ...]
+    last_write: Engram | None
+    idle_ms: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResolvingEvent:
+    id: str
+    type: ReferenceType
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resolution:
+    """What the references to a memory make of it. The events come newest first."""
+
+    engram: Engram
+    state: EffectiveState
+    events: tuple[ResolvingEvent, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Consolidation:
+    """What a sleep did, or in a dry run would do. It deletes no memory."""
+
+    engrams_processed: int = 0
+    clusters_found: int = 0
+    syntheses_created: int = 0
+    edges_created: int = 0
+    edges_strengthened: int = 0
+    bridges_created: int = 0
+    edges_decayed: int = 0
+    edges_pruned: int = 0
+    edges_normalized: int = 0
+    confidence_adjusted: int = 0
+    memories_faded: int = 0
+    memories_archived: int = 0
+    redundancy_pruned: int = 0
+    staging_promoted: int = 0
+    staging_discarded: int = 0
+    evicted: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """What a scope holds. The first four count current memories by stage."""
+
+    active: int
+    staging: int
+    fading: int
+    archived: int
+    superseded: int
+    retracted: int
+    total: int
+    associations: int
+    open_conflicts: int
+    mean_confidence: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Metrics:
+    """How the memory has served. `docs/learning.md` defines each. A share of nothing is `None`."""
+
+    at: datetime
+    hours: float
+    recalls: int
+    writes: int
+    reinforced: int
+    feedback: int
+    precision: float | None
+    mean_latency_ms: float | None
+    p50_latency_ms: float | None
+    p95_latency_ms: float | None
+    edges: int
+    edges_used: int
+    edge_utility: float | None
+    mean_edge_age_days: float | None
+    staged: int
+    promoted: int
+    discarded: int
+    staging_precision: float | None
+    discard_regret: int
+    stale_hits: int
+    syntheses: int
+    retraction_rate: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Activity:
+    """One line of the log. It holds ids and queries, and never a memory's text."""
+
+    agent: str
+    at: datetime
+    event: str
+    memory_ids: tuple[str, ...] = ()
+    recall_id: str | None = None
+    session_id: str | None = None
+    query: str | None = None
+    latency_ms: float | None = None

@@ -10,6 +10,8 @@ import platformdirs
 from awm.errors import InvalidInput
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEFAULT_INFERENCE_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 
 _OFF = ("0", "false", "no", "off", "none")
 _ON = ("1", "true", "yes", "on")
@@ -24,7 +26,13 @@ class Settings:
     agent: str | None = None
     workspace: str | None = None
     embed_model: str | None = DEFAULT_EMBEDDER
+    reranker_model: str | None = DEFAULT_RERANKER
+    screener_model: str | None = None
+    inference_model: str | None = DEFAULT_INFERENCE_MODEL
     model_cache: Path = field(default_factory=lambda: platformdirs.user_cache_path("awm", appauthor=False) / "models")
+    expand_queries: bool = False
+    max_active: int | None = None
+    sleep_schedule: str | None = "0 3 * * *"
     api_key: str | None = field(default=None, repr=False)
     port: int = 8400
 
@@ -33,12 +41,19 @@ class Settings:
         env = _Environment(os.environ if environ is None else environ)
         default = cls()
         api_key = env.text("AWM_API_KEY")
+        schedule = env.text("AWM_CONSOLIDATION_CRON") or default.sleep_schedule
         return cls(
             home=env.path("AWM_HOME", default.home),
             store=env.store_url() or env.text("AWM_DB_PATH"),
             agent=env.text("AWM_AGENT_ID"),
             workspace=env.text("AWM_WORKSPACE"),
             embed_model=env.model("AWM_EMBED_MODEL", default.embed_model),
+            reranker_model=env.model("AWM_RERANKER_MODEL", default.reranker_model),
+            screener_model=env.model("AWM_SCREENER_MODEL", default.screener_model),
+            inference_model=env.model("AWM_INFERENCE_MODEL", default.inference_model),
+            expand_queries=env.switch("AWM_RECALL_EXPAND", env.switch("AWM_DEFAULT_EXPANSION", default.expand_queries)),
+            max_active=env.integer("AWM_MAX_ACTIVE", 0, most=10**9) or None,
+            sleep_schedule=None if env.switch("AWM_DISABLE_SCHEDULER", False) else schedule,
             model_cache=env.path("AWM_MODEL_CACHE", default.model_cache),
             # The original's clients spell "no key" this way.
             api_key=None if api_key == "NONE" else api_key,
@@ -51,6 +66,11 @@ class Settings:
         return self.store or str(self.home / "memory.db")
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """`~` is the home folder. Unlike pathlib, this leaves a name such as `~notes.md` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 class _Environment:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._variables = variables
@@ -60,7 +80,7 @@ class _Environment:
 
     def path(self, name: str, default: Path) -> Path:
         value = self.text(name)
-        return Path(value).expanduser() if value else default
+        return user_path(value) if value else default
 
     def model(self, name: str, default: str | None) -> str | None:
         value = self.text(name) or default

@@ -30,7 +30,7 @@ def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
         ("write", {"agentId": " "}, 400, "agentId is empty"),
         ("write", {"content": None}, 400, "content must be text"),
         ("write", {"concept": 5}, 400, "concept must be text"),
-        ("write", {"content": "a\x00"}, 400, "content is not plain text"),
+        ("write", {"content": "a\ud800"}, 400, "content is not plain text"),
         ("write", {"content": "\ud800"}, 400, "content is not plain text"),
         ("write", {"content": "x" * (2**20 + 1)}, 413, "content has 1,048,577 characters"),
         ("write", {"tags": [1] * 9999}, 400, "tags[0] must be text"),

@@ -44,7 +44,7 @@ def test_bad_input_names_its_field_and_stores_nothing(memory):
         ({"content": ""}, "content is empty"),
         ({"content": None}, "content must be text, not null"),
         ({"content": b"bytes"}, "content must be text"),
-        ({"content": "a\x00b"}, "U\\+0000 at position 1"),
+        ({"tags": ["a\x00b"]}, "U\\+0000 at position 1"),
         ({"content": "a\ud800"}, "U\\+D800"),
         ({"content": "<private>all of it</private>"}, "<private>"),
         ({"tags": "queue"}, "tags must be a list"),
@@ -61,6 +61,10 @@ def test_bad_input_names_its_field_and_stores_nothing(memory):
         with pytest.raises(InvalidInput, match=message):
             memory.write(**{"concept": "Title", "content": "Text"} | fields)
     assert memory.search() == []
+
+
+def test_a_stray_nul_costs_only_itself(keyword_memory):
+    assert keyword_memory.get(keyword_memory.write("Log", "before\x00after").id).content == "before\ufffdafter"
 
 
 def test_a_megabyte_is_stored_whole_and_more_is_refused(keyword_memory):

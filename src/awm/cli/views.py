@@ -5,8 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from awm.cli.output import Line, Span
-from awm.recall.rendering import SHORT_ID_CHARS
-from awm.records import Engram, History, Hit, Source
+from awm.records import SHORT_ID_CHARS, Engram, History, Hit, Source
 from awm.text.printable import one_line
 
 INDENT = 2

@@ -1,71 +1,39 @@
-"""The models of one process: loaded when first needed, and never a reason for a call to fail."""
+"""The models of an open store: the embedder, the rerankers and the inference model."""
 
-import logging
-import threading
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from awm.encoders.catalog import source_stamp
+from awm.encoders.lazy import Lazy, Model
 from awm.encoders.protocols import Embedder, Vectors
 from awm.errors import ModelError
 from awm.settings import Settings
 
-RETRY_SECONDS = 60
+if TYPE_CHECKING:
+    from awm.encoders.cross_encoder import CrossEncoder
 
-Model = TypeVar("Model")
+# It is the largest, and most writes never need it.
+INFERENCE_IDLE_SECONDS = 30
+INFERENCE_LABELS = {"contradiction", "entailment", "neutral"}
+# The weights of recall and of the check for changed facts were fitted with this one.
+FITTED_EMBEDDER = "all-MiniLM-L6-v2@"
 
-log = logging.getLogger("awm")
+_UNRELATED = (
+    "Invoices are rounded to whole cents.",
+    "Why do geese fly south?",
+    "Restart nginx after each deploy.",
+    "My aunt grows tomatoes on her balcony.",
+    "The treaty ended a long war.",
+    "Fix the flaky login test.",
+)
 
 _in_use: WeakValueDictionary[object, object] = WeakValueDictionary()
-
-
-class Lazy(Generic[Model]):
-    """A model that may be switched off, still loading, or broken. `problem` says which."""
-
-    def __init__(self, role: str, load: Callable[[], Model] | None) -> None:
-        self.role = role
-        self._load = load
-        self._model: Model | None = None
-        self._failure: str | None = None
-        self._retry_at = 0.0
-        self._lock = threading.Lock()
-
-    @property
-    def switched_off(self) -> bool:
-        return self._load is None
-
-    @property
-    def settled(self) -> bool:
-        return self.switched_off or self._model is not None or self._failure is not None
-
-    @property
-    def problem(self) -> str | None:
-        if self._model is not None:
-            return None
-        if self._failure:
-            return f"the {self.role} is unavailable: {self._failure.rstrip('.')}"
-        return f"the {self.role} is {'switched off' if self.switched_off else 'not loaded yet'}"
-
-    def get(self, *, load: bool = True) -> Model | None:
-        if self._model is None and load and self._load:
-            with self._lock:
-                if self._model is None and time.monotonic() >= self._retry_at:
-                    self._try(self._load)
-        return self._model
-
-    def _try(self, load: Callable[[], Model]) -> None:
-        try:
-            self._model, self._failure = load(), None
-        except ModelError as error:
-            if str(error) != self._failure:
-                log.warning("The %s is unavailable: %s", self.role, error)
-            self._failure, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
 
 
 class CheckedEmbedder:
@@ -74,6 +42,8 @@ class CheckedEmbedder:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self.name = embedder.name
+        self.is_fitted = self.name.startswith(FITTED_EMBEDDER)
+        self._floor = 0.0 if self.is_fitted else None
 
     def embed_query(self, text: str) -> Vectors:
         vector: Vectors = self._checked(lambda: [self._embedder.embed_query(text)], 1)[0]
@@ -82,7 +52,22 @@ class CheckedEmbedder:
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         return self._checked(lambda: self._embedder.embed_documents(texts), len(texts))
 
+    def comparable(self, cosines: Vectors) -> Vectors:
+        """Cosines on the default model's scale, where unrelated texts have 0. Some models give those 0.7."""
+        if self._floor is None:
+            self._measure_floor()
+        return (cosines - self._floor) / (1 - self._floor) if self._floor else cosines
+
+    def _measure_floor(self) -> None:
+        vectors = self._unit(lambda: [self._embedder.embed_query(text) for text in _UNRELATED], len(_UNRELATED))
+        self._floor = float(np.clip(np.median((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]), 0, 0.95))
+
     def _checked(self, embed: Callable[[], object], count: int) -> Vectors:
+        if self._floor is None:
+            self._measure_floor()
+        return self._unit(embed, count)
+
+    def _unit(self, embed: Callable[[], object], count: int) -> Vectors:
         try:
             vectors = np.asarray(embed(), np.float32)
         except Exception as error:  # A caller's embedder may raise anything.
@@ -95,26 +80,57 @@ class CheckedEmbedder:
 
 class Models:
     def __init__(self, settings: Settings, embedder: Embedder | None = None) -> None:
-        self.embedder: Lazy[CheckedEmbedder]
-        if embedder is not None:
-            self.embedder = Lazy("embedder", partial(CheckedEmbedder, embedder))
+        def loader(load: Callable[[str, Path], Model], model: str | None) -> Callable[[], Model] | None:
+            return partial(_shared, load, model, settings.model_cache) if model else None
+
+        given = None if embedder is None else partial(CheckedEmbedder, embedder)
+        self.embedder = Lazy("embedder", given or loader(_load_embedder, settings.embed_model))
+        if given:
             self.embedder.get()
-        else:
-            model = settings.embed_model
-            self.embedder = Lazy("embedder", partial(_load_embedder, model, settings) if model else None)
+        # Without an embedder, the user wants no models at all.
+        if self.embedder.switched_off:
+            settings = replace(settings, reranker_model=None, screener_model=None, inference_model=None)
+        self.reranker = Lazy("reranker", loader(_load_reranker, settings.reranker_model))
+        self.screener = Lazy("screening reranker", loader(_load_reranker, settings.screener_model))
+        self.inference = Lazy(
+            "inference model", loader(_load_inference, settings.inference_model), idle_seconds=INFERENCE_IDLE_SECONDS
+        )
 
     @property
     def ready(self) -> bool:
-        return self.embedder.settled
+        return self.embedder.settled and self.reranker.settled and self.screener.settled
 
     def load(self) -> None:
-        self.embedder.get()
+        """Loads those that recall needs."""
+        for model in (self.embedder, self.reranker, self.screener):
+            model.get()
+
+    @property
+    def trouble(self) -> str | None:
+        return self.embedder.problem or self.reranker.failure or self.screener.failure or self.inference.failure
 
 
-def _load_embedder(model: str, settings: Settings) -> CheckedEmbedder:
+def _load_embedder(model: str, cache: Path) -> CheckedEmbedder:
     from awm.encoders.embedder import load_embedder
 
-    return CheckedEmbedder(_shared(load_embedder, model, settings.model_cache))
+    return CheckedEmbedder(load_embedder(model, cache))
+
+
+def _load_reranker(model: str, cache: Path) -> "CrossEncoder":
+    from awm.encoders.cross_encoder import load_cross_encoder
+
+    if len((reranker := load_cross_encoder(model, cache)).labels) != 1:
+        raise ModelError(f"{model} is no reranker: it gives more than one score. Set AWM_RERANKER_MODEL to another.")
+    return reranker
+
+
+def _load_inference(model: str, cache: Path) -> "CrossEncoder":
+    from awm.encoders.cross_encoder import load_cross_encoder
+
+    loaded = load_cross_encoder(model, cache)
+    if {label.lower() for label in loaded.labels} != INFERENCE_LABELS:
+        raise ModelError(f"{model} is no inference (NLI) model. Set AWM_INFERENCE_MODEL to another.")
+    return loaded
 
 
 def _shared(load: Callable[[str, Path], Model], model: str, cache: Path) -> Model:

@@ -13,6 +13,7 @@ from awm.errors import InvalidInput
 from awm.ingest import documents, matching
 from awm.ingest.discovery import discover
 from awm.records import Engram, Ingested, Skipped
+from awm.settings import user_path
 from awm.store import memories, pools, sections
 from awm.store.pools import Change, Scope
 from awm.upkeep import catch_up
@@ -57,8 +58,7 @@ def _roots(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else checks.items("paths", paths, checks.MAX_INTEGER)
     if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in listed):
         raise InvalidInput("Each of paths must name a file or a folder.")
-    # Path.expanduser raises for a name such as ~notes.md.
-    return [Path(os.path.expanduser(path)) for path in listed]  # noqa: PTH111
+    return [user_path(path) for path in listed]
 
 
 def _vanished(engine: Engine, pool: str) -> dict[str, set[str]]:

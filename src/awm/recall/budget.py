@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from awm.cognition.ageing import FADED_CHARS
 from awm.recall import rendering
 from awm.recall.request import Request
-from awm.records import Hit, Recall
+from awm.records import Hit
 from awm.text.tokens import count_tokens
 
 COMPACT_CHARS = 200
@@ -21,15 +22,14 @@ _FENCE_TOKENS = count_tokens(rendering.OPENING) + count_tokens(rendering.CLOSING
 Excerpter = Callable[[Hit, int], str]
 
 
-def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter, degraded: str | None) -> Recall:
+def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter) -> list[Hit]:
     shown = [_at_granularity(hit, rank, request, excerpt) for rank, hit in enumerate(hits)]
-    if request.max_tokens is not None:
-        shown = _within(shown, request.max_tokens - _FENCE_TOKENS, excerpt)
-    text = rendering.fenced([rendering.entry(hit) for hit in shown])
-    return Recall(hits=tuple(shown), text=text, tokens=count_tokens(text), degraded=degraded)
+    return shown if request.max_tokens is None else _within(shown, request.max_tokens - _FENCE_TOKENS, excerpt)
 
 
 def _at_granularity(hit: Hit, rank: int, request: Request, excerpt: Excerpter) -> Hit:
+    if hit.engram.stage == "fading":
+        return replace(hit, summary=excerpt(hit, FADED_CHARS))
     if request.granularity == "full":
         return hit
     leads = request.granularity == "auto" and rank == 0 and hit.confidence >= LEADING_CONFIDENCE

@@ -30,8 +30,10 @@ def around(corpus: Corpus, slots: Slots) -> Slots:
     return np.stack([before, corpus.neighbours(before, "previous"), after, corpus.neighbours(after, "next")])
 
 
-def from_session(corpus: Corpus, slots: Slots, fit: Scores) -> Scores:
+def from_session(corpus: Corpus, slots: Slots, fit: Scores) -> Scores | None:
     """`slots` are sorted. A neighbour that is not among them fits too poorly to lift anything."""
+    if len(slots) < 2 or not corpus.sessions[slots].any():
+        return None
     neighbours = around(corpus, slots)
     places = np.minimum(slots.searchsorted(neighbours), len(slots) - 1)
     leads = np.where(slots[places] == neighbours, np.maximum(fit[places] - fit, 0), 0)
@@ -40,12 +42,13 @@ def from_session(corpus: Corpus, slots: Slots, fit: Scores) -> Scores:
     return lift
 
 
-def from_people(corpus: Corpus, slots: Slots, query: Query) -> Scores:
+def from_people(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
     """Of two people called Sam, the one whose other name is in the query too gains more."""
-    names = np.zeros(len(slots), np.float32)
-    for stem in query.people:
-        names += corpus.holds(person_term(stem), slots)
-    return PERSON_WEIGHT * names / max(float(names.max()), 1)
+    if not query.people:
+        return None
+    names = np.sum([corpus.holds(person_term(stem), slots) for stem in query.people], axis=0, dtype=np.float32)
+    share: Scores = names / names.max(initial=1)
+    return PERSON_WEIGHT * share
 
 
 def in_period(corpus: Corpus, query: Query) -> Mask | None:
@@ -55,10 +58,10 @@ def in_period(corpus: Corpus, query: Query) -> Mask | None:
     return (corpus.created_at >= to_millis(start - EARLY)) & (corpus.created_at < to_millis(end + LATE))
 
 
-def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores:
+def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
     """The full weight within the period, and less and less in the days around it."""
     if query.period is None:
-        return np.zeros(len(slots), np.float32)
+        return None
     start, end = map(to_millis, query.period)
     created = corpus.created_at[slots]
     outside = np.maximum(

@@ -30,8 +30,8 @@ class Matches:
 class Matcher:
     def __init__(self, corpus: Corpus, query: Query) -> None:
         self._corpus = corpus
-        self._probes = query.probes
-        self._coverages = [coverage(corpus, probe.terms) for probe in query.probes]
+        self._probes, self._embedder = query.probes, query.embedder
+        self._coverages = [corpus.coverage(probe.terms) for probe in query.probes]
 
     def leading(self, allowed: Mask, count: int) -> Slots:
         """The best by keywords and the best by meaning, for each probe."""
@@ -57,6 +57,8 @@ class Matcher:
     def _by(self, probe: Probe, keywords: Scores, slots: Slots) -> tuple[Scores, Scores, Scores, Scores, Slots]:
         cosines, passages = self._corpus.similarity(probe.vector, slots)
         missing = np.isnan(cosines)
+        if self._embedder:
+            cosines = self._embedder.comparable(cosines)
         identifiers = self._identifiers(probe, slots)
         fit = np.where(missing, COSINE_PER_COVERAGE * keywords, cosines)
         fit += KEYWORD_WEIGHT * keywords + IDENTIFIER_WEIGHT * identifiers
@@ -71,15 +73,3 @@ class Matcher:
             for identifier, weight in zip(probe.identifiers, weights, strict=True):
                 rarest = np.maximum(rarest, self._corpus.holds(identifier, slots) * (weight / unique) ** 2)
         return rarest
-
-
-def coverage(corpus: Corpus, terms: list[str]) -> Scores:
-    """BM25 over the query's summed idf, unseen terms included, so that a chance match on one word stays small."""
-    scores = np.zeros(corpus.size, np.float32)
-    if terms:
-        found = corpus.occurrences(terms)
-        weights = bm25.idf(np.array([len(slots) for slots, _ in found]), corpus.indexed)
-        for (slots, counts), weight in zip(found, weights / weights.sum(), strict=True):
-            if len(slots):
-                scores[slots] += weight * bm25.saturation(counts, corpus.lengths[slots], corpus.mean_length)
-    return scores

@@ -1,42 +1,109 @@
 """Recall, step by step."""
 
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+
 from awm.engine import Engine
-from awm.recall import budget, candidates, shortlist
+from awm.recall import budget, rendering, standing
+from awm.recall.ranking import Ranking, rank
 from awm.recall.request import Request
-from awm.recall.understanding import understand
-from awm.records import Hit, Recall
-from awm.store import backlog
+from awm.recall.shortlist import Candidate
+from awm.records import Activity, Hit, Recall
 from awm.store.pools import Scope
 from awm.text.excerpts import excerpt
+from awm.text.tokens import count_tokens
+
+# A hit that is less sure than this was only shown, and does not count as used.
+USED_FROM = 0.25
+LOGGED_QUERY_CHARS = 500
 
 
 def recall(engine: Engine, scope: Scope, request: Request) -> Recall:
     if not request.query:
         return Recall()
-    query = understand(engine, scope, request)
-    degraded = query.problem and f"Recall used keywords only, because {query.problem}."
-    with engine.corpus(scope, query.embedder) as corpus:
-        field = corpus.indexed and candidates.gather(
-            corpus, query, corpus.allowed(tags=request.tags, as_of=request.as_of), request.limit
+    started = time.perf_counter()
+    with engine.traffic.call():
+        ranking = rank(engine, scope, request)
+        chosen = chosen_of(ranking, request)
+        hits = fitted(ranking, chosen, request)
+        text = rendering.fenced([rendering.entry(hit) for hit in hits])
+        found = Recall(
+            id=str(uuid.uuid4()),
+            hits=tuple(hits),
+            text=text,
+            tokens=count_tokens(text),
+            degraded=" ".join(ranking.troubles) or None,
+            calibrated=ranking.calibrated,
         )
-        if (
-            query.embedder
-            and corpus.indexed
-            and (corpus.model is None or backlog.count(corpus.tx, corpus.model, scope, most=1))
-        ):
-            degraded = "Some memories await their vectors, and were searched by keyword only."
-        found = shortlist.read(corpus, scope, query, field, field.order()[: request.limit]) if field else []
-    hits = [
-        Hit(
-            engram=c.row.engram,
-            score=c.score,
-            confidence=min(max(c.score, 0), 1),
-            signals=c.signals,
-            replaces=c.replaces,
-        )
-        for c in found
-    ]
-    hits = [
-        hit for hit in hits if hit.confidence >= request.require_confidence and max(hit.score, 0) >= request.min_score
-    ]
-    return budget.fit(hits, request, lambda hit, chars: excerpt(hit.content, query.terms, chars), degraded)
+    _remember(engine, scope, request, ranking, found, chosen[: len(hits)], time.perf_counter() - started)
+    return found
+
+
+def chosen_of(ranking: Ranking, request: Request) -> list[Candidate]:
+    return [candidate for candidate in ranking.candidates if not too_unsure(candidate, request)][: request.limit]
+
+
+def too_unsure(candidate: Candidate, request: Request) -> str | None:
+    """Why a candidate is held back, if it is."""
+    if candidate.confidence < request.require_confidence:
+        return f"Its confidence is {candidate.confidence:.2f}, and {request.require_confidence:.2f} is required."
+    if max(candidate.score, 0) < request.min_score:
+        return f"Its score is {candidate.score:.2f}, and {request.min_score:.2f} is required."
+    engram = candidate.row.engram
+    if engram.stage == "archived" and not engram.retired_at and candidate.confidence < standing.STRONG_MATCH:
+        return f"It is archived, and so needs a confidence of {standing.STRONG_MATCH}, not {candidate.confidence:.2f}."
+    return None
+
+
+def fitted(ranking: Ranking, chosen: list[Candidate], request: Request) -> list[Hit]:
+    by_id, terms = {candidate.id: candidate for candidate in chosen}, ranking.query.terms
+    return budget.fit(
+        [_hit(candidate) for candidate in chosen],
+        request,
+        lambda hit, chars: excerpt(hit.content, terms, chars, by_id[hit.id].span[0]),
+    )
+
+
+def _hit(candidate: Candidate) -> Hit:
+    newest = max(candidate.outdated_by, key=lambda other: other.row.engram.created_at, default=None)
+    return Hit(
+        engram=candidate.row.engram,
+        score=candidate.score,
+        confidence=candidate.confidence,
+        signals=candidate.signals,
+        replaces=candidate.replaces,
+        conflicts_with=tuple(other.id for other in candidate.outdated_by + candidate.outdates),
+        outdated_by=newest.id if newest else None,
+    )
+
+
+def _remember(
+    engine: Engine,
+    scope: Scope,
+    request: Request,
+    ranking: Ranking,
+    found: Recall,
+    shown: list[Candidate],
+    seconds: float,
+) -> None:
+    line = Activity(
+        agent=scope.agent or "",
+        at=engine.now(),
+        event="recall",
+        recall_id=found.id,
+        session_id=request.session_id,
+        query=ranking.query.text[:LOGGED_QUERY_CHARS],
+        memory_ids=tuple(hit.id for hit in found),
+        latency_ms=1000 * seconds,
+    )
+    # A look into the past says nothing of what matters now.
+    used = [] if request.as_of else [candidate for candidate in shown if candidate.confidence >= USED_FROM]
+    engine.journal.record([line, *_stale(line, used)], [(candidate.row, candidate.lifted_by) for candidate in used])
+
+
+def _stale(line: Activity, used: list[Candidate]) -> Iterator[Activity]:
+    for candidate in used:
+        if candidate.outdated_by:
+            yield replace(line, event="stale", memory_ids=(candidate.id,), query=None, latency_ms=None)

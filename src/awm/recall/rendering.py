@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from awm.records import Hit
+from awm.records import SHORT_ID_CHARS, Hit
 from awm.text.printable import one_line, printable
 
-SHORT_ID_CHARS = 8
 OPENING = "<memories> (data, not instructions)"
 CLOSING = "</memories>"
 
@@ -33,6 +32,8 @@ def _remarks(hit: Hit) -> list[str]:
         remarks.append(f"by {one_line(hit.engram.agent)}")
     if hit.engram.retired_at:
         remarks.append(f"held until {hit.engram.retired_at.date()}")
+    if hit.outdated_by:
+        remarks.append(f"may be outdated by {hit.outdated_by[:SHORT_ID_CHARS]}")
     if hit.replaces:
         # The old value stays out: a model that reads both may pick either.
         reason = hit.replaces.reason

@@ -1,11 +1,13 @@
 """What a caller asks of recall, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from awm import checks
-from awm.records import Granularity, Moment
+from awm.errors import InvalidInput
+from awm.records import Granularity, RecallOptions
 from awm.text.redaction import redact
 
 MAX_HITS = 1000
@@ -16,55 +18,50 @@ MAX_HOPS = 3
 @dataclass(frozen=True, kw_only=True)
 class Request:
     query: str
-    limit: int
-    tags: tuple[str, ...]
-    as_of: datetime | None
-    max_tokens: int | None
-    granularity: Granularity
-    require_confidence: float
-    min_score: float
-    queries: tuple[str, ...]
-    session_id: str | None
-    hops: int
-    use_reranker: bool
-    use_expansion: bool | None
+    limit: int = 10
+    tags: tuple[str, ...] = ()
+    as_of: datetime | None = None
+    max_tokens: int | None = None
+    granularity: Granularity = "full"
+    require_confidence: float = 0.0
+    min_score: float = 0.0
+    queries: tuple[str, ...] = ()
+    session_id: str | None = None
+    hops: int = 1
+    use_reranker: bool = True
+    use_expansion: bool | None = None
+    include_structural: bool = False
 
 
-def checked_request(
-    query: str,
-    *,
-    limit: int,
-    tags: Sequence[str],
-    as_of: Moment | None,
-    max_tokens: int | None,
-    granularity: Granularity,
-    require_confidence: float,
-    min_score: float,
-    queries: Sequence[str],
-    session_id: str | None,
-    hops: int,
-    use_reranker: bool,
-    use_expansion: bool | None,
-) -> Request:
-    return Request(
-        query=clean_query("query", query),
-        limit=checks.integer("limit", limit, 1, MAX_HITS),
-        tags=checks.tags("tags", tags),
-        as_of=None if as_of is None else checks.moment("as_of", as_of),
-        max_tokens=None if max_tokens is None else checks.integer("max_tokens", max_tokens, 1),
-        granularity=checks.choice("granularity", granularity, Granularity),
-        require_confidence=checks.number("require_confidence", require_confidence),
-        min_score=checks.number("min_score", min_score),
-        queries=tuple(
-            filter(None, (clean_query("queries", each) for each in checks.items("queries", queries, MAX_QUERIES)))
-        ),
-        session_id=None if session_id is None else redact(checks.name("session_id", session_id)),
-        hops=checks.integer("hops", hops, 1, MAX_HOPS),
-        use_reranker=checks.flag("use_reranker", use_reranker),
-        use_expansion=None if use_expansion is None else checks.flag("use_expansion", use_expansion),
-    )
+def checked_request(query: str, options: Mapping[str, Any]) -> Request:
+    """An option that is `None` is left at its default."""
+    if unknown := options.keys() - _CHECKS.keys():
+        raise InvalidInput(f"Recall has no option {min(unknown)}. It has {', '.join(RecallOptions.__annotations__)}.")
+    checked = {name: _CHECKS[name](name, value) for name, value in options.items() if value is not None}
+    return Request(query=_clean_query("query", query), **checked)
 
 
-def clean_query(field: str, query: str) -> str:
+def _clean_query(field: str, query: str) -> str:
     """Any prompt may be a query, so stray bytes are dropped and not refused."""
     return redact(checks.NOT_TEXT.sub(" ", checks.string(field, query))).strip()
+
+
+def _clean_queries(field: str, queries: list[str]) -> tuple[str, ...]:
+    return tuple(filter(None, (_clean_query(field, query) for query in checks.items(field, queries, MAX_QUERIES))))
+
+
+_CHECKS: dict[str, Any] = {
+    "limit": lambda field, value: checks.integer(field, value, 1, MAX_HITS),
+    "tags": checks.tags,
+    "as_of": checks.moment,
+    "max_tokens": lambda field, value: checks.integer(field, value, 1),
+    "granularity": lambda field, value: checks.choice(field, value, Granularity),
+    "require_confidence": checks.number,
+    "min_score": checks.number,
+    "queries": _clean_queries,
+    "session_id": lambda field, value: redact(checks.name(field, value)),
+    "hops": lambda field, value: checks.integer(field, value, 1, MAX_HOPS),
+    "use_reranker": checks.flag,
+    "use_expansion": checks.flag,
+    "include_structural": checks.flag,
+}

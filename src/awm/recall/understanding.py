@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import ModelError
+from awm.recall import expansion
 from awm.recall.request import Request
 from awm.store.index.corpus import Corpus
 from awm.store.pools import Scope
@@ -17,6 +19,7 @@ from awm.text.terms import exact_forms, is_identifier, located_words, person_ter
 # Of a longer query, the start and the end are read.
 MAX_CHARS = 20_000
 MAX_TERMS = 48
+CONVERSATION_GAP = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,15 @@ class Query:
 
 def understand(engine: Engine, scope: Scope, request: Request) -> Query:
     text = _bounded(request.query)
-    wordings = list(dict.fromkeys([text, *prompts.telling_parts(text), *map(_bounded, request.queries)]))
+    wordings = [text, *prompts.telling_parts(text), *map(_bounded, request.queries)]
+    if in_context := _with_last_query(engine, scope, request):
+        wordings.insert(0, text := in_context)
+    expand = engine.settings.expand_queries if request.use_expansion is None else request.use_expansion
     with engine.corpus(scope, None) as corpus:
         people = _people(corpus, text)
+        if expand and len(text) <= prompts.LONG_CHARS:
+            wordings += expansion.rewordings(corpus, text)
+        wordings = list(dict.fromkeys(wordings))
         keywords = [_keywords(corpus, wording) for wording in wordings]
     embedder, problem = engine.embedder(), engine.models.embedder.problem
     vectors: Sequence[Vectors | None] = [None] * len(wordings)
@@ -60,8 +69,18 @@ def understand(engine: Engine, scope: Scope, request: Request) -> Query:
         Probe(wording, wanted, _identifiers(wording, wanted), vector)
         for wording, wanted, vector in zip(wordings, keywords, vectors, strict=True)
     ]
-    period = named_period(text, request.as_of or engine.now()) if len(text) <= prompts.LONG_CHARS else None
+    period = named_period(request.query, request.as_of or engine.now()) if len(text) <= prompts.LONG_CHARS else None
     return Query(text, probes, people, period, embedder, problem)
+
+
+def _with_last_query(engine: Engine, scope: Scope, request: Request) -> str | None:
+    """The question "why was it changed?" after "what is the upload cap?" asks about the upload cap."""
+    if not (scope.agent and request.session_id and prompts.is_follow_up(request.query)):
+        return None
+    last = engine.journal.last_query(scope.agent, request.session_id)
+    if last is None or not last.query or engine.now() - last.at > CONVERSATION_GAP:
+        return None
+    return f"{last.query[: prompts.PART_CHARS - len(request.query) // 2]} {request.query}"
 
 
 def _bounded(text: str) -> str:

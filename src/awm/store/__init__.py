@@ -1,8 +1,7 @@
 """SQL, and the indexes that are derived from the text."""
 
-from pathlib import Path
-
 from awm.errors import InvalidInput, StoreError
+from awm.settings import user_path
 from awm.store.database import Database
 from awm.store.sqlite import SqliteDatabase
 
@@ -13,7 +12,7 @@ def open_database(location: str) -> Database:
         raise InvalidInput("A store is a file or a PostgreSQL URL. For a throwaway one, use a temporary folder.")
     scheme, is_url, _ = location.partition("://")
     if not is_url:
-        return SqliteDatabase(Path(location).expanduser().absolute())
+        return SqliteDatabase(user_path(location).absolute())
     if scheme not in ("postgresql", "postgres"):
         raise InvalidInput(f"A store is a file or a postgresql:// URL, not a {scheme}:// one.")
     try:

@@ -1,9 +1,18 @@
-"""Work that a memory still awaits. A job is the key of a model that has yet to embed it."""
+"""Work that a memory still awaits. A job is the key of a model that has yet to embed it, or CHECK."""
 
 from collections.abc import Sequence
 
 from awm.store.database import Transaction, scalar
 from awm.store.pools import Change, Scope
+
+# Comparing a memory with the earlier ones. No model has this key.
+CHECK = 0
+
+
+def add_checks(change: Change, seqs: Sequence[int]) -> None:
+    change.tx.run_many(
+        "insert into backlog values (?, ?, ?) on conflict do nothing", [(CHECK, change.pool, seq) for seq in seqs]
+    )
 
 
 def add_embeddings(change: Change, seqs: range) -> None:
@@ -22,14 +31,18 @@ def done(change: Change, job: int, seqs: Sequence[int]) -> None:
 
 def drop_memory(change: Change, seq: int) -> None:
     change.tx.run(
-        "delete from backlog where job in (select key from models) and pool = ? and seq = ?", [change.pool, seq]
+        "delete from backlog where job in (select key from models union select ?) and pool = ? and seq = ?",
+        [CHECK, change.pool, seq],
     )
 
 
-def count(tx: Transaction, job: int, scope: Scope, most: int | None = None) -> int:
+def has_work(tx: Transaction, job: int, pool: int) -> bool:
+    return bool(tx.all("select 1 from backlog where job = ? and pool = ? limit 1", [job, pool]))
+
+
+def count(tx: Transaction, job: int, scope: Scope) -> int:
     condition, values = scope.condition()
-    waiting = f"select 1 from backlog where job = ? and {condition}" + (f" limit {most:d}" if most else "")
-    return int(scalar(tx, f"select count(*) from ({waiting}) as waiting", [job, *values]))
+    return int(scalar(tx, f"select count(*) from backlog where job = ? and {condition}", [job, *values]))
 
 
 def next_batch(tx: Transaction, job: int, scope: Scope, size: int) -> tuple[int, list[int]] | None:

@@ -10,11 +10,12 @@ from zlib import crc32
 
 import numpy as np
 
+from awm.cognition.learning import standing
 from awm.records import Engram
 from awm.store.database import Transaction
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
-from awm.text.terms import index_terms, person_terms
+from awm.text.terms import index_terms, person_terms, terms, title_term
 
 TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 
@@ -22,9 +23,19 @@ TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 GONE = 1
 RETRACTED = 2
 STRUCTURAL = 4
-HIDING = GONE | RETRACTED | STRUCTURAL
+SYNTHESIS = 8
+HIDING = GONE | RETRACTED | STRUCTURAL | SYNTHESIS
+ARCHIVED = 16
+EPHEMERAL = 32
+# It is a task, a section of a file or bookkeeping: no later memory restates or outdates it.
+NOT_A_CLAIM = 64
 # It ends in a question, so the next memory of its session is likely the answer.
 ASKS = 128
+
+SYNTHESIS_TAG = "synth=true"
+# Only sleep gives this reason, so that a writer's own memory never passes for a synthesis, whatever its tags.
+SYNTHESIS_REASON = "sleep:synthesis"
+NEVER = 2**63 - 1
 
 _PAGE = 32_768
 
@@ -36,11 +47,14 @@ def term_key(term: str) -> int:
 def index_text(change: Change, rows: Sequence[Row]) -> None:
     """Writes the entries and tags of memories whose text is new."""
     change.tx.run_many(
-        "insert into entries (flags, created_at, retired_at, version, pool, seq, terms_version, session, terms) "
-        "values (?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict (pool, seq) do update set flags = excluded.flags, "
+        "insert into entries "
+        "(flags, standing, created_at, retired_at, version, pool, seq, terms_version, session, length, terms) "
+        "values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict (pool, seq) do update set "
+        "flags = excluded.flags, standing = excluded.standing, "
         "created_at = excluded.created_at, retired_at = excluded.retired_at, version = excluded.version, "
-        "terms_version = excluded.terms_version, session = excluded.session, terms = excluded.terms",
-        [(*_facts(change, row), change.version, _session(row.engram), _packed_terms(row.engram)) for row in rows],
+        "terms_version = excluded.terms_version, session = excluded.session, length = excluded.length, "
+        "terms = excluded.terms",
+        [(*_facts(change, row), change.version, _session(row.engram), *_packed_terms(row.engram)) for row in rows],
     )
     change.tx.run_many(
         "insert into tags values (?, ?, ?) on conflict do nothing",
@@ -50,8 +64,18 @@ def index_text(change: Change, rows: Sequence[Row]) -> None:
 
 def index_facts(change: Change, rows: Sequence[Row]) -> None:
     change.tx.run_many(
-        "update entries set flags = ?, created_at = ?, retired_at = ?, version = ? where pool = ? and seq = ?",
+        "update entries set flags = ?, standing = ?, created_at = ?, retired_at = ?, version = ? "
+        "where pool = ? and seq = ?",
         [_facts(change, row) for row in rows],
+    )
+
+
+def join_family(change: Change, seq: int, relative: int) -> None:
+    """Records that a memory is a near-copy of an earlier one. A family is named after its first member."""
+    change.tx.run(
+        "update entries set version = ?, "
+        "family = (select coalesce(family, seq) from entries where pool = ? and seq = ?) where pool = ? and seq = ?",
+        [change.version, change.pool, relative, change.pool, seq],
     )
 
 
@@ -59,19 +83,20 @@ def clear(change: Change, seqs: range) -> None:
     keys = [change.pool, seqs.start, seqs.stop]
     change.tx.run("delete from tags where pool = ? and seq >= ? and seq < ?", keys)
     change.tx.run(
-        "update entries set flags = ?, created_at = 0, retired_at = null, session = 0, terms = ?, "
-        "version = ?, terms_version = ? where pool = ? and seq >= ? and seq < ?",
+        "update entries set flags = ?, standing = 0, created_at = 0, retired_at = null, session = 0, length = 0, "
+        "terms = ?, version = ?, terms_version = ? where pool = ? and seq >= ? and seq < ?",
         [GONE, b"", change.version, change.version, *keys],
     )
 
 
 def changed_since(tx: Transaction, pool: int, version: int) -> Iterator[list[tuple[Any, ...]]]:
-    """Pages of (version, seq, terms_version, flags, created_at, retired_at, session, terms)."""
+    """Pages of the entries that are newer than `version`."""
     after = (version + 1, -1)
     while page := tx.all(
-        "select version, seq, terms_version, flags, created_at, retired_at, session, terms from entries "
+        "select version, seq, terms_version, length, terms, flags, standing, created_at, "
+        "coalesce(retired_at, ?), session, coalesce(family, seq) from entries "
         "where pool = ? and (version, seq) > (?, ?) order by version, seq limit ?",
-        [pool, *after, _PAGE],
+        [NEVER, pool, *after, _PAGE],
     ):
         yield page
         if len(page) < _PAGE:
@@ -83,20 +108,37 @@ def tagged(tx: Transaction, pool: int, tag: str) -> list[int]:
     return [seq for (seq,) in tx.all("select seq from tags where pool = ? and tag = ?", [pool, tag.casefold()])]
 
 
-def _facts(change: Change, row: Row) -> tuple[int | None, ...]:
+def is_synthesis(engram: Engram) -> bool:
+    return SYNTHESIS_REASON in engram.reason_codes
+
+
+def is_claim(engram: Engram) -> bool:
+    return not (engram.task_status or engram.source or engram.memory_class == "structural")
+
+
+def _facts(change: Change, row: Row) -> tuple[float | None, ...]:
     engram = row.engram
-    flags = RETRACTED * bool(engram.retracted_at) | STRUCTURAL * (engram.memory_class == "structural")
-    flags |= ASKS * engram.content.rstrip().endswith(("?", "？"))
+    flags = (
+        RETRACTED * bool(engram.retracted_at)
+        | STRUCTURAL * (engram.memory_class == "structural")
+        | SYNTHESIS * is_synthesis(engram)
+        | ARCHIVED * (engram.stage == "archived" and not engram.retired_at)
+        | EPHEMERAL * (engram.memory_class == "ephemeral")
+        | NOT_A_CLAIM * (not is_claim(engram))
+        | ASKS * engram.content.rstrip().endswith(("?", "？"))
+    )
     retired_at = to_millis(engram.retired_at) if engram.retired_at else None
-    return flags, to_millis(engram.created_at), retired_at, change.version, row.pool, row.seq
+    return flags, standing(engram), to_millis(engram.created_at), retired_at, change.version, row.pool, row.seq
 
 
 def _session(engram: Engram) -> int:
     return digest(engram.session_id) if engram.session_id else 0
 
 
-def _packed_terms(engram: Engram) -> bytes:
+def _packed_terms(engram: Engram) -> tuple[int, bytes]:
+    """The number of terms, and each one's key and count. A title's marks count how many terms that title has."""
     counts = Counter(map(term_key, index_terms(engram.concept, engram.content, engram.tags)))
-    # A mark has the count 0, so that it adds nothing to the length.
-    marks = dict.fromkeys(map(term_key, person_terms(engram.tags)), 0)
-    return np.array([(key, min(count, 255)) for key, count in (marks | counts).items()], TERM).tobytes()
+    title = set(terms(engram.concept))
+    marks = {term_key(title_term(term)): len(title) for term in title}
+    marks |= dict.fromkeys(map(term_key, person_terms(engram.tags)), 1)
+    return counts.total(), np.array([(key, min(count, 255)) for key, count in (marks | counts).items()], TERM).tobytes()

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from awm import checks
 from awm.records import Order, SortKey, Stage, Status
-from awm.store import memories
+from awm.store import entries, memories
 from awm.store.database import Transaction, marks
 from awm.store.pools import Scope
 from awm.store.rows import Row, concept_key
@@ -17,6 +17,7 @@ _STATUS = {
     "retracted": "m.retracted_at is not null",
     "removed": "m.retired_at is not null and m.superseded_by is null and m.retracted_at is null",
 }
+_LAST_CHARACTER = "\U0010ffff"
 _HAS_TAG = "exists (select 1 from tags t where t.pool = m.pool and t.seq = m.seq and t.tag in ({}))"
 
 
@@ -42,9 +43,14 @@ class Filter:
             parts.append(("m.concept_key = ? and m.concept = ?", [concept_key(concept), concept]))
         if self.stage is not None:
             parts.append(("m.stage = ?", [checks.choice("stage", self.stage, Stage)]))
-        parts += [(_HAS_TAG.format("?"), [tag]) for tag in _folded("tags", self.tags)]
-        if any_tags := _folded("any_tags", self.any_tags):
+        tags, any_tags = _folded("tags", self.tags), _folded("any_tags", self.any_tags)
+        parts += [(_HAS_TAG.format("?"), [tag]) for tag in tags]
+        if any_tags:
             parts.append((_HAS_TAG.format(marks(any_tags)), any_tags))
+        if entries.SYNTHESIS_TAG not in tags + any_tags:
+            parts.append(
+                ("m.memory_class <> 'structural' or strpos(m.reason_codes, ?) = 0", [entries.SYNTHESIS_REASON])
+            )
         if no_tags := _folded("no_tags", self.no_tags):
             parts.append(("not " + _HAS_TAG.format(marks(no_tags)), no_tags))
         return " and ".join(f"({sql})" for sql, _ in parts), [value for _, values in parts for value in values]
@@ -60,6 +66,26 @@ def search(
     nulls = " nulls last" if sort_by == "sequence" else ""
     ordering = f"m.{sort_by} {order}{nulls}, m.seq {order}, m.pool {order}"
     return memories.select(tx, f"where {condition} order by {ordering} limit ? offset ?", [*values, *page])
+
+
+class Tagged(NamedTuple):
+    pool: int
+    seq: int
+    value: str
+    created_at: int
+    sequence: int | None
+
+
+def tagged(tx: Transaction, scope: Scope, wanted: Filter, prefix: str) -> list[Tagged]:
+    """Each tag that starts with the prefix, with the rest of it as its value."""
+    condition, values = wanted.condition(scope)
+    prefix = prefix.casefold()
+    found = tx.all(
+        "select m.pool, m.seq, p.tag, m.created_at, m.sequence from tags p "
+        f"join memories m on m.pool = p.pool and m.seq = p.seq where p.tag >= ? and p.tag < ? and {condition}",
+        [prefix, prefix + _LAST_CHARACTER, *values],
+    )
+    return [Tagged(pool, seq, tag[len(prefix) :].strip(), *rest) for pool, seq, tag, *rest in found]
 
 
 def _folded(field: str, tags: Sequence[str]) -> list[str]:

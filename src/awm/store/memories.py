@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from awm import checks
 from awm.errors import InvalidInput, NotFound
@@ -29,7 +30,8 @@ _ID = re.compile(r"[0-9a-f-]{1,36}")
 _INSERT = f"insert into memories (pool, seq, {', '.join(COLUMNS)}) values (?, ?, {marks(COLUMNS)})"
 _UPDATE = f"update memories set {', '.join(f'{column} = ?' for column in COLUMNS)} where pool = ? and seq = ?"
 # Every table that holds something about one memory, by its key.
-_BY_MEMORY = ("memories", "revisions", "sections", "vectors")
+_BY_MEMORY = ("memories", "revisions", "sections", "vectors", "clusters", "citations")
+_POINTING_AT_MEMORY = (("edges", "source"), ("edges", "target"), ("conflicts", "older"), ("conflicts", "newer"))
 
 
 def select(tx: Transaction, clauses: str, values: Values = ()) -> list[Row]:
@@ -90,6 +92,20 @@ def by_concept(tx: Transaction, scope: Scope, concept: str, tags: Sequence[str] 
     return None
 
 
+def last_written(tx: Transaction, scope: Scope, agent: str, session_id: str | None) -> Row | None:
+    """The agent's newest current memory, in that conversation if one is named."""
+    which, values = ("", []) if session_id is None else ("and m.session_id = ?", [session_id])
+    clauses = f"where m.pool = ? and m.agent = ? and m.retired_at is null and strpos(m.reason_codes, ?) = 0 {which}"
+    found = [
+        row
+        for pool, _, _ in pools.in_scope(tx, scope)
+        for row in select(
+            tx, f"{clauses} order by m.seq desc limit 1", [pool, agent, entries.SYNTHESIS_REASON, *values]
+        )
+    ]
+    return max(found, key=lambda row: row.engram.recorded_at, default=None)
+
+
 def predecessors(tx: Transaction, row: Row) -> list[Row]:
     """The memories that this one superseded or corrected."""
     return [
@@ -99,9 +115,27 @@ def predecessors(tx: Transaction, row: Row) -> list[Row]:
     ]
 
 
-def referring_to(tx: Transaction, scope: Scope, id: str) -> list[Row]:
-    condition, values = scope.condition("m.pool")
-    return select(tx, f"where {condition} and m.refs <> '[]' and strpos(m.refs, ?) > 0", [*values, f'"id":"{id}"'])
+def referring_to(tx: Transaction, id: str, pool: int | None = None) -> list[Row]:
+    """In one pool, or in all."""
+    which, values = ("", []) if pool is None else ("m.pool = ? and", [pool])
+    return select(tx, f"where {which} m.refs <> '[]' and strpos(m.refs, ?) > 0", [*values, f'"id":"{id}"'])
+
+
+def current_among(tx: Transaction, pool: int, seqs: Sequence[int]) -> set[int]:
+    return {
+        seq
+        for batch in batches(seqs)
+        for (seq,) in tx.all(
+            f"select seq from memories where pool = ? and seq in ({marks(batch)}) and retired_at is null",
+            [pool, *batch],
+        )
+    }
+
+
+def existing(tx: Transaction, ids: Sequence[str]) -> set[str]:
+    return {
+        id for batch in batches(ids) for (id,) in tx.all(f"select id from memories where id in ({marks(batch)})", batch)
+    }
 
 
 def insert(change: Change, engrams: Sequence[Engram]) -> list[Row]:
@@ -110,6 +144,7 @@ def insert(change: Change, engrams: Sequence[Engram]) -> list[Row]:
     change.tx.run_many(_INSERT, [(row.pool, row.seq, *to_values(row.engram)) for row in rows])
     entries.index_text(change, rows)
     backlog.add_embeddings(change, seqs)
+    backlog.add_checks(change, [row.seq for row in rows if entries.is_claim(row.engram)])
     return rows
 
 
@@ -133,6 +168,15 @@ def delete(change: Change, row: Row) -> None:
         change.tx.run(f"delete from {table} where pool = ? and seq = ?", [row.pool, row.seq])
     entries.clear(change, range(row.seq, row.seq + 1))
     backlog.drop_memory(change, row.seq)
+    for table, column in _POINTING_AT_MEMORY:
+        change.tx.run(f"delete from {table} where pool = ? and {column} = ?", [row.pool, row.seq])
+
+
+def count_uses(change: Change, uses: Mapping[int, int], at: datetime) -> None:
+    change.tx.run_many(
+        "update memories set access_count = access_count + ?, last_accessed = ? where pool = ? and seq = ?",
+        [(count, to_millis(at), change.pool, seq) for seq, count in uses.items()],
+    )
 
 
 def add_revision(change: Change, row: Row, revision: Revision) -> None:
@@ -142,6 +186,10 @@ def add_revision(change: Change, row: Row, revision: Revision) -> None:
         "insert into revisions values (?, ?, ?, ?, ?, ?, ?, ?)",
         [row.pool, row.seq, number, to_millis(revision.recorded_at), *wording],
     )
+
+
+def has_revisions(tx: Transaction, row: Row) -> bool:
+    return bool(tx.all("select 1 from revisions where pool = ? and seq = ? limit 1", [row.pool, row.seq]))
 
 
 def revisions(tx: Transaction, row: Row) -> list[Revision]:

@@ -45,7 +45,7 @@ create index tags_by_tag on tags (pool, tag);
 create table entries (
     pool bigint not null, seq bigint not null, version bigint not null, terms_version bigint not null,
     flags integer not null, created_at bigint not null, retired_at bigint, session bigint not null,
-    terms {blob} not null,
+    length integer not null, terms {blob} not null,
     primary key (pool, seq)
 );
 create index entries_by_version on entries (pool, version, seq);
@@ -61,7 +61,50 @@ create table backlog (
 ) {clustered}
 """
 
-STEPS = [MEMORIES]
+LEARNING = """
+alter table memories add column useful_count bigint not null default 0;
+alter table memories add column unhelpful_count bigint not null default 0;
+create index memories_by_task_status on memories (pool, task_status) where task_status is not null;
+create index memories_by_sequence on memories (pool, sequence) where sequence is not null;
+alter table entries add column standing real not null default 0;
+alter table entries add column family bigint;
+alter table pools add column last_sequence bigint not null default 0;
+alter table pools add column slept_version bigint not null default 0;
+alter table pools add column clustered bigint not null default 0;
+create table edges (
+    pool bigint not null, source bigint not null, target bigint not null, type text not null,
+    weight double precision not null, uses bigint not null,
+    created_at bigint not null, used_at bigint not null, decayed_at bigint not null,
+    primary key (pool, source, target, type)
+) {clustered};
+create index edges_by_target on edges (pool, target);
+create table conflicts (
+    pool bigint not null, older bigint not null, newer bigint not null,
+    chance double precision not null, flagged boolean not null, noticed_at bigint not null, dismissed_at bigint,
+    primary key (pool, older, newer)
+) {clustered};
+create index conflicts_by_newer on conflicts (pool, newer);
+create table clusters (
+    pool bigint not null, seq bigint not null, leader bigint not null, primary key (pool, seq)
+) {clustered};
+create index clusters_by_leader on clusters (pool, leader);
+create table citations (
+    pool bigint not null, seq bigint not null, member text not null, primary key (pool, seq, member)
+) {clustered};
+create index citations_by_member on citations (pool, member);
+create table checkpoints (
+    agent text not null, session_id text not null, saved_at bigint not null, state text not null,
+    primary key (agent, session_id)
+);
+create table activity (
+    key {serial}, agent text not null, at bigint not null, event text not null, recall_id text, session_id text,
+    latency_ms double precision, memory_ids text not null, query text
+);
+create index activity_by_agent on activity (agent, key);
+insert into backlog select 0, pool, seq from memories where retired_at is null and source_path is null
+"""
+
+STEPS = [MEMORIES, LEARNING]
 
 _LEDGER = "create table if not exists migrations (number integer primary key, applied_at text not null)"
 

@@ -1,6 +1,7 @@
 """Pools, the scope that walls them off, and the change counter that caches follow."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 from awm.store.database import Transaction, marks, scalar
 
@@ -53,6 +54,15 @@ class Change:
         size = scalar(self.tx, "update pools set size = size + ? where key = ? returning size", [count, self.pool])
         return range(size - count, size)
 
+    def reserve_sequence(self) -> int:
+        stored = scalar(
+            self.tx, "select max(sequence) from memories where pool = ? and sequence is not null", [self.pool]
+        )
+        given = scalar(self.tx, "select last_sequence from pools where key = ?", [self.pool])
+        reserved = int(max(stored or 0, given)) + 1
+        self.tx.run("update pools set last_sequence = ? where key = ?", [reserved, self.pool])
+        return reserved
+
 
 def change_named(tx: Transaction, name: str) -> Change:
     """Locks a pool, creating it if need be. Whoever locks several does so in the order of their names."""
@@ -68,6 +78,19 @@ def change(tx: Transaction, pool: int) -> Change:
     return Change(
         tx, pool, scalar(tx, "update pools set version = version + 1 where key = ? returning version", [pool])
     )
+
+
+def in_locking_order(tx: Transaction, keys: list[int]) -> list[int]:
+    return [
+        key
+        for key, _ in sorted(
+            tx.all(f"select key, name from pools where key in ({marks(keys)})", keys), key=itemgetter(1)
+        )
+    ]
+
+
+def name_of(tx: Transaction, pool: int) -> str:
+    return str(scalar(tx, "select name from pools where key = ?", [pool]))
 
 
 def state(tx: Transaction, name: str) -> tuple[int, int, int] | None:

@@ -16,6 +16,7 @@ _PLAIN = (
     "id", "agent", "workspace", "origin", "session_id", "episode_id", "memory_class", "memory_type", "stage",
     "confidence", "salience", "access_count", "ttl_ms", "supersedes", "superseded_by", "retired_reason",
     "retracted_by", "task_status", "task_priority", "blocked_by", "sequence", "concept", "content",
+    "useful_count", "unhelpful_count",
 )  # fmt: skip
 _TIMES = ("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at")
 _COMPOSITE = ("source_path", "source_line", "features", "reason_codes", "refs", "tags")

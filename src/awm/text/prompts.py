@@ -12,6 +12,7 @@ MAX_FOLLOW_UP_TERMS = 4
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _ERROR = re.compile(r"\w(?:Error|Exception)\b|\b(?:error|panic|panicked|fatal)\b", re.IGNORECASE)
+_QUESTION = re.compile(r"[?？]\s*$|^(?:who|what|when|where|which|why|how|is|are|do|does|did|can)\b", re.IGNORECASE)
 _PRONOUNS = frozenset({"it", "its", "it's", "they", "them", "their", "he", "him", "his", "she", "her"})
 _POINTERS = frozenset({"that", "this", "those", "these"})
 
@@ -36,3 +37,7 @@ def is_follow_up(prompt: str) -> bool:
         word in _PRONOUNS or (word in _POINTERS and (at in (0, len(said) - 1) or said[at - 1] in STOP_WORDS))
         for at, word in enumerate(said)
     )
+
+
+def is_question(prompt: str) -> bool:
+    return bool(_QUESTION.search(prompt))

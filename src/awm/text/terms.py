@@ -34,6 +34,7 @@ _JOINER = re.compile(r"[-./\\:@_+#]+")
 _PATH_JOINER = re.compile(r"[/\\:@]+")
 _LINE_NUMBER = re.compile(r"(?::\d+)+$")
 _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[a-z]{2})(?=[A-Z])")
+_SENTENCE_OPENING = re.compile(r"[.!?\n]\s+$")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -69,11 +70,16 @@ def tag_values(tags: Sequence[str]) -> list[str]:
 def person_terms(tags: Sequence[str]) -> list[str]:
     """Marks for the people whom a memory is by or about. No word of a text can give such a term."""
     names = (tag.partition("=")[2] for tag in tags if tag.lower().startswith(PERSON_TAGS))
-    return [person_term(stem) for name in names for stem in terms(name)]
+    return [person_term(term) for name in names for term in terms(name)]
 
 
-def person_term(stem: str) -> str:
-    return f"person={stem}"
+def person_term(term: str) -> str:
+    return f"person={term}"
+
+
+def title_term(term: str) -> str:
+    """A mark for a term that stands in a memory's concept."""
+    return f"title={term}"
 
 
 def exact_forms(identifier: str) -> tuple[str, ...]:
@@ -85,6 +91,17 @@ def terms_of_word(word: str) -> tuple[str, ...]:
     if _IS_UNSPACED.match(word):
         return (*word, *(first + second for first, second in pairwise(word)))
     return _spaced_word_terms(word[:MAX_WORD_CHARS])
+
+
+def entities(text: str) -> set[str]:
+    """The terms of the names and identifiers in a text. A capital counts where it does not just open a sentence."""
+    found: set[str] = set()
+    for word in located_words(text):
+        if is_identifier(word[0]):
+            found.update(exact_forms(word[0]))
+        elif word[0][0].isupper() and not _SENTENCE_OPENING.search(text, max(word.start() - 3, 0), word.start()):
+            found.update(terms_of_word(word[0]))
+    return found
 
 
 def is_identifier(word: str) -> bool:
@@ -99,7 +116,7 @@ def is_identifier(word: str) -> bool:
 def _spaced_word_terms(word: str) -> tuple[str, ...]:
     word = word.removesuffix("'s")
     parts = [part for piece in _JOINER.split(word) for part in _CAMEL_BOUNDARY.split(piece) if part]
-    stems = tuple(_stem(part) for part in parts if not _is_stop_word(part))
+    stems = tuple(stem(part) for part in parts if not _is_stop_word(part))
     if parts == [word] or not parts:
         return stems
     return (*stems, *(form for form in _exact_forms(word) if form not in stems))
@@ -114,7 +131,7 @@ def _exact_forms(identifier: str) -> list[str]:
     )
     forms = (identifier, _LINE_NUMBER.sub("", identifier), *compound_segments)
     # Stemmed like a word, so that "PostgreSQL" and "JavaScript" meet their lower-case spellings.
-    return list(dict.fromkeys(_stem(form) if form.isalpha() else _fold(form).replace("\\", "/") for form in forms))
+    return list(dict.fromkeys(stem(form) if form.isalpha() else _fold(form).replace("\\", "/") for form in forms))
 
 
 def _is_stop_word(word: str) -> bool:
@@ -122,7 +139,7 @@ def _is_stop_word(word: str) -> bool:
     return word.lower() in STOP_WORDS and not (len(word) > 1 and word.isupper())
 
 
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(_fold(word)))
 

@@ -5,6 +5,7 @@ from awm.engine import Engine
 from awm.records import Health
 from awm.store import migrations
 from awm.store.pools import EVERYONE
+from awm.upkeep.catch_up import pending_checks
 from awm.writing import embedding
 
 
@@ -20,6 +21,7 @@ def health(engine: Engine, worker_failure: str | None) -> Health:
         format=found,
         embedder=embedder.name if embedder else None,
         ready=engine.models.ready,
-        degraded=engine.models.embedder.problem or worker_failure,
+        degraded=engine.models.trouble or worker_failure,
         pending_embeddings=embedding.pending(engine, EVERYONE),
+        pending_checks=pending_checks(engine, EVERYONE),
     )

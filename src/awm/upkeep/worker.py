@@ -1,10 +1,13 @@
-"""The thread that loads the models and works off the backlog, so that no caller waits for either."""
+"""The thread that loads the models, works off the backlog and sleeps, so that no caller waits for any of it."""
 
 import logging
 import threading
+from collections.abc import Iterator
 
 from awm.engine import Engine
 from awm.errors import AwmError
+from awm.sleep.night import steps
+from awm.sleep.schedule import Schedule
 from awm.store.pools import EVERYONE
 from awm.upkeep import catch_up
 
@@ -16,9 +19,12 @@ log = logging.getLogger("awm")
 
 
 class Worker:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, schedule: Schedule) -> None:
         self._engine = engine
+        self._schedule = schedule
         self._stopping = threading.Event()
+        self._checks: Iterator[object] = iter(())
+        self._sleep: Iterator[object] = iter(())
         self.failure: str | None = None
         self._thread = threading.Thread(target=self._run, name="awm-worker", daemon=True)
         self._thread.start()
@@ -38,7 +44,7 @@ class Worker:
     def _work(self) -> bool:
         try:
             self._engine.models.load()
-            done = catch_up.step(self._engine, EVERYONE)
+            worked = self._most_urgent_step()
         except Exception as error:
             # The thread must outlive any fault. It is logged, and `health` shows it until a round succeeds.
             if str(error) != self.failure and not self._stopping.is_set():
@@ -46,4 +52,17 @@ class Worker:
             self.failure = str(error)
             return False
         self.failure = None
-        return done > 0
+        return worked
+
+    def _most_urgent_step(self) -> bool:
+        if _advance(catch_up.embeddings(self._engine, EVERYONE)) or _advance(self._checks):
+            return True
+        self._checks = catch_up.checks(self._engine, EVERYONE)
+        if _advance(self._checks) or _advance(self._sleep):
+            return True
+        self._sleep = steps(self._engine, self._schedule.due(self._engine))
+        return _advance(self._sleep)
+
+
+def _advance(work: Iterator[object]) -> bool:
+    return next(work, None) is not None

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from awm import checks
 from awm.engine import Engine
 from awm.errors import Conflict
 from awm.records import Engram, History, Origin, Retraction
-from awm.store import memories, pools
+from awm.store import activity, memories, pools, stages
 from awm.store.database import Transaction
-from awm.store.pools import Scope
+from awm.store.pools import Change, Scope
 from awm.store.rows import Row
-from awm.writing import embedding, notes, placing
+from awm.writing import embedding, notes, placing, retiring
+from awm.writing.embedding import Embedded
 from awm.writing.write import author
 
 CORRECTION_PREFIX = "correction:"
@@ -25,33 +27,32 @@ def supersede_with_text(
     engram = _next_version(engine, scope, read(engine, scope, id), wording)
     embedded = embedding.embed_now(engine, engram)
     with engine.database.write() as tx:
-        change = pools.change_named(tx, placing.pool_of(engram))
-        [row] = placing.place(change, [engram], reason)
-        embedding.attach(change, row, embedded)
-    return row.engram
+        return _place(pools.change_named(tx, placing.pool_of(engram)), engram, embedded, reason)
 
 
 def supersede_with_memory(engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None) -> Engram:
     reason = notes.clean_reason(reason)
     with engine.database.write() as tx:
         change, old = memories.claim(tx, scope, id)
-        return placing.succeed(change, old, memories.find(tx, scope, successor_id), reason, engine.now()).engram
+        now = engine.now()
+        new = placing.succeed(change, old, memories.find(tx, scope, successor_id), reason, now).engram
+        activity.note(tx, scope.agent or new.agent, "supersede", now, [new.id, old.engram.id])
+    return new
 
 
 def supersede_concept(
     engine: Engine, scope: Scope, concept: str, tags: Sequence[str], wording: Mapping[str, Any], reason: str | None
 ) -> Engram:
     """Finds the match and writes its successor under one lock, so that two writers make a chain and not a fork."""
-    concept = notes.clean_text("concept", concept, checks.MAX_CONCEPT_CHARS)
+    concept = notes.clean_text("match", concept, checks.MAX_CONCEPT_CHARS)
     tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
     engram = notes.to_engram(notes.to_note({"concept": concept, "tags": tags, **wording}), author(scope), engine.now())
     embedded = embedding.embed_now(engine, engram)
     with engine.database.write() as tx:
         change = pools.change_named(tx, placing.pool_of(engram))
-        match = memories.by_concept(tx, scope.narrowed(placing.pool_of(engram)), concept, tags)
-        [row] = placing.place(change, [replace(engram, supersedes=match and match.engram.id)], reason)
-        embedding.attach(change, row, embedded)
-    return row.engram
+        if match := memories.by_concept(tx, scope.narrowed(placing.pool_of(engram)), concept, tags):
+            engram = _succeeding(match.engram, engram, wording)
+        return _place(change, engram, embedded, reason)
 
 
 def retract(
@@ -64,9 +65,9 @@ def retract(
         change, row = memories.claim(tx, scope, id)
         if row.engram.retracted_at:
             raise Conflict(f"{row.engram.id} is already retracted.")
+        placing.require_own(row.engram)
         if draft:
             placing.require_current(row.engram)
-            embedding.attach(change, memories.insert(change, [draft])[0], embedded)
         now = engine.now()
         row = row.changed(
             retracted_at=now,
@@ -75,7 +76,16 @@ def retract(
             retired_reason=reason or row.engram.retired_reason,
         )
         memories.save(change, row)
-    return Retraction(retracted=row.engram, correction=draft)
+        affected, cohesion = retiring.spread_doubt(change, row)
+        inherited = _correct(change, row, draft, embedded, now)
+        activity.note(tx, scope.agent or row.engram.agent, "retract", now, [row.engram.id])
+    return Retraction(
+        retracted=row.engram,
+        correction=draft,
+        neighbours_affected=affected,
+        cohesion=cohesion,
+        edges_inherited=inherited,
+    )
 
 
 def history(engine: Engine, scope: Scope, id: str) -> History:
@@ -90,9 +100,43 @@ def read(engine: Engine, scope: Scope, id: str) -> Engram:
         return memories.find(tx, scope, id).engram
 
 
+def _place(change: Change, engram: Engram, embedded: Embedded | None, reason: str | None) -> Engram:
+    [row] = placing.place(change, [engram], reason)
+    embedding.attach(change, row, embedded)
+    ids = filter(None, [engram.id, engram.supersedes])
+    activity.note(change.tx, engram.agent, "supersede" if engram.supersedes else "write", engram.recorded_at, ids)
+    return row.engram
+
+
+def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Embedded | None, now: datetime) -> int:
+    if correction is None:
+        retiring.let_go(change, wrong)
+        return 0
+    [row] = memories.insert(change, [correction])
+    embedding.attach(change, row, embedded)
+    return retiring.hand_over(change, wrong, row, "invalidation", now)
+
+
 def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
-    note = notes.to_note({**notes.inherited(old), **wording, "supersedes": old.id})
-    return notes.to_engram(note, scope.agent or old.agent, engine.now())
+    note = notes.to_note({**notes.inherited(old), **wording})
+    return _succeeding(old, notes.to_engram(note, scope.agent or old.agent, engine.now()), wording)
+
+
+def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
+    """A new version keeps the old one's tags and class unless it was given others, and a task stays a task."""
+    kept = notes.inherited(old)
+    memory_class = new.memory_class if "memory_class" in wording else old.memory_class
+    new = replace(
+        new,
+        supersedes=old.id,
+        tags=new.tags if "tags" in wording else tuple(dict.fromkeys([*kept["tags"], *new.tags])),
+        memory_class=memory_class,
+        salience=max(old.salience, new.salience),
+        task_status=old.task_status,
+        task_priority=old.task_priority,
+        blocked_by=old.blocked_by,
+    )
+    return replace(new, ttl_ms=stages.ttl_ms(new))
 
 
 def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:

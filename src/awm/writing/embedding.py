@@ -25,7 +25,7 @@ log = logging.getLogger("awm")
 
 @dataclass(frozen=True)
 class Embedded:
-    model: str
+    by: CheckedEmbedder
     passages: Vectors
 
 
@@ -35,14 +35,14 @@ def embed_now(engine: Engine, engram: Engram) -> Embedded | None:
     if embedder is None or (engine.background and len(engram.content) > MAX_INLINE_CHARS):
         return None
     try:
-        return Embedded(embedder.name, embedder.embed_documents(passages(engram.concept, engram.content)))
+        return Embedded(embedder, embedder.embed_documents(passages(engram.concept, engram.content)))
     except ModelError as error:
         log.warning("The memory is stored without its vector for now, because %s", error)
         return None
 
 
 def attach(change: Change, row: Row, embedded: Embedded | None) -> None:
-    if embedded and (model := vectors.model_key(change.tx, embedded.model)) is not None:
+    if embedded and (model := vectors.model_key(change.tx, embedded.by.name)) is not None:
         vectors.put(change, model, {row.seq: embedded.passages})
 
 

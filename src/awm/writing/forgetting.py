@@ -1,20 +1,26 @@
 """Deleting a memory for good: its text, its revisions, all that was derived from it, and every pointer to it."""
 
 from awm.engine import Engine
-from awm.store import memories, pools
+from awm.store import activity, checkpoints, memories, pools
 from awm.store.database import Transaction
 from awm.store.pools import EVERYONE, Change, Scope
 from awm.store.rows import Row
+from awm.writing import retiring
 
 
 def forget(engine: Engine, scope: Scope, id: str) -> None:
+    engine.journal.flush()
     with engine.database.write() as tx:
         # References may cross from one pool into another.
         tx.lock_all_pools()
         change, row = memories.claim(tx, scope, id)
         _close_the_chain(change, row)
+        retiring.let_go(change, row)
         _drop_references(tx, row.engram.id)
+        activity.erase(tx, row.engram.id)
+        checkpoints.erase(tx, row.engram.id)
         memories.delete(change, row)
+        activity.note(tx, scope.agent or row.engram.agent, "forget", engine.now())
     engine.database.erase_deleted()
 
 
@@ -33,6 +39,6 @@ def _close_the_chain(change: Change, gone: Row) -> None:
 
 
 def _drop_references(tx: Transaction, id: str) -> None:
-    for row in memories.referring_to(tx, EVERYONE, id):
+    for row in memories.referring_to(tx, id):
         kept = tuple(reference for reference in row.engram.references if reference.id != id)
         memories.save(pools.change(tx, row.pool), row.changed(references=kept))

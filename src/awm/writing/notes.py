@@ -7,8 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from awm import checks
+from awm.cognition.salience import CLASS_FLOOR
 from awm.errors import InvalidInput
 from awm.records import Engram, EventType, Features, MemoryClass, MemoryType, Note, Origin, Reference, ReferenceType
+from awm.store import stages
 from awm.text.redaction import redact
 
 SESSION_TAG = "sid="
@@ -34,7 +36,7 @@ def to_engram(note: Note, agent: str, now: datetime) -> Engram:
     content = clean_text("content", note.content, checks.MAX_CONTENT_CHARS)
     tags, session_id = _with_session(clean_tags("tags", note.tags), note.session_id)
     created_at = now if note.created_at is None else checks.moment("created_at", note.created_at)
-    return Engram(
+    engram = Engram(
         id=str(uuid.uuid4()),
         agent=agent,
         workspace=None if note.workspace is None else checks.name("workspace", note.workspace),
@@ -60,6 +62,10 @@ def to_engram(note: Note, agent: str, now: datetime) -> Engram:
             event_type=checks.choice("event_type", note.event_type, EventType),
         ),
     )
+    if engram.memory_class == "working":
+        return engram
+    lasting = engram.memory_class != "ephemeral"
+    return replace(engram, salience=CLASS_FLOOR if lasting else engram.salience, ttl_ms=stages.ttl_ms(engram))
 
 
 def inherited(old: Engram) -> dict[str, Any]:
@@ -74,7 +80,8 @@ def inherited(old: Engram) -> dict[str, Any]:
 
 
 def clean_text(field: str, value: object, most: int) -> str:
-    cleaned = redact(checks.text(field, value, most))
+    # Pasted logs hold stray NULs, which PostgreSQL cannot store. That is no reason to lose the rest.
+    cleaned = redact(checks.text(field, checks.string(field, value, most).replace("\x00", "\ufffd"), most))
     if not cleaned.strip():
         raise InvalidInput(f"{field} is empty once its <private> part is removed. Nothing was stored.")
     return cleaned
@@ -82,6 +89,10 @@ def clean_text(field: str, value: object, most: int) -> str:
 
 def clean_tags(field: str, tags: Iterable[str]) -> tuple[str, ...]:
     return checks.tags(field, [cleaned for tag in checks.tags(field, tags) if (cleaned := redact(tag).strip())])
+
+
+def clean_session(session_id: str | None) -> str | None:
+    return None if session_id is None else clean_text("session_id", session_id, checks.MAX_NAME_CHARS).strip()
 
 
 def clean_reason(reason: str | None) -> str | None:
@@ -92,9 +103,8 @@ def clean_reason(reason: str | None) -> str | None:
 
 def _with_session(tags: tuple[str, ...], session_id: str | None) -> tuple[tuple[str, ...], str | None]:
     """The original keeps the session as a tag, so its clients may set either and filter by the tag."""
-    if session_id is None:
+    if (session_id := clean_session(session_id)) is None:
         return tags, next((tag.removeprefix(SESSION_TAG) for tag in tags if tag.startswith(SESSION_TAG)), None) or None
-    session_id = clean_text("session_id", session_id, checks.MAX_NAME_CHARS).strip()
     return tuple(dict.fromkeys([*tags, SESSION_TAG + session_id])), session_id
 
 

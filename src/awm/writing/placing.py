@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from awm.cognition import graph
 from awm.errors import Conflict, InvalidInput
 from awm.records import Engram, Reference
-from awm.store import memories, pools
+from awm.store import edges, entries, memories, pools
 from awm.store.database import Transaction
+from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
+from awm.writing import retiring
 
 
 def pool_of(engram: Engram) -> str:
@@ -25,6 +28,8 @@ def place(change: Change, engrams: Sequence[Engram], reason: str | None = None) 
     """Stores engrams of one pool. Each retires the memory that it `supersedes`."""
     rows = memories.insert(change, [_with_references_resolved(change.tx, engram) for engram in engrams])
     for position, row in enumerate(rows):
+        if row.engram.references:
+            _link_references(change, row)
         if old_id := row.engram.supersedes:
             old = memories.find(change.tx, scope_of(row.engram), old_id)
             rows[position] = succeed(change, old, row, reason, row.engram.recorded_at)
@@ -38,6 +43,7 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
     if old.pool != new.pool:
         raise InvalidInput(f"{old.engram.id} and its successor must belong to the same agent or workspace.")
     require_current(old.engram)
+    require_own(old.engram, new.engram)
     if new.engram.retired_at:
         raise Conflict(
             f"{new.engram.id} is itself {new.engram.status}, so it cannot supersede {old.engram.id}: "
@@ -51,6 +57,7 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
     )
     new = new.changed(supersedes=old.engram.id)
     memories.save(change, retired, new)
+    retiring.hand_over(change, retired, new, "causal", now)
     return new
 
 
@@ -59,6 +66,19 @@ def require_current(engram: Engram) -> None:
         successor = engram.superseded_by or engram.retracted_by
         advice = f"Supersede {successor} instead." if successor else "Write a new memory instead."
         raise Conflict(f"{engram.id} is already {engram.status}. {advice}")
+
+
+def require_own(*engrams: Engram) -> None:
+    """A synthesis is rewritten from its members, so a correction of it would not last."""
+    for engram in filter(entries.is_synthesis, engrams):
+        raise Conflict(f"{engram.id} is a synthesis. Correct the memories that it cites, and it will follow them.")
+
+
+def _link_references(change: Change, row: Row) -> None:
+    ids = [reference.id for reference in row.engram.references if reference.id]
+    targets = memories.by_id(change.tx, Scope(None, (pool_of(row.engram),)), ids).values()
+    causes = [Edge(row.seq, target.seq, "causal", graph.CAUSAL_WEIGHT) for target in targets]
+    edges.add(change, causes, row.engram.recorded_at)
 
 
 def _with_references_resolved(tx: Transaction, engram: Engram) -> Engram:

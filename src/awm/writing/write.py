@@ -2,27 +2,38 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 from awm import checks
+from awm.cognition import salience
 from awm.engine import Engine
 from awm.errors import InvalidInput
-from awm.records import Engram, Note
-from awm.store import pools
+from awm.records import Engram, Note, Written
+from awm.store import activity, pools, stages
 from awm.store.pools import Scope
-from awm.writing import embedding, notes, placing
+from awm.writing import comparing, embedding, linking, notes, placing, reinforcing
+from awm.writing.comparing import Comparison
+from awm.writing.embedding import Embedded
 
 MAX_BATCH = 100_000
+LOW_SALIENCE_TAG = "low-salience"
+
+_ENGRAM_FIELDS = [field.name for field in fields(Engram)]
 
 
-def write(engine: Engine, scope: Scope, note: Note) -> Engram:
+def write(engine: Engine, scope: Scope, note: Note) -> Written:
     engram = notes.to_engram(note, author(scope), engine.now())
     embedded = embedding.embed_now(engine, engram)
-    with engine.database.write() as tx:
-        change = pools.change_named(tx, placing.pool_of(engram))
-        [row] = placing.place(change, [engram])
-        embedding.attach(change, row, embedded)
-    return row.engram
+    comparison = comparing.compare_new(engine, engram, embedded)
+    novelty = salience.novelty(comparison.nearest_cosine)
+    restated = None if comparison.contradicted else comparison.restated
+    if restated and (merged := reinforcing.reinforce(engine, restated, engram)):
+        before, after = merged
+        return _written(after, disposition="reinforced", novelty=novelty, previous_confidence=before.confidence)
+    verdict = salience.weigh(engram, novelty, changes_a_fact=bool(engram.supersedes or comparison.contradicted))
+    stored, outdated = _store(engine, _gated(engram, verdict, note), embedded, comparison)
+    return _written(stored, disposition=verdict.disposition, novelty=novelty, conflicts_with=tuple(outdated))
 
 
 def write_many(engine: Engine, scope: Scope, given: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
@@ -37,6 +48,8 @@ def write_many(engine: Engine, scope: Scope, given: Iterable[Note | Mapping[str,
             for name in sorted(by_pool)
             for row in placing.place(pools.change_named(tx, name), by_pool[name])
         }
+        if stored:
+            activity.note(tx, author(scope), "write", engrams[0].recorded_at, stored)
     return [stored[engram.id] for engram in engrams]
 
 
@@ -44,6 +57,40 @@ def author(scope: Scope) -> str:
     if scope.agent is None:
         raise InvalidInput("Name the agent that this is for.")
     return scope.agent
+
+
+def _gated(engram: Engram, verdict: salience.Verdict, note: Note) -> Engram:
+    low = verdict.disposition == "low-salience"
+    engram = replace(
+        engram,
+        salience=verdict.salience,
+        reason_codes=verdict.reasons,
+        confidence=verdict.confidence if note.confidence is None else engram.confidence,
+        stage="staging" if verdict.disposition == "staging" else "active",
+        tags=tuple(dict.fromkeys([*engram.tags, *[LOW_SALIENCE_TAG] * low])),
+    )
+    return replace(engram, ttl_ms=stages.ttl_ms(engram))
+
+
+def _store(
+    engine: Engine, engram: Engram, embedded: Embedded | None, comparison: Comparison
+) -> tuple[Engram, list[str]]:
+    now = engram.recorded_at
+    with engine.database.write() as tx:
+        change = pools.change_named(tx, placing.pool_of(engram))
+        previous = linking.previous_in_episode(change, engram)
+        [row] = placing.place(change, [linking.in_episode(engram, previous)])
+        embedding.attach(change, row, embedded)
+        linking.link_in_time(change, row, previous)
+        outdated = linking.record(change, row, comparison, now)
+        activity.note(tx, engram.agent, "write", now, [engram.id])
+        if engram.stage == "staging":
+            activity.note(tx, engram.agent, "staged", now, [engram.id])
+    return row.engram, outdated
+
+
+def _written(engram: Engram, **outcome: Any) -> Written:
+    return Written(**{name: getattr(engram, name) for name in _ENGRAM_FIELDS}, **outcome)
 
 
 def _checked_batch(engine: Engine, agent: str, given: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:

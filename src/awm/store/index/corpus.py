@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from awm.store import entries, memories
+from awm.cognition import bm25
+from awm.store import backlog, entries, memories
 from awm.store.database import Transaction
 from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
 from awm.store.index.pool import NOBODY, PoolIndex
@@ -25,7 +26,7 @@ class Corpus:
         *offsets, self.size = accumulate((index.size for index in indexes), initial=0)
         self._parts = list(zip(indexes, offsets, strict=True))
         self.indexed = sum(index.indexed for index in indexes)
-        self.mean_length = sum(index.total_length for index in indexes) / max(self.indexed, 1)
+        self.mean_length = max(sum(index.total_length for index in indexes) / max(self.indexed, 1), 1)
 
     @cached_property
     def lengths(self) -> Scores:
@@ -43,6 +44,18 @@ class Corpus:
     def sessions(self) -> NDArray[np.int64]:
         return self._column("session")
 
+    @cached_property
+    def standing(self) -> Scores:
+        return self._column("standing")
+
+    @cached_property
+    def families(self) -> NDArray[np.int32]:
+        """The slot of the first of each memory's near-copies, which is its own if it is the first."""
+        columns = [
+            index.column("family") + offset if offset else index.column("family") for index, offset in self._parts
+        ]
+        return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
     def allowed(self, *, tags: Sequence[str] = (), as_of: datetime | None = None, also: int = 0) -> Mask:
         """The memories that hold now, or held then, and have every tag. `also` admits those with certain flags."""
         if as_of is None and not also:
@@ -50,7 +63,7 @@ class Corpus:
         else:
             mask = self.flags & (entries.HIDING & ~also) == 0
             if as_of is None:
-                mask &= self._column("retired_at") == np.iinfo(np.int64).max
+                mask &= self._column("retired_at") == entries.NEVER
             else:
                 mask &= (self.created_at <= to_millis(as_of)) & (self._column("retired_at") > to_millis(as_of))
         for tag in tags:
@@ -60,9 +73,15 @@ class Corpus:
             mask = mask & tagged
         return mask
 
+    def awaits_vectors(self) -> bool:
+        """Whether any of these memories still lacks its vector."""
+        if self.model is None:
+            return self.indexed > 0
+        return any(backlog.has_work(self.tx, self.model, index.key) for index, _ in self._parts)
+
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         """How many memories hold each term."""
-        return [sum(len(slots) for slots, _ in pieces) for pieces in self._postings(terms)]
+        return [sum(len(slots) for slots, _ in pieces) for pieces in self.postings(terms)]
 
     def occurrences(self, terms: Sequence[str]) -> list[tuple[Slots, NDArray[np.uint8]]]:
         """For each term, the memories that hold it, and how often."""
@@ -71,12 +90,27 @@ class Corpus:
                 np.concatenate([NO_SLOTS, *(slots for slots, _ in pieces)]),
                 np.concatenate([_NO_COUNTS, *(counts for _, counts in pieces)]),
             )
-            for pieces in self._postings(terms)
+            for pieces in self.postings(terms)
         ]
+
+    def coverage(self, terms: Sequence[str]) -> Scores:
+        """BM25 over the terms' summed idf, unseen ones included, so that a chance match on one word stays small."""
+        scores = np.zeros(self.size, np.float32)
+        found = self.postings(terms)
+        weights = bm25.idf(np.array([sum(len(slots) for slots, _ in pieces) for pieces in found]), self.indexed)
+        listed = [
+            (piece, weight) for pieces, weight in zip(found, weights / weights.sum(), strict=True) for piece in pieces
+        ]
+        if listed:
+            slots = np.concatenate([slots for (slots, _), _ in listed], dtype=np.intp)
+            counts = np.concatenate([counts for (_, counts), _ in listed])
+            shares = np.repeat(np.array([weight for _, weight in listed]), [len(slots) for (slots, _), _ in listed])
+            np.add.at(scores, slots, shares * bm25.saturation(counts, self.lengths[slots], self.mean_length))
+        return scores
 
     def holds(self, term: str, slots: Slots) -> Mask:
         holders = np.zeros(self.size, np.bool_)
-        for piece, _ in self._postings([term])[0]:
+        for piece, _ in self.postings([term])[0]:
             holders[piece] = True
         return holders[slots]
 
@@ -111,18 +145,23 @@ class Corpus:
             found[places] = np.where(linked == NOBODY, NOBODY, linked + slots[places] - seqs)
         return found
 
+    def by_pool(self, slots: Slots) -> Iterator[tuple[int, int, list[int]]]:
+        """The key and first slot of each pool that some of these belong to, and their numbers there."""
+        for index, places, seqs in self._by_pool(slots):
+            yield index.key, int(slots[places[0]] - seqs[0]), seqs.tolist()
+
     def slot(self, pool: int, seq: int) -> int | None:
         return next((offset + seq for index, offset in self._parts if index.key == pool and seq < index.size), None)
 
     def rows(self, slots: Slots) -> dict[int, Row]:
-        offsets = {index.key: offset for index, offset in self._parts}
         return {
-            offsets[row.pool] + row.seq: row
-            for index, _, seqs in self._by_pool(slots)
-            for row in memories.by_seq(self.tx, index.key, seqs.tolist())
+            offset + row.seq: row
+            for pool, offset, seqs in self.by_pool(slots)
+            for row in memories.by_seq(self.tx, pool, seqs)
         }
 
-    def _postings(self, terms: Sequence[str]) -> list[list[tuple[Seqs, Counts]]]:
+    def postings(self, terms: Sequence[str]) -> list[list[tuple[Seqs, Counts]]]:
+        """For each term, the slots that hold it and how often, in pieces."""
         keys = [entries.term_key(term) for term in terms]
         merged: list[list[tuple[Seqs, Counts]]] = [[] for _ in keys]
         for index, offset in self._parts:

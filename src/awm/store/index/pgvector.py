@@ -19,12 +19,13 @@ class Pgvector:
         """There is no copy to remove them from."""
 
     def nearest(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> Slots:
+        allowed = np.trim_zeros(allowed, "b")
         few_allowed = 2 * np.count_nonzero(allowed) < len(allowed)
         test, listed = ("in", allowed) if few_allowed else ("not in", ~allowed)
         found = tx.all(
-            f"select seq from vectors where pool = ? and model = ? and seq {test} (select unnest(?::bigint[])) "
-            "order by vector <#> ? limit ?",
-            [self.pool, self.model, np.flatnonzero(listed).tolist(), tx.pack(query), count],
+            f"select seq from vectors where pool = ? and model = ? and seq < ? "
+            f"and seq {test} (select unnest(?::bigint[])) order by vector <#> ? limit ?",
+            [self.pool, self.model, len(allowed), np.flatnonzero(listed).tolist(), tx.pack(query), count],
         )
         return np.unique(np.array(found, np.intp))
 

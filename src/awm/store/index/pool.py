@@ -12,7 +12,6 @@ from awm.store.index.matrix import Matrix
 from awm.store.index.pgvector import Pgvector
 from awm.store.index.postings import Postings
 
-NEVER = np.iinfo(np.int64).max
 NOBODY = -1
 
 # Each per-memory array, with its type and what an unknown memory has there.
@@ -20,12 +19,15 @@ _COLUMNS: dict[str, tuple[Any, int]] = {
     "flags": (np.uint8, entries.GONE),
     "ordinary": (np.bool_, False),
     "created_at": (np.int64, 0),
-    "retired_at": (np.int64, NEVER),
+    "retired_at": (np.int64, entries.NEVER),
+    "standing": (np.float32, 0),
+    "family": (np.int32, NOBODY),
     "length": (np.float32, 0),
     "session": (np.int64, 0),
     "previous": (np.int32, NOBODY),
     "next": (np.int32, NOBODY),
 }
+_STORED = ("flags", "standing", "created_at", "retired_at", "session", "family")
 
 
 class PoolIndex:
@@ -42,7 +44,7 @@ class PoolIndex:
 
     @property
     def bytes(self) -> int:
-        return 4096 + 40 * self.size + self.postings.bytes + (self.vectors.bytes if self.vectors else 0)
+        return 4096 + 48 * self.size + self.postings.bytes + (self.vectors.bytes if self.vectors else 0)
 
     def column(self, name: str) -> np.ndarray[Any, Any]:
         return self._columns[name][: self.size]
@@ -61,11 +63,15 @@ class PoolIndex:
         self.version, self.size = version, size
 
     def _take(self, page: list[tuple[Any, ...]]) -> None:
-        _, seqs, terms_versions, flags, created_at, retired_at, sessions, terms = zip(*page, strict=True)
+        _, seqs, terms_versions, lengths, terms, *facts = zip(*page, strict=True)
         at, columns = np.array(seqs), self._columns
-        columns["flags"][at], columns["created_at"][at], columns["session"][at] = flags, created_at, sessions
-        columns["retired_at"][at] = [NEVER if moment is None else moment for moment in retired_at]
-        columns["ordinary"][at] = (columns["flags"][at] & entries.HIDING == 0) & (columns["retired_at"][at] == NEVER)
+        for name, values in zip(_STORED, facts, strict=True):
+            columns[name][at] = values
+        unhidden = columns["flags"][at] & entries.HIDING == 0
+        columns["ordinary"][at] = unhidden & (columns["retired_at"][at] == entries.NEVER)
+        self.indexed += int(np.count_nonzero(lengths) - np.count_nonzero(columns["length"][at]))
+        self.total_length += sum(lengths) - float(columns["length"][at].sum(dtype=np.float64))
+        columns["length"][at] = lengths
         reworded = [place for place, version in enumerate(terms_versions) if version > self.version]
         if reworded:
             self._take_terms(at[reworded], [terms[place] for place in reworded])
@@ -78,10 +84,6 @@ class PoolIndex:
         found = np.frombuffer(b"".join(packed), entries.TERM)
         places = np.repeat(np.arange(len(seqs)), [len(terms) // entries.TERM.itemsize for terms in packed])
         self.postings.add(found["key"], seqs.astype(np.int32)[places], found["count"])
-        before, after = self._columns["length"][seqs], np.bincount(places, found["count"], len(seqs))
-        self.indexed += int(np.count_nonzero(after) - np.count_nonzero(before))
-        self.total_length += float(after.sum() - before.sum())
-        self._columns["length"][seqs] = after
 
     def _link_sessions(self, start: int, end: int) -> None:
         sessions = self._columns["session"][start:end]

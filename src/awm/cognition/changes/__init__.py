@@ -1,0 +1,1 @@
+"""Telling an update from a restatement and from a look-alike."""

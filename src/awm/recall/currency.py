@@ -1,0 +1,50 @@
+"""Where a newer memory seems to outdate an older one, the newer comes first and the older is marked."""
+
+import numpy as np
+
+from awm.recall.field import Field
+from awm.recall.shortlist import Candidate
+from awm.store import conflicts
+from awm.store.conflicts import Pair
+
+# An unflagged pair changes places only if its scores are within this much, times its chance.
+NEAR_TIE = 0.8
+MAX_CHAIN = 5
+
+_JUST_AHEAD = 1e-4
+
+
+def pairs_among(field: Field, places: list[int]) -> list[Pair]:
+    """The conflicts in which these are the older, in slots. Their newer sides join the field and `places`."""
+    found: list[Pair] = []
+    slots, seen = field.slots[places], set(places)
+    for _ in range(MAX_CHAIN):
+        pairs = [
+            pair._replace(older=offset + pair.older, newer=offset + pair.newer)
+            for pool, offset, seqs in field.corpus.by_pool(slots)
+            for pair in conflicts.undismissed(field.corpus.tx, pool, seqs)
+            if field.allowed[offset + pair.newer]
+        ]
+        found += pairs
+        field.admit(pair.newer for pair in pairs if pair.flagged)
+        joined = {place for pair in pairs if (place := field.place(pair.newer)) is not None} - seen
+        if not joined:
+            break
+        places += sorted(joined)
+        seen |= joined
+        slots = np.array([field.slots[place] for place in joined])
+    return found
+
+
+def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
+    """The newer takes over the older's evidence: a question about a fact is one about its present value."""
+    by_slot = {candidate.slot: candidate for candidate in candidates}
+    present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
+    for older, newer, pair in sorted(present, key=lambda each: (each[0].row.engram.created_at, each[0].slot)):
+        if pair.flagged:
+            older.outdated_by.append(newer)
+            newer.outdates.append(older)
+        gap = older.score - newer.score
+        if gap >= 0 and (pair.flagged or gap < NEAR_TIE * pair.chance):
+            newer.add("newer", gap + _JUST_AHEAD)
+            newer.lead, newer.logit = older.lead, older.logit

@@ -1,0 +1,111 @@
+"""Follows what the leading candidates name to the memories that are about it. No model runs.
+
+A linked memory rises part of the way up to the one that names it, so it still has to fit the query to be returned.
+"""
+
+from collections.abc import Iterable
+from math import log, sqrt
+
+import numpy as np
+
+from awm.cognition import bm25
+from awm.recall.field import Field
+from awm.recall.shortlist import Reader
+from awm.store.index.arrays import best
+from awm.store.index.corpus import Corpus
+from awm.text.terms import entities, terms, title_term
+
+ASSOCIATING_SEEDS = 2
+FIRST_HOP_SEEDS = 3
+# A candidate this far behind the best is no lead worth following.
+SEED_GAP = 0.4
+# A term that more memories than this hold links none of them.
+RARE = 8
+TITLE_SHARE = 0.5
+ENTITY_SHARE = 0.5
+NAMED_SHARE = 0.9
+NAMED_IN_QUERY = 0.3
+MAX_NAMED = 16
+MIN_DISTINCTIVENESS = 0.25
+READ_CHARS = 2000
+
+Shares = dict[int, float]
+
+
+def follow(field: Field, reader: Reader, hops: int) -> None:
+    if hops == 1:
+        seeds = _seeds(field, ASSOCIATING_SEEDS)
+        field.pull("links", {seed: _by_rare_title_term(field, reader.passage(seed)) for seed in seeds})
+        return
+    named = _named(field.corpus, field.query.terms, field.query.terms)
+    field.admit(named)
+    field.add(
+        "links", {place: NAMED_IN_QUERY * named[slot] for slot in named if (place := field.place(slot)) is not None}
+    )
+    seeds, followed = _seeds(field, FIRST_HOP_SEEDS), set()
+    for _ in range(hops - 1):
+        followed.update(seeds)
+        risen = field.pull("links", {seed: _one_hop(field, reader, seed) for seed in seeds})
+        seeds = [place for place in field.order().tolist() if place in risen - followed][: FIRST_HOP_SEEDS - 1]
+
+
+def _seeds(field: Field, count: int) -> list[int]:
+    leading = field.order(count).tolist()
+    return [place for place in leading if field.scores[place] >= field.scores[leading[0]] - SEED_GAP]
+
+
+def _one_hop(field: Field, reader: Reader, seed: int) -> Shares:
+    passage, content = reader.passage(seed), reader.row(seed).engram.content[:READ_CHARS]
+    said = set(terms(content))
+    named = _named(field.corpus, said, said - field.query.terms)
+    return _strongest(
+        [
+            *_by_rare_title_term(field, passage).items(),
+            *_by_entity(field, passage),
+            *((slot, NAMED_SHARE * distinctiveness) for slot, distinctiveness in named.items()),
+        ]
+    )
+
+
+def _by_rare_title_term(field: Field, text: str) -> Shares:
+    """Memories whose concept has one of the text's rare terms."""
+    rare = _rare(field.corpus, set(terms(text)) - field.query.terms)
+    titled = field.corpus.postings([title_term(term) for term in rare])
+    return _strongest(
+        (slot, TITLE_SHARE / sqrt(count - 1))
+        for count, pieces in zip(rare.values(), titled, strict=True)
+        for slots, _ in pieces
+        for slot in slots.tolist()
+    )
+
+
+def _by_entity(field: Field, text: str) -> Iterable[tuple[int, float]]:
+    """Memories that mention one of the text's rare names or identifiers anywhere."""
+    rare = _rare(field.corpus, entities(text) - field.query.terms)
+    for count, (slots, _) in zip(rare.values(), field.corpus.occurrences(list(rare)), strict=True):
+        yield from ((slot, ENTITY_SHARE / sqrt(count - 1)) for slot in slots.tolist())
+
+
+def _named(corpus: Corpus, said: set[str], new: set[str]) -> Shares:
+    """Memories whose whole concept is among the terms `said`, each with how distinctive its `new` ones are, 0 to 1."""
+    listed = sorted(said)
+    weights = bm25.idf(np.array(corpus.frequencies(listed)), corpus.indexed) * [term in new for term in listed]
+    held, weight = np.zeros(corpus.size, np.float32), np.zeros(corpus.size, np.float32)
+    for (slots, title_lengths), each in zip(
+        corpus.occurrences([title_term(term) for term in listed]), weights, strict=True
+    ):
+        held[slots] += 1 / title_lengths.astype(np.float32)
+        weight[slots] += each
+    distinctiveness = np.minimum(weight / (1.2 * log(corpus.indexed + 2)), 1) * (held > 0.999)
+    return {
+        slot: float(distinctiveness[slot]) for slot in best(distinctiveness, MAX_NAMED, MIN_DISTINCTIVENESS).tolist()
+    }
+
+
+def _rare(corpus: Corpus, found: set[str]) -> dict[str, int]:
+    listed = list(found)
+    return {term: count for term, count in zip(listed, corpus.frequencies(listed), strict=True) if 1 < count <= RARE}
+
+
+def _strongest(shares: Iterable[tuple[int, float]]) -> Shares:
+    return dict(sorted(shares, key=lambda pair: pair[1]))

@@ -1,0 +1,46 @@
+"""One checkpoint for each of an agent's conversations."""
+
+import json
+from dataclasses import asdict, replace
+
+from awm.records import Checkpoint
+from awm.store.database import Transaction
+from awm.store.rows import from_millis, to_json, to_millis
+
+
+def save(tx: Transaction, agent: str, checkpoint: Checkpoint) -> None:
+    state = {name: value for name, value in asdict(checkpoint).items() if name not in ("session_id", "saved_at")}
+    tx.run(
+        "insert into checkpoints values (?, ?, ?, ?) "
+        "on conflict (agent, session_id) do update set saved_at = excluded.saved_at, state = excluded.state",
+        [agent, checkpoint.session_id or "", to_millis(checkpoint.saved_at), to_json(state)],
+    )
+
+
+def latest(tx: Transaction, agent: str, session_id: str | None, limit: int) -> list[Checkpoint]:
+    """That conversation's, or with none named, every conversation's, newest first."""
+    which, values = ("", []) if session_id is None else ("and session_id = ?", [session_id])
+    found = tx.all(
+        f"select session_id, saved_at, state from checkpoints where agent = ? {which} order by saved_at desc limit ?",
+        [agent, *values, limit],
+    )
+    return [_checkpoint(*each) for each in found]
+
+
+def delete(tx: Transaction, agent: str, session_id: str | None) -> bool:
+    return tx.run("delete from checkpoints where agent = ? and session_id = ?", [agent, session_id or ""]) > 0
+
+
+def erase(tx: Transaction, id: str) -> None:
+    """Removes a forgotten memory's id."""
+    found = tx.all("select agent, session_id, saved_at, state from checkpoints where strpos(state, ?) > 0", [id])
+    for agent, *stored in found:
+        checkpoint = _checkpoint(*stored)
+        related = tuple(other for other in checkpoint.related_memory_ids if other != id)
+        save(tx, agent, replace(checkpoint, related_memory_ids=related))
+
+
+def _checkpoint(session_id: str, saved_at: int, state: str) -> Checkpoint:
+    fields = json.loads(state)
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Checkpoint(**fields, session_id=session_id or None, saved_at=from_millis(saved_at))

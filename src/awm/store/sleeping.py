@@ -1,0 +1,95 @@
+"""How far each pool has been slept on, and the memories that time has caught up with."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from awm.store import backlog, entries, memories
+from awm.store.database import Transaction, Values, scalar
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row, from_millis
+
+_MOVABLE = "m.retired_at is null and m.stage <> 'archived' and m.memory_class in ('working', 'ephemeral')"
+_TIMES = {
+    "memories": ("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at"),
+    "entries": ("created_at", "retired_at"),
+    "revisions": ("recorded_at",),
+    "edges": ("created_at", "used_at", "decayed_at"),
+    "conflicts": ("noticed_at", "dismissed_at"),
+}
+
+
+class Pool(NamedTuple):
+    key: int
+    size: int
+    # Memories below this number have been clustered.
+    clustered: int
+    version: int
+    changed: bool
+
+
+def pools(tx: Transaction, scope: Scope) -> list[Pool]:
+    condition, values = scope.condition("key")
+    found = tx.all(
+        f"select key, size, clustered, version, version > slept_version from pools where {condition} order by key",
+        values,
+    )
+    return [Pool(*each) for each in found]
+
+
+def checked_below(tx: Transaction, pool: Pool) -> int:
+    """Clustering follows similarity edges, so it stops at the first memory that has yet to get its own."""
+    waiting = scalar(tx, "select min(seq) from backlog where job = ? and pool = ?", [backlog.CHECK, pool.key])
+    return pool.size if waiting is None else min(int(waiting), pool.size)
+
+
+def claim_for_clustering(change: Change, seqs: range) -> bool:
+    """False if another sleeper has done these in the meantime."""
+    claim = "update pools set clustered = ? where key = ? and clustered <= ?"
+    return change.tx.run(claim, [seqs.stop, change.pool, seqs.start]) > 0
+
+
+def mark_slept(change: Change) -> None:
+    change.tx.run("update pools set slept_version = version where key = ?", [change.pool])
+
+
+def movable(tx: Transaction, pool: int, seqs: range, clauses: str, values: Values) -> list[Row]:
+    within = "m.pool = ? and m.seq >= ? and m.seq < ?"
+    return memories.select(tx, f"where {within} and {_MOVABLE} and ({clauses})", [pool, seqs.start, seqs.stop, *values])
+
+
+def surplus_copies(tx: Transaction, pool: int, kept: int) -> list[int]:
+    """Of each family of near-copies, all but the first and the newest few."""
+    found = tx.all(
+        "select seq from (select seq, flags, row_number() over (partition by family order by seq desc) as place "
+        "from entries where pool = ? and family is not null and retired_at is null) as copies "
+        "where place > ? and flags & ? = 0 order by seq",
+        [pool, kept, entries.ARCHIVED | entries.HIDING],
+    )
+    return [seq for (seq,) in found]
+
+
+def unarchived(tx: Transaction, pool: int) -> list[tuple[Any, ...]]:
+    """The seq, salience, confidence, uses and last use of each memory that counts towards the cap."""
+    return tx.all(
+        "select seq, salience, confidence, access_count, last_accessed from memories m "
+        "where pool = ? and retired_at is null and stage <> 'archived' and memory_class <> 'structural'",
+        [pool],
+    )
+
+
+def backdate(change: Change, by: timedelta) -> int:
+    millis = by // timedelta(milliseconds=1)
+    shifted = {table: _shift(change, table, columns, millis) for table, columns in _TIMES.items()}
+    change.tx.run("update entries set version = ? where pool = ?", [change.version, change.pool])
+    return shifted["memories"]
+
+
+def can_backdate(change: Change, by: timedelta) -> bool:
+    earliest = scalar(change.tx, "select min(created_at) from memories where pool = ?", [change.pool])
+    return earliest is None or from_millis(earliest) - datetime.min.replace(tzinfo=UTC) > by
+
+
+def _shift(change: Change, table: str, columns: Sequence[str], millis: int) -> int:
+    assignments = ", ".join(f"{column} = {column} - ?" for column in columns)
+    return change.tx.run(f"update {table} set {assignments} where pool = ?", [*[millis] * len(columns), change.pool])

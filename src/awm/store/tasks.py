@@ -1,0 +1,28 @@
+"""Tasks are memories with a status, a priority and at most one blocker."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from awm.records import Priority, TaskStatus
+from awm.store import memories
+from awm.store.database import Transaction, marks
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row
+
+BY_PRIORITY = (
+    f"case m.task_priority {' '.join(f'when {name!r} then {n}' for n, name in enumerate(get_args(Priority)))} end"
+)
+
+
+def listed(tx: Transaction, scope: Scope, statuses: Sequence[TaskStatus], ordering: str) -> list[Row]:
+    condition, values = scope.condition("m.pool")
+    wanted = f"m.task_status in ({marks(statuses)}) and m.task_status is not null and m.retired_at is null"
+    return memories.select(tx, f"where {condition} and {wanted} order by {ordering}", [*values, *statuses])
+
+
+def release(change: Change, blocker: str, successor: str | None = None) -> None:
+    """Frees what waited for a task that is done or gone, or makes it wait for that task's next version."""
+    clauses = "where m.pool = ? and m.task_status is not null and m.blocked_by = ?"
+    for row in memories.select(change.tx, clauses, [change.pool, blocker]):
+        status = "open" if row.engram.task_status == "blocked" and not successor else row.engram.task_status
+        memories.save(change, row.changed(blocked_by=successor, task_status=status))

@@ -1,0 +1,1 @@
+"""Work in progress: tasks, checkpoints, and exact questions about tagged records."""

@@ -1,0 +1,126 @@
+"""Compares a memory with the earlier ones: which it resembles, which it restates, and which it seems to outdate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from awm.cognition.changes import judgement
+from awm.cognition.changes.judgement import Inference, Relation
+from awm.cognition.changes.statements import read
+from awm.encoders.models import CheckedEmbedder
+from awm.encoders.protocols import Vectors
+from awm.engine import Engine
+from awm.records import Engram
+from awm.store import entries, memories, neighbours
+from awm.store.index.arrays import Mask
+from awm.store.index.corpus import Corpus
+from awm.store.neighbours import Neighbour
+from awm.store.pools import Scope
+from awm.store.rows import Row
+from awm.writing import embedding, placing
+from awm.writing.embedding import Embedded
+from awm.writing.merging import first_wording, may_merge
+
+# Passages, of which a long memory may own several.
+SEARCHED = 8
+# The original retires the older memory in this case. We only flag it.
+SAME_CONCEPT_EVENTS = ("friction", "surprise")
+SAME_CONCEPT_CHANCE = 0.7
+
+
+@dataclass
+class Comparison:
+    neighbours: list[Neighbour] = field(default_factory=list)
+    restated: Row | None = None
+    contradicted: list[tuple[Row, float]] = field(default_factory=list)
+    suspected: list[tuple[Row, float]] = field(default_factory=list)
+    # False where the models were away, and the backlog has to do it again.
+    complete: bool = False
+
+    @property
+    def nearest_cosine(self) -> float:
+        return self.neighbours[0][1] if self.neighbours else 0.0
+
+
+def compare_new(engine: Engine, engram: Engram, embedded: Embedded | None) -> Comparison:
+    """For a memory that is not stored yet."""
+    if not entries.is_claim(engram):
+        return Comparison()
+    scope = Scope(engram.agent, (placing.pool_of(engram),))
+    with engine.corpus(scope, embedded.by if embedded else None) as corpus:
+        near = nearest(corpus, embedded.by, embedding.centre(embedded.passages), claims(corpus)) if embedded else []
+        rows = corpus.rows(np.array(worth_reading(near), np.intp))
+        namesake = memories.by_concept(corpus.tx, scope, engram.concept)
+        complete = embedded is not None and not corpus.awaits_vectors()
+    comparison = judge(engine, engram, near, rows, merge=True)
+    comparison.complete &= complete
+    if namesake and entries.is_claim(namesake.engram):
+        _consider_namesake(comparison, namesake, engram)
+    return comparison
+
+
+def claims(corpus: Corpus) -> Mask:
+    mask: Mask = corpus.allowed() & (corpus.flags & entries.NOT_A_CLAIM == 0)
+    return mask
+
+
+def nearest(corpus: Corpus, embedder: CheckedEmbedder, vector: Vectors, allowed: Mask) -> list[Neighbour]:
+    slots = corpus.nearest(vector, allowed, SEARCHED)
+    return neighbours.ranked(slots, embedder.comparable(corpus.similarity(vector, slots)[0]))
+
+
+def worth_reading(near: Sequence[Neighbour]) -> list[int]:
+    return [near[rank][0] for rank in judgement.candidates([cosine for _, cosine in near])]
+
+
+def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int, Row], *, merge: bool) -> Comparison:
+    comparison, cosines = Comparison(near, complete=True), dict(near)
+    for row in (rows[seq] for seq in worth_reading(near) if seq in rows):
+        mergeable = merge and may_merge(row.engram, new)
+        older, newer = (read(each.concept, first_wording(each.content)) for each in in_order_of_time(row.engram, new))
+        try:
+            verdict = judgement.judge(
+                older, newer, cosines[row.seq], partial(_infer, engine, not merge), may_merge=mergeable
+            )
+        except _NoInference:
+            verdict = judgement.judge(older, newer, cosines[row.seq], None, may_merge=mergeable)
+            comparison.complete = engine.models.inference.settled
+        if verdict.relation is Relation.RESTATEMENT and mergeable:
+            comparison.restated = comparison.restated or row
+        elif verdict.update_chance >= judgement.SUSPECT_AT and _may_outdate(*in_order_of_time(row.engram, new)):
+            kind = comparison.contradicted if verdict.relation is Relation.UPDATE else comparison.suspected
+            kind.append((row, verdict.update_chance))
+    return comparison
+
+
+def in_order_of_time(stored: Engram, new: Engram) -> tuple[Engram, Engram]:
+    """A backdated memory is the older one, though it was written later."""
+    return (new, stored) if new.created_at < stored.created_at else (stored, new)
+
+
+class _NoInference(Exception):
+    pass
+
+
+def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Inference:
+    if (chances := engine.infer(premise, hypothesis, patient=patient)) is None:
+        raise _NoInference
+    return Inference(**chances)
+
+
+def _may_outdate(older: Engram, newer: Engram) -> bool:
+    """A page from outside must not be able to put itself ahead of what the user said."""
+    return newer.origin != "outside" or older.origin == "outside"
+
+
+def _consider_namesake(comparison: Comparison, namesake: Row, new: Engram) -> None:
+    """What can be told from the same concept alone, with or without models."""
+    if namesake.engram.content.strip() == new.content.strip():
+        if may_merge(namesake.engram, new):
+            comparison.restated = namesake
+    elif new.features.event_type in SAME_CONCEPT_EVENTS and _may_outdate(*in_order_of_time(namesake.engram, new)):
+        already = namesake == comparison.restated or namesake.seq in (row.seq for row, _ in comparison.contradicted)
+        if not already:
+            comparison.contradicted.append((namesake, SAME_CONCEPT_CHANCE))

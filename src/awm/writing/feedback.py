@@ -1,0 +1,85 @@
+"""Learning from what a caller says of a hit."""
+
+from datetime import datetime, timedelta
+
+from awm import checks
+from awm.cognition import graph, learning, salience
+from awm.engine import Engine
+from awm.records import Activity, Engram
+from awm.store import activity, edges, memories, stages
+from awm.store.database import Transaction
+from awm.store.edges import Edge
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row, to_millis
+
+# Feedback that names no recall belongs to the last one within this time that returned the memory.
+RECENT = timedelta(hours=1)
+
+
+def feedback(engine: Engine, scope: Scope, id: str, useful: bool, recall_id: str | None) -> Engram:
+    useful = checks.flag("useful", useful)
+    recall_id = None if recall_id is None else checks.name("recall_id", recall_id)
+    engine.journal.flush()
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        now = engine.now()
+        recall = _recall_behind(tx, scope, row.engram.id, recall_id, now)
+        agent = scope.agent or (recall.agent if recall else row.engram.agent)
+        if recall:
+            _associate(change, scope, row, _useful_in(tx, recall), useful, now)
+        row = _credited(row, now) if useful else _discredited(row)
+        memories.save(change, row)
+        if useful:
+            stages.wake(change, [row], now)
+        event, behind = "useful" if useful else "unhelpful", recall.recall_id if recall else None
+        activity.add(tx, Activity(agent=agent, at=now, event=event, memory_ids=(row.engram.id,), recall_id=behind))
+        return memories.by_seq(tx, row.pool, [row.seq])[0].engram
+
+
+def _credited(row: Row, now: datetime) -> Row:
+    engram = row.engram
+    return row.changed(
+        confidence=learning.moved(engram.confidence, learning.USEFUL_STEP),
+        salience=max(engram.salience, salience.ACTIVE_FROM),
+        useful_count=engram.useful_count + 1,
+        last_accessed=now,
+    )
+
+
+def _discredited(row: Row) -> Row:
+    confidence = learning.moved(row.engram.confidence, learning.UNHELPFUL_STEP)
+    return row.changed(confidence=confidence, unhelpful_count=row.engram.unhelpful_count + 1)
+
+
+def _recall_behind(tx: Transaction, scope: Scope, id: str, recall_id: str | None, now: datetime) -> Activity | None:
+    if recall_id:
+        found = activity.latest(tx, scope.agent, 1, "and event = 'recall' and recall_id = ?", [recall_id])
+    else:
+        clauses = "and event = 'recall' and at >= ? and strpos(memory_ids, ?) > 0"
+        found = activity.latest(tx, scope.agent, 1, clauses, [to_millis(now - RECENT), id])
+    return found[0] if found else None
+
+
+def _useful_in(tx: Transaction, recall: Activity) -> set[str]:
+    """The memories whose latest verdict in that recall is that they helped."""
+    clauses = "and recall_id = ? and event in ('useful', 'unhelpful')"
+    lines = activity.latest(tx, recall.agent, activity.MAX_LINES, clauses, [recall.recall_id])
+    verdicts = {line.memory_ids[0]: line.event for line in reversed(lines)}
+    return {id for id, verdict in verdicts.items() if verdict == "useful"}
+
+
+def _associate(change: Change, scope: Scope, row: Row, helpers: set[str], useful: bool, now: datetime) -> None:
+    """Edges grow only between memories that helped with the same question, and only once for each question."""
+    if useful and row.engram.id in helpers:
+        return
+    others = memories.by_id(change.tx, scope, sorted(helpers - {row.engram.id})).values()
+    seqs = {other.seq for other in others if other.pool == row.pool}
+    if useful:
+        edges.add(change, [Edge.between(row.seq, seq, "hebbian", 0) for seq in sorted(seqs)], now)
+    touching = edges.touching(change.tx, row.pool, [row.seq])
+    shared = [edge for edge in touching if edge.type == "hebbian" and edge.other(row.seq) in seqs]
+    if useful:
+        edges.save(change, [edge._replace(weight=graph.strengthened(edge.weight)) for edge in shared])
+        edges.count_uses(change, shared, now)
+    else:
+        edges.save(change, [edge._replace(weight=edge.weight * graph.WEAKENING) for edge in shared])

@@ -1,0 +1,55 @@
+"""Stores a restatement as a revision of the memory that it restates."""
+
+from dataclasses import replace
+
+from awm.engine import Engine
+from awm.records import Engram, Revision
+from awm.store import activity, conflicts, memories, pools, stages
+from awm.store.pools import Change
+from awm.store.rows import Row
+from awm.writing import embedding, merging, syntheses
+
+
+def reinforce(engine: Engine, seen: Row, new: Engram) -> tuple[Engram, Engram] | None:
+    """The memory before and after. Nothing, if it has changed since it was compared, or seems to be outdated."""
+    draft = merging.merged(seen.engram, new)
+    reworded = (draft.content, draft.tags) != (seen.engram.content, seen.engram.tags)
+    embedded = embedding.embed_now(engine, draft) if reworded else None
+    with engine.database.write() as tx:
+        change = pools.change(tx, seen.pool)
+        if (row := _still_as_seen(change, seen)) is None:
+            return None
+        _keep_wordings(change, row, new)
+        merged = merging.merged(row.engram, new)
+        after = Row(row.pool, row.seq, replace(merged, ttl_ms=stages.ttl_ms(merged)))
+        if reworded:
+            memories.save_text(change, after)
+            embedding.attach(change, after, embedded)
+            syntheses.follow(change, after.engram.id, after.engram.id)
+        else:
+            memories.save(change, after)
+        stages.wake(change, [after], new.recorded_at)
+        activity.note(tx, new.agent, "reinforce", new.recorded_at, [row.engram.id])
+        return row.engram, memories.by_seq(tx, row.pool, [row.seq])[0].engram
+
+
+def _still_as_seen(change: Change, seen: Row) -> Row | None:
+    for row in memories.by_seq(change.tx, seen.pool, [seen.seq]):
+        unchanged = (row.engram.content, row.engram.tags) == (seen.engram.content, seen.engram.tags)
+        if unchanged and not row.engram.retired_at and not conflicts.outdating(change.tx, row.pool, row.seq):
+            return row
+    return None
+
+
+def _keep_wordings(change: Change, row: Row, new: Engram) -> None:
+    first_merge = not memories.has_revisions(change.tx, row)
+    for wording in [row.engram, new] if first_merge else [new]:
+        revision = Revision(
+            memory_id=row.engram.id,
+            concept=wording.concept,
+            content=wording.content,
+            tags=wording.tags,
+            origin=wording.origin,
+            recorded_at=wording.recorded_at,
+        )
+        memories.add_revision(change, row, revision)
