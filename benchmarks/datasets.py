@@ -77,9 +77,7 @@ def rows(name: str, table: str) -> list[dict[str, Any]]:
 
 def _record(row: dict[str, Any]) -> Record:
     agent, tags = row.get("agent", DEFAULT_AGENT), tuple(row.get("tags", ()))
-    # Two of tracker's reports hold a NUL, which no store can.
-    content = row["content"]
-    return Record(row["id"], agent, row["concept"], content, tags, row.get("session"), row.get("time"))
+    return Record(row["id"], agent, row["concept"], row["content"], tags, row.get("session"), row.get("time"))
 
 
 def _question(row: dict[str, Any]) -> Question:
