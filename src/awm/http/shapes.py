@@ -1,5 +1,6 @@
 """The one place where the library's records become JSON. The keys are the original's, with our additions last."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, NotRequired
 
@@ -111,6 +112,13 @@ class PhaseScores(TypedDict):
     confidenceGate: float
     composite: float
     rerankerScore: float
+    identifiers: float
+    context: float
+    person: float
+    time: float
+    brevity: float
+    copies: float
+    newer: float
 
 
 class Replaced(TypedDict):
@@ -130,6 +138,8 @@ class Hit(TypedDict):
     associations: list[Association]
     confidence: float
     summary: NotRequired[str]
+    conflictsWith: list[str]
+    outdatedBy: str | None
     replaces: NotRequired[Replaced]
 
 
@@ -196,10 +206,12 @@ class Presenter:
         shaped: Hit = {
             "engram": self.engram(hit.engram),
             "score": hit.score,
-            "phaseScores": _phase_scores(hit),
+            "phaseScores": phase_scores(hit.score, hit.signals),
             "why": " | ".join([f"composite={hit.score:.3f}", *signals]),
             "associations": [],
             "confidence": hit.confidence,
+            "conflictsWith": list(hit.conflicts_with),
+            "outdatedBy": hit.outdated_by,
         }
         if hit.summary is not None:
             shaped["summary"] = hit.summary
@@ -227,14 +239,21 @@ def _reference(reference: records.Reference) -> Reference:
     }
 
 
-def _phase_scores(hit: records.Hit) -> PhaseScores:
+def phase_scores(score: float, signals: Mapping[str, float]) -> PhaseScores:
     return {
-        "textMatch": hit.signals.get("keywords", 0.0),
-        "vectorMatch": hit.signals.get("meaning", 0.0),
-        "decayScore": hit.signals.get("use", 0.0),
-        "hebbianBoost": 0.0,
-        "graphBoost": hit.signals.get("graph", 0.0),
-        "confidenceGate": 0.0,
-        "composite": hit.score,
-        "rerankerScore": hit.signals.get("reranker", 0.0),
+        "textMatch": signals.get("keywords", 0.0),
+        "vectorMatch": signals.get("meaning", 0.0),
+        "decayScore": signals.get("use", 0.0),
+        "hebbianBoost": signals.get("links", 0.0),
+        "graphBoost": signals.get("graph", 0.0),
+        "confidenceGate": signals.get("standing", 0.0),
+        "composite": score,
+        "rerankerScore": signals.get("reranker", 0.0),
+        "identifiers": signals.get("identifiers", 0.0),
+        "context": signals.get("context", 0.0),
+        "person": signals.get("person", 0.0),
+        "time": signals.get("time", 0.0),
+        "brevity": signals.get("brevity", 0.0),
+        "copies": signals.get("copies", 0.0),
+        "newer": signals.get("newer", 0.0),
     }
