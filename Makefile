@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup test lint demo bench floors lock lock-rivals postgres postgres-stop
+.PHONY: setup test lint demo bench bench-learning floors lock lock-rivals postgres postgres-stop
 
 setup: $(INSTALLED)
 
@@ -29,6 +29,9 @@ demo: setup
 # ARGS=--help lists the parts, sets and arms. The first run installs the rivals and fills the caches.
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-learning: setup
+	$(BIN)/python -m benchmarks.learning $(ARGS)
 
 floors: setup
 	$(BIN)/python -m benchmarks.floors

@@ -1,0 +1,70 @@
+"""Pairs of memories, model-labelled as an update, a restatement or distinct.
+
+`written/` holds two model-written files of them, a pair to a line: label|concept|content|concept|content.
+Nothing is fitted on `held_out.txt`.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from awm import Embedder
+from awm.cognition.changes.judgement import MAX_CHARS, MIN_COSINE, Relation
+from awm.cognition.changes.statements import Statement, read
+from benchmarks import datasets
+
+WRITTEN = Path(__file__).parent / "written"
+
+Labelled = tuple[str, Statement, Statement]
+
+
+@dataclass(frozen=True)
+class Pair:
+    label: Relation
+    old: Statement
+    new: Statement
+    cosine: float
+
+
+def labelled(embedder: Embedder) -> list[Pair]:
+    """Those of `notes/pairs.jsonl`."""
+    return _measured(
+        embedder,
+        (
+            (row["label"], *(read(row[side]["concept"], row[side]["content"]) for side in ("old", "new")))
+            for row in datasets.rows("notes", "pairs")
+        ),
+    )
+
+
+def written(embedder: Embedder, name: str) -> list[Pair]:
+    lines = (line.split("|") for line in (WRITTEN / f"{name}.txt").read_text(encoding="utf-8").splitlines())
+    return _measured(embedder, ((label, read(*texts[:2]), read(*texts[2:])) for label, *texts in lines))
+
+
+def among_notes(embedder: Embedder) -> list[Pair]:
+    """The updates that the questions of `notes` name, and as distinct, each other memory with its nearest older one."""
+    notes = datasets.load("notes")
+    updates = {(old, new) for question in notes.questions for old in question.stale for new in question.relevant}
+    records = sorted(notes.memories, key=lambda record: record.time or "")
+    statements = [read(record.concept, record.content) for record in records]
+    vectors = embedder.embed_documents([statement.text for statement in statements])
+    found = []
+    for at, new in enumerate(statements):
+        cosines = vectors[:at] @ vectors[at]
+        for rank, before in enumerate((-cosines).argsort()):
+            old, cosine = statements[before], float(cosines[before])
+            if (records[before].id, records[at].id) in updates:
+                found.append(Pair(Relation.UPDATE, old, new, cosine))
+            elif rank == 0 and cosine >= MIN_COSINE and max(len(old.content), len(new.content)) <= MAX_CHARS:
+                found.append(Pair(Relation.DISTINCT, old, new, cosine))
+    return found
+
+
+def _measured(embedder: Embedder, given: Iterable[Labelled]) -> list[Pair]:
+    return [Pair(Relation(label), old, new, _cosine(embedder, (old, new))) for label, old, new in given]
+
+
+def _cosine(embedder: Embedder, both: Sequence[Statement]) -> float:
+    first, second = embedder.embed_documents([statement.text for statement in both])
+    return float(first @ second)
