@@ -107,3 +107,18 @@ def test_forget_asks_at_a_terminal(awm):
     assert awm.contents() == ["Bo is on call."]
     at_a_terminal("forget", id, typed=b"y\n")
     assert awm.contents() == []
+
+
+def test_time_warp_asks_at_a_terminal(awm):
+    id = awm.write("Pager", "Bo is on call.", "--created-at", "2020-01-31")
+    assert "Nothing was backdated" in at_a_terminal("sleep", "time-warp", "30", typed=b"\n")
+    assert awm.json("show", id)["created_at"].startswith("2020-01-31")
+
+
+def test_a_conflict_is_side_by_side_where_there_is_room(awm, monkeypatch):
+    monkeypatch.delenv("AWM_EMBED_MODEL")
+    awm.write("Upload cap", "Uploads are capped at 20 MB.")
+    awm.write("Upload cap", "Uploads are now capped at 75 MB.")
+    for columns, beside in [("100", True), ("60", False)]:
+        [row] = [row for row in at_a_terminal("review", COLUMNS=columns, NO_COLOR="1").splitlines() if "20 MB" in row]
+        assert ("75 MB" in row) == beside

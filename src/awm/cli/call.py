@@ -1,12 +1,16 @@
 """What a command works with: the settings, the memory and the output."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import click
+
 import awm
 from awm import checks
-from awm.cli.output import Line, Output
+from awm.cli import failures, reading
+from awm.cli.output import Block, Output
 from awm.cli.serializing import to_json
 
 
@@ -32,12 +36,24 @@ class Call:
     def memory(self) -> "awm.Memory":
         return awm.Memory(settings=self.settings)
 
-    def reply(self, data: object, lines: Iterable[Line]) -> None:
+    def reply(self, data: object, lines: Iterable[Block]) -> None:
         """Prints the data with `--json`, and else the lines."""
         if self.as_json:
             self.output.verbatim(to_json(data) + "\n")
         else:
             self.output.show(lines)
+
+    def confirm(self, question: str, otherwise: str) -> None:
+        """Asks if a person is there, and ends the command unless they agree."""
+        if reading.is_interactive() and not self.output.confirm(question):
+            self.output.note(otherwise)
+            raise click.exceptions.Exit(failures.FAILED)
+
+    def suggestion(self, arguments: str) -> str:
+        """A command to run next, on the same store and as the same agent. A URL may hold a password."""
+        store = "URL" if self.store and "://" in self.store else self.store
+        shared = [f"{flag} {shlex.quote(value)}" for flag, value in [("--db", store), ("--agent", self.agent)] if value]
+        return " ".join(["awm", arguments, *shared])
 
     def close(self) -> None:
         if "memory" in vars(self):

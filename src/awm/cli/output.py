@@ -32,6 +32,19 @@ class Line:
         return "".join(f"{' ' * self.indent if row else ''}{row}\n" for row in rows)
 
 
+class Beside:
+    """Columns, in a terminal that has room for them. Elsewhere each comes below the one before."""
+
+    def __init__(self, *columns: Iterable[Line]) -> None:
+        self.columns = [list(column) for column in columns]
+
+    def plain(self) -> str:
+        return "".join(line.plain() for column in self.columns for line in column)
+
+
+Block = Line | Beside
+
+
 class Output(logging.Handler):
     """While it is open, it also takes the library's warnings.
 
@@ -60,7 +73,7 @@ class Output(logging.Handler):
     def is_terminal(self) -> bool:
         return sys.stdout.isatty()
 
-    def show(self, lines: Iterable[Line]) -> None:
+    def show(self, lines: Iterable[Block]) -> None:
         _print(sys.stdout, lines)
 
     def verbatim(self, text: str) -> None:
@@ -109,11 +122,11 @@ class Output(logging.Handler):
                 _print(sys.stderr, [Line(("warning: ", "bold yellow"), one_line(warning))])
 
 
-def _print(stream: TextIO, lines: Iterable[Line]) -> None:
+def _print(stream: TextIO, lines: Iterable[Block]) -> None:
     if stream.isatty():
         from awm.cli import terminal
 
-        terminal.show(stream, ((line.spans, line.indent, line.clipped) for line in lines))
+        terminal.show(stream, (block.columns if isinstance(block, Beside) else [[block]] for block in lines))
     else:
         _write(stream, "".join(line.plain() for line in lines))
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from itertools import chain, zip_longest
+from typing import Protocol, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -10,20 +11,43 @@ from rich.text import Text
 
 # Longer lines of prose are hard to follow.
 MAX_WIDTH = 120
+MIN_COLUMN_WIDTH = 38
 
 
-def show(stream: TextIO, lines: Iterable[tuple[Sequence[tuple[str, str]], int, bool]]) -> None:
-    """Each line is its styled spans, its indent, and whether it is clipped."""
+class Line(Protocol):
+    spans: list[tuple[str, str]]
+    indent: int
+    clipped: bool
+
+
+def show(stream: TextIO, blocks: Iterable[Sequence[Sequence[Line]]]) -> None:
+    """Each block is one or more columns of lines."""
     console = Console(file=stream)
     with console:
-        for spans, indent, clipped in lines:
-            width = max(min(console.width, MAX_WIDTH) - indent, 1)
-            text = Text.assemble(*spans)
-            if clipped:
-                text.truncate(width, overflow="ellipsis")
-            for row in text.wrap(console, width, overflow="fold"):
+        for columns in blocks:
+            for row in _beside(console, columns, min(console.width, MAX_WIDTH)):
                 row.rstrip()
-                console.print(Text(" " * indent) + row, soft_wrap=True)
+                console.print(row, soft_wrap=True)
+
+
+def _beside(console: Console, columns: Sequence[Sequence[Line]], room: int) -> Iterator[Text]:
+    width = room // len(columns)
+    if len(columns) == 1 or width < MIN_COLUMN_WIDTH:
+        yield from _rows(console, chain(*columns), room)
+        return
+    for cells in zip_longest(*(_rows(console, column, width) for column in columns), fillvalue=Text()):
+        yield Text().join(cell + " " * (width - cell.cell_len) for cell in cells)
+
+
+def _rows(console: Console, lines: Iterable[Line], room: int) -> Iterator[Text]:
+    for line in lines:
+        width = max(room - line.indent, 1)
+        text = Text.assemble(*line.spans)
+        if line.clipped:
+            text.truncate(width, overflow="ellipsis")
+        for row in text.wrap(console, width, overflow="fold"):
+            row.rstrip()
+            yield Text(" " * line.indent) + row
 
 
 @contextmanager

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
+from awm.cli import scores
 from awm.cli.output import Line, Span
-from awm.records import SHORT_ID_CHARS, Engram, History, Hit, Source
+from awm.records import SHORT_ID_CHARS, Association, Engram, History, Hit, Reference, Source
 from awm.text.printable import one_line
 
 INDENT = 2
+
+T = TypeVar("T")
 
 _PREVIEW_CHARS = 120
 _STATUS_STYLES = {"current": "green", "superseded": "yellow", "retracted": "red", "removed": "yellow"}
@@ -30,32 +34,60 @@ def done(verb: str, engram: Engram, *more: Span) -> Line:
 def fields(pairs: Iterable[tuple[str, object]]) -> Iterator[Line]:
     """Aligned names and values, without the empty ones."""
     given = [(name, value) for name, value in pairs if value not in (None, "")]
-    width = max(len(name) for name, _ in given)
+    width = max((len(name) for name, _ in given), default=0)
     for name, value in given:
         yield Line((f"{name:{width}}  ", "dim"), one_line(str(value)), indent=INDENT)
 
 
-def hits(found: Iterable[Hit]) -> Iterator[Line]:
-    return _spaced(_hit(hit) for hit in found)
+def hits(found: Iterable[Hit], *, explained: bool = False) -> Iterator[Line]:
+    return spaced(_hit(hit, explained) for hit in found)
 
 
 def rows(engrams: Iterable[Engram]) -> Iterator[Line]:
-    for engram in engrams:
-        status = [] if engram.status == "current" else [_status(engram)]
-        preview = one_line(engram.content[: 8 * _PREVIEW_CHARS])
-        preview = preview if len(preview) <= _PREVIEW_CHARS else preview[: _PREVIEW_CHARS - 1] + "…"
-        yield Line(*_heading(engram, *status), ": ", preview, clipped=True)
+    return map(row, engrams)
+
+
+def row(engram: Engram, *marks: Span, indent: int = 0) -> Line:
+    status = [] if engram.status == "current" else [_status(engram)]
+    text = [] if engram.content == engram.concept else [": ", preview(engram.content)]
+    return Line(*heading(engram, *status, *marks), *text, indent=indent, clipped=True)
+
+
+def preview(text: str, chars: int = _PREVIEW_CHARS) -> str:
+    line = one_line(text[: 8 * chars])
+    return line if len(line) <= chars else line[: chars - 1] + "…"
+
+
+def task_state(task: Engram) -> str | None:
+    if task.task_status is None:
+        return None
+    waiting = task.task_status == "blocked" and task.blocked_by
+    return f"{task.task_priority}, {f'blocked by {short(waiting)}' if waiting else task.task_status}"
+
+
+def associations(of: Engram, found: Iterable[tuple[Association, Engram]]) -> Iterator[Line]:
+    """Each edge with the memory at its other end."""
+    for edge, other in found:
+        arrow = "to  " if edge.source == of.id else "from"
+        yield Line(
+            (f"{edge.type:12}  {edge.weight:.2f}  {arrow} ", "dim"),
+            (short(other.id), "cyan"),
+            f"  {one_line(other.concept)}",
+            indent=INDENT,
+            clipped=True,
+        )
 
 
 def details(engram: Engram, replaced: Iterable[Engram] = ()) -> Iterator[Line]:
-    yield Line(*_heading(engram, _status(engram)))
-    yield _body(engram.content)
+    yield Line(*heading(engram, _status(engram)))
+    yield body(engram.content)
     yield Line()
     yield from fields(
         [
             ("id", engram.id),
             ("agent", engram.agent),
             ("workspace", engram.workspace),
+            ("task", task_state(engram)),
             ("tags", ", ".join(engram.tags)),
             ("origin", engram.origin),
             ("source", engram.source and _place(engram.source)),
@@ -66,8 +98,13 @@ def details(engram: Engram, replaced: Iterable[Engram] = ()) -> Iterator[Line]:
             ("stage", engram.stage),
             ("confidence", f"{engram.confidence:.2f}"),
             ("salience", f"{engram.salience:.2f}"),
-            ("created", _time(engram.created_at)),
-            ("recorded", _time(engram.recorded_at)),
+            ("reasons", reasons(engram)),
+            ("uses", engram.access_count or None),
+            ("feedback", votes(engram) if engram.useful_count or engram.unhelpful_count else None),
+            ("sequence", engram.sequence),
+            ("references", ", ".join(map(_reference, engram.references))),
+            ("created", moment(engram.created_at)),
+            ("recorded", moment(engram.recorded_at)),
             ("retired", _ending(engram)),
         ]
     )
@@ -77,60 +114,79 @@ def details(engram: Engram, replaced: Iterable[Engram] = ()) -> Iterator[Line]:
         yield Line((old.content.strip("\n"), "dim"), indent=2 * INDENT)
 
 
+def reasons(engram: Engram) -> str:
+    """Why it has its salience. The disposition is the result, and no reason."""
+    return ", ".join(code.replace("_", " ") for code in engram.reason_codes if not code.startswith("disposition:"))
+
+
+def votes(engram: Engram) -> str:
+    return f"{engram.useful_count:,} useful, {engram.unhelpful_count:,} unhelpful"
+
+
 def history(found: History) -> Iterator[Line]:
-    return _spaced(_version(engram, found) for engram in found.versions)
+    return spaced(_version(engram, found) for engram in found.versions)
 
 
-def _hit(hit: Hit) -> Iterator[Line]:
+def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
     engram = hit.engram
-    yield Line(*_heading(engram, (f"confidence {hit.confidence:.2f}", "magenta")))
-    yield _body(hit.content if hit.summary is None else hit.summary)
+    yield Line(*heading(engram, (f"confidence {hit.confidence:.2f}", "magenta")))
+    yield body(hit.content if hit.summary is None else hit.summary)
     yield from _provenance(engram)
     if hit.replaces:
-        yield _remark(_because(f"replaces {short(hit.replaces.id)}", hit.replaces.reason), "yellow")
+        yield remark(_because(f"replaces {short(hit.replaces.id)}", hit.replaces.reason), "yellow")
     if engram.retired_at:
-        yield _remark(f"held until {engram.retired_at.date()}", "yellow")
+        yield remark(f"held until {engram.retired_at.date()}", "yellow")
+    if hit.outdated_by:
+        yield remark(f"may be outdated by {short(hit.outdated_by)}", "yellow")
+    if state := task_state(engram):
+        yield remark(f"task: {state}", "dim")
+    if explained:
+        yield from scores.parts(hit.score, hit.signals, INDENT)
+
+
+def _reference(reference: Reference) -> str:
+    return f"{reference.type} {short(reference.id) if reference.id else reference.concept}"
 
 
 def _version(engram: Engram, found: History) -> Iterator[Line]:
-    yield Line(*_heading(engram, _status(engram)))
-    yield _body(engram.content)
+    yield Line(*heading(engram, _status(engram)))
+    yield body(engram.content)
     yield from _provenance(engram)
     for revision in found.revisions:
         if revision.memory_id == engram.id:
-            yield _remark(f"as worded on {_time(revision.recorded_at)}", "dim")
+            yield remark(f"as worded on {moment(revision.recorded_at)}", "dim")
             yield Line(revision.content.strip("\n"), indent=2 * INDENT)
     if ending := _ending(engram):
-        yield _remark(ending, "yellow")
+        yield remark(ending, "yellow")
 
 
-def _heading(engram: Engram, *marks: Span) -> list[Span]:
+def heading(engram: Engram, *marks: Span) -> list[Span]:
     spans = [(short(engram.id), "cyan"), (str(engram.created_at.date()), "dim"), *marks]
     return [*(part for span in spans for part in (span, "  ")), (one_line(engram.concept), "bold")]
 
 
 def _provenance(engram: Engram) -> Iterator[Line]:
     if engram.source:
-        yield _remark(f"from {_place(engram.source)}", "dim")
+        yield remark(f"from {_place(engram.source)}", "dim")
     if engram.workspace:
-        yield _remark(f"by {engram.agent} in {engram.workspace}", "dim")
+        yield remark(f"by {engram.agent} in {engram.workspace}", "dim")
     if engram.origin in _ORIGIN_NOTES:
-        yield _remark(_ORIGIN_NOTES[engram.origin], "dim")
+        yield remark(_ORIGIN_NOTES[engram.origin], "dim")
 
 
 def _ending(engram: Engram) -> str | None:
     if engram.retired_at is None:
         return None
     successor = engram.retracted_by if engram.retracted_at else engram.superseded_by
-    ending = f"{engram.status} on {_time(engram.retracted_at or engram.retired_at)}"
+    ending = f"{engram.status} on {moment(engram.retracted_at or engram.retired_at)}"
     return _because(f"{ending} by {short(successor)}" if successor else ending, engram.retired_reason)
 
 
-def _body(text: str) -> Line:
+def body(text: str) -> Line:
     return Line(text.strip("\n"), indent=INDENT)
 
 
-def _remark(text: str, style: str) -> Line:
+def remark(text: str, style: str) -> Line:
     return Line((f"({one_line(text)})", style), indent=INDENT)
 
 
@@ -142,8 +198,8 @@ def _because(text: str, reason: str | None) -> str:
     return f"{text}: {one_line(reason)}" if reason else text
 
 
-def _time(moment: datetime) -> str:
-    return f"{moment.date()} {moment:%H:%M} UTC"
+def moment(at: datetime) -> str:
+    return f"{at.date()} {at:%H:%M} UTC"
 
 
 def _place(source: Source) -> str:
@@ -156,7 +212,7 @@ def nearby(path: str) -> str:
     return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
 
 
-def _spaced(blocks: Iterable[Iterable[Line]]) -> Iterator[Line]:
+def spaced(blocks: Iterable[Iterable[T]]) -> Iterator[T | Line]:
     for position, block in enumerate(blocks):
         if position:
             yield Line()

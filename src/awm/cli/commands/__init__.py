@@ -6,5 +6,15 @@ from awm.cli.app import root
 
 __all__ = ["root"]
 
-for _topic in ("writing", "finding", "correcting", "ingesting", "upkeep", "serving"):
-    import_module(f"{__name__}.{_topic}")
+_SECTIONS = {
+    "Write and find": ("writing", "ingesting", "recalling", "finding"),
+    "Correct and teach": ("correcting", "reviewing", "teaching"),
+    "Track work": ("tasks", "checkpoints"),
+    "Query tagged records": ("records",),
+    "Look after the store": ("sleeping", "figures", "upkeep", "serving"),
+}
+
+for _heading, _topics in _SECTIONS.items():
+    for _topic in _topics:
+        import_module(f"{__name__}.{_topic}")
+    root.close_section(_heading)

@@ -3,9 +3,10 @@
 import click
 
 from awm import checks
-from awm.cli import failures, reading, views
+from awm.cli import reading, views
 from awm.cli.app import command
 from awm.cli.call import Call
+from awm.cli.output import Line
 
 
 @command("supersede")
@@ -60,11 +61,19 @@ def supersede(
 @click.option("--reason", help="Why it was wrong.")
 @click.option("--correction", help="What is true instead, to store in its place.")
 def retract(call: Call, id: str, reason: str | None, correction: str | None) -> None:
-    """Withdraw a memory that was never true."""
+    """Withdraw a memory that was never true.
+
+    The memories that are associated with it lose some confidence.
+    """
     retraction = call.memory.retract(id, reason=reason, correction=correction, origin="user")
     lines = [views.done("Retracted", retraction.retracted)]
     if retraction.correction:
         lines.append(views.done("Stored", retraction.correction))
+    if retraction.edges_inherited:
+        lines.append(Line(f"The correction takes over {views.counted(retraction.edges_inherited, 'association')}."))
+    if retraction.neighbours_affected:
+        doubted = views.counted(retraction.neighbours_affected, "associated memory", "associated memories")
+        lines.append(Line(f"Lowered the confidence of {doubted}."))
     call.reply(retraction, lines)
 
 
@@ -85,10 +94,8 @@ def forget(call: Call, id: str, yes: bool) -> None:
     Its earlier and later versions stay. At a terminal, it asks first.
     """
     engram = call.memory.get(id)
-    question = f"Forget {views.short(engram.id)} ({engram.concept}) for good?"
-    if not yes and reading.is_interactive() and not call.output.confirm(question):
-        call.output.note("Nothing was forgotten.")
-        raise click.exceptions.Exit(failures.FAILED)
+    if not yes:
+        call.confirm(f"Forget {views.short(engram.id)} ({engram.concept}) for good?", "Nothing was forgotten.")
     call.memory.forget(engram.id)
     call.reply({"id": engram.id}, [views.done("Forgot", engram)])
     if engram.source:

@@ -15,7 +15,7 @@ from awm.records import Health
 
 
 @command("reindex")
-@click.option("--missing", is_flag=True, help="Only make the missing vectors. This resumes an interrupted reindex.")
+@click.option("--missing", is_flag=True, help="Only make the missing vectors and checks. This resumes a reindex.")
 def reindex(call: Call, missing: bool) -> None:
     """Rebuild the keyword and vector indexes from the text.
 
@@ -48,15 +48,19 @@ def health(call: Call, port: int | None) -> None:
 
 def _local(state: Health) -> Iterator[Line]:
     yield _verdict(state.version, timestamp(datetime.now(UTC)))
-    waiting = views.counted(state.pending_embeddings, "memory", "memories")
     yield from views.fields(
         [
             ("store", state.store),
             ("format", state.format),
             ("embedder", state.embedder or "none"),
-            ("no vector", f"{waiting}; run `awm reindex --missing`" if state.pending_embeddings else None),
+            ("no vector", _backlog(state.pending_embeddings)),
+            ("unchecked", _backlog(state.pending_checks)),
         ]
     )
+
+
+def _backlog(count: int) -> str | None:
+    return f"{views.counted(count, 'memory', 'memories')}; run `awm reindex --missing`" if count else None
 
 
 def _verdict(version: str, time: str) -> Line:
