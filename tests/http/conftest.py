@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from urllib.parse import urljoin
 
 import httpx2
 import pytest
@@ -26,11 +27,23 @@ def client(connect, memory):
 
 @pytest.fixture
 def post(client):
-    """Posts to /memory/ROUTE as the agent billing, checks the status and returns the body."""
+    """Posts to a path, or to /memory/ROUTE, as the agent billing, checks the status and returns the body."""
 
-    def call(route, status=200, **fields):
-        reply = client.post(f"/memory/{route}", json={"agentId": "billing"} | fields)
+    def call(route, status=200, /, **fields):
+        reply = client.post(urljoin("/memory/", route), json={"agentId": "billing"} | fields)
         assert reply.status_code == status, reply.text
+        return reply.json()
+
+    return call
+
+
+@pytest.fixture
+def get(client):
+    """Gets a path with these query parameters, checks that it succeeds and returns the body."""
+
+    def call(path, **parameters):
+        reply = client.get(path, params=parameters)
+        assert reply.status_code == 200, reply.text
         return reply.json()
 
     return call

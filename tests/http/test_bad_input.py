@@ -1,4 +1,5 @@
 import json
+from urllib.parse import urljoin
 
 import apsw
 import pytest
@@ -16,13 +17,28 @@ VALID = {
     "search": {},
     "supersede": {"matchConcept": "Cap", "newEngram": NOTE},
     "retract": {"targetEngramId": "0" * 8},
+    "why": {"context": "cap", "engramId": "0" * 8},
+    "feedback": {"engramId": "0" * 8, "useful": True},
+    "latest-by-tag": {"tagKey": "service="},
+    "top-by": {"sortField": "weight="},
+    "resolve": {"matchConcept": "Cap"},
+    "conflicts/confirm": {"oldEngramId": "0" * 8},
+    "conflicts/dismiss": {"oldEngramId": "0" * 8},
+    "checkpoint": {"currentTask": "Raise the cap"},
+    "/task/create": NOTE,
+    "/task/update": {"taskId": "0" * 8},
+    "/agent/register": {},
+    "/system/consolidate": {},
+    "/system/evict": {},
+    "/system/decay": {},
+    "/system/time-warp": {"days": 1},
 }
 
 
 def send(client, route, **fields):
     """Python's own encoder lets NaN and lone surrogates through."""
     body = json.dumps({"agentId": "billing"} | VALID[route] | fields)
-    return client.post(f"/memory/{route}", content=body, headers=JSON)
+    return client.post(urljoin("/memory/", route), content=body, headers=JSON)
 
 
 def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
@@ -55,6 +71,18 @@ def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
         ("supersede", {"agentId": None}, 400, "Give either"),
         ("retract", {"targetEngramId": ""}, 400, "targetEngramId is empty"),
         ("retract", {}, 404, "targetEngramId: No memory"),
+        ("activate", {"abstentionThreshold": 2}, 400, "abstentionThreshold must be between 0 and 1"),
+        ("activate", {"hops": 4}, 400, "hops must be between 1 and 3"),
+        ("why", {"maxTokens": 0}, 400, "maxTokens must be at least 1"),
+        ("why", {}, 404, "engramId: No memory"),
+        ("feedback", {"activationEventId": " "}, 400, "activationEventId is empty"),
+        ("feedback", {}, 404, "engramId: No memory"),
+        ("latest-by-tag", {"tagKey": ""}, 400, "tagKey is empty"),
+        ("top-by", {"filterTagsAny": [""]}, 400, "filterTagsAny[0] is empty"),
+        ("resolve", {}, 404, "matchConcept: No current memory"),
+        ("checkpoint", {"nextSteps": [""]}, 400, "nextSteps[0] is empty"),
+        ("/task/create", {"blockedBy": "0" * 8}, 404, "blockedBy: No memory"),
+        ("/system/decay", {"halfLifeDays": 0}, 400, "halfLifeDays must be between"),
     ]:
         reply = send(client, route, **fields)
         assert (reply.status_code, reply.json()["error"][: len(beginning)]) == (status, beginning)
@@ -66,11 +94,29 @@ def test_no_value_in_any_documented_field_is_a_server_error(connect, keyword_mem
     client = connect(keyword_memory)
     document = client.get("/openapi.json").json()
     odd = ["", "\x00", "\ud800", "9999-12-31T23:59:59-23:00", -1, 10**400, 1e308, True, ["\x00"], ["\ud800"], [{}], {}]
-    for route in VALID:
-        body = document["paths"][f"/memory/{route}"]["post"]["requestBody"]["content"]["application/json"]
+    assert {urljoin("/memory/", route) for route in VALID} == {
+        path for path, operations in document["paths"].items() if "post" in operations
+    }
+    for route, valid in VALID.items():
+        body = document["paths"][urljoin("/memory/", route)]["post"]["requestBody"]["content"]["application/json"]
+        # A real id, so that the other fields get past the look-up.
+        task = keyword_memory.tasks.add("Cap", "Raise it.")
+        ids = {field: task.id for field in valid if field.endswith("Id")}
         for field in document["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["properties"]:
             for value in odd:
-                assert send(client, route, **{field: value}).status_code < 500, (route, field, value)
+                assert send(client, route, **ids | {field: value}).status_code < 500, (route, field, value)
+
+
+def test_no_value_in_any_path_or_query_is_a_server_error(connect, keyword_memory):
+    client, task = connect(keyword_memory), keyword_memory.tasks.add("Cap", "Raise it.")
+    odd = ["", "%00", "%20", "%ed%a0%80", "-1", "0", "nan", "inf", "1e308", "9" * 30, "x" * 999, "true"]
+    for path, operations in client.get("/openapi.json").json()["paths"].items():
+        for method, operation in operations.items():
+            for parameter in operation.get("parameters", []):
+                for value in odd:
+                    given = {"agentId": "billing", "id": task.id, parameter["name"]: value}
+                    url = path.format(**given) + "?" + "&".join(map("=".join, given.items()))
+                    assert client.request(method, url).status_code < 500, (method, url)
     for path in ("%00", "%ff%fe", "abcd?agentId=%00", "abcd?includeEmbedding=maybe", "%ed%a0%80/history"):
         assert client.get(f"/memory/{path}").status_code in (400, 404)
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from awm.http.routes import corrections, engrams, health, queries, recall, writing
+from awm.http import shapes
+from awm.http.routes import corrections, engrams, health, recall, writing
 
 MANUAL = Path(__file__).parents[2] / "docs" / "http.md"
 
@@ -33,11 +34,12 @@ def test_replies_match_their_documented_models(client, post):
     id = written["engram"]["id"]
     for model, body in [
         (writing.Written, written),
+        (writing.Reinforced, post("write", concept="Cap", content="20 MB")),
         (corrections.SupersededByConcept, post("supersede", 201, matchConcept="Cap", newEngram=note)),
         (recall.Activation, post("activate", context="cap", granularity="compact")),
         (writing.BatchWritten, post("write-batch", 201, memories=[note])),
         (corrections.Retracted, post("retract", targetEngramId=id)),
-        (queries.Listing, post("search")),
+        (shapes.Listing, post("search")),
         (engrams.History, client.get(f"/memory/{id}/history").json()),
         (health.Health, client.get("/health").json()),
     ]:

@@ -31,7 +31,9 @@ def test_a_write_keeps_its_fields(client, post):
     assert engram["tags"] == ["api", "proj=Ledger", "conf=verified", "sid=s-1"]
     assert (engram["memoryClass"], engram["createdAt"]) == ("canonical", "2025-01-02T02:04:05.000Z")
     assert engram["references"][0]["matchEngramId"] == target["id"]
-    assert client.get(f"/memory/{engram['id'][:8]}").json() == {"engram": engram, "associations": []}
+    found = client.get(f"/memory/{engram['id'][:8]}").json()
+    assert found["engram"] == engram
+    assert {edge["toEngramId"] for edge in found["associations"]} == {target["id"]}
 
 
 def test_recall_finds_a_paraphrase_and_obeys_its_options(post):

@@ -42,6 +42,8 @@ _ADVICE = {
     "string_type": "must be text",
     "string_unicode": "is not plain text: it holds a lone surrogate",
     "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "float_parsing": "must be a number",
     "float_type": "must be a number",
     "finite_number": "must be a finite number",
     "bool_type": "must be true or false",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic_core import to_json
 
 from awm.http.bodies import JsonRoute
@@ -29,6 +29,8 @@ async def _caller(request: Request) -> _Caller:
 
 
 Caller = Annotated[_Caller, Depends(_caller)]
+# A route declares it as {agentId:path}, because a name that comes from a git remote holds slashes.
+AgentPath = Annotated[str, Path(alias="agentId")]
 AgentQuery = Annotated[str | None, Query(alias="agentId", description="Finds only what this agent may see.")]
 WorkspaceQuery = Annotated[str | None, Query(description="With agentId: look in this workspace too.")]
 EmbeddingQuery = Annotated[bool, Query(alias="includeEmbedding")]

@@ -1,15 +1,27 @@
 """The one place where the library's records become JSON. The keys are the original's, with our additions last."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, NotRequired
+from uuid import NAMESPACE_URL, uuid5
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from awm import records
 from awm.memory import Memory
-from awm.records import EventType, MemoryClass, MemoryType, Origin, Priority, ReferenceType, Stage, Status, TaskStatus
+from awm.records import (
+    EdgeType,
+    EventType,
+    MemoryClass,
+    MemoryType,
+    Origin,
+    Priority,
+    ReferenceType,
+    Stage,
+    Status,
+    TaskStatus,
+)
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
@@ -78,13 +90,22 @@ class Engram(TypedDict):
     retiredReason: str | None
 
 
+class Listing(TypedDict):
+    """`count` is the length of `results`."""
+
+    results: list[Engram]
+    count: int
+
+
 class Association(TypedDict):
+    """`id` follows from the ends and the type. `confidence` is the weight, up to 1."""
+
     id: str
     fromEngramId: str
     toEngramId: str
     weight: float
     confidence: float
-    type: str
+    type: EdgeType
     activationCount: int
     createdAt: Time
     lastActivated: Time
@@ -147,6 +168,20 @@ def time(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def association(edge: records.Association) -> Association:
+    return {
+        "id": str(uuid5(NAMESPACE_URL, f"awm:edge:{edge.source}:{edge.target}:{edge.type}")),
+        "fromEngramId": edge.source,
+        "toEngramId": edge.target,
+        "weight": edge.weight,
+        "confidence": min(edge.weight, 1.0),
+        "type": edge.type,
+        "activationCount": edge.activation_count,
+        "createdAt": time(edge.created_at),
+        "lastActivated": time(edge.last_activated),
+    }
+
+
 class Presenter:
     """Shapes records as one request asked for them."""
 
@@ -200,6 +235,9 @@ class Presenter:
             "retiredAt": time(engram.retired_at) if engram.retired_at else None,
             "retiredReason": engram.retired_reason,
         }
+
+    def listing(self, engrams: Sequence[records.Engram]) -> Listing:
+        return {"results": [self.engram(engram) for engram in engrams], "count": len(engrams)}
 
     def hit(self, hit: records.Hit) -> Hit:
         signals = [f"{_LABELS.get(name, name)}={value:.2f}" for name, value in hit.signals.items()]

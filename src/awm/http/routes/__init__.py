@@ -1,6 +1,36 @@
 """One router a topic, each with its own request and reply models."""
 
-from awm.http.routes import corrections, engrams, health, queries, recall, writing
+from awm.http.routes import (
+    agents,
+    checkpoints,
+    conflicts,
+    corrections,
+    engrams,
+    export,
+    feedback,
+    health,
+    queries,
+    recall,
+    records,
+    system,
+    tasks,
+    writing,
+)
 
-# `engrams` stays last: /memory/{id} would swallow any later GET under /memory.
-ROUTERS = (health.router, writing.router, recall.router, queries.router, corrections.router, engrams.router)
+ROUTERS = (
+    health.router,
+    writing.router,
+    recall.router,
+    feedback.router,
+    queries.router,
+    records.router,
+    corrections.router,
+    conflicts.router,
+    checkpoints.router,
+    export.router,
+    tasks.router,
+    agents.router,
+    system.router,
+    # It stays last: /memory/{id} would swallow any later GET under /memory.
+    engrams.router,
+)

@@ -103,9 +103,14 @@ def retract(body: RetractRequest, caller: Caller) -> Response:
         Retracted(
             retractedId=done.retracted.id,
             correctionId=done.correction.id if done.correction else None,
-            associatesAffected=0,
-            cohesion=Cohesion(graphDensity=0.0, tagOverlap=0.0, score=0.0, subgraphSize=0),
-            narrativeEdgesInherited=0,
+            associatesAffected=done.neighbours_affected,
+            cohesion=Cohesion(
+                graphDensity=done.cohesion.graph_density,
+                tagOverlap=done.cohesion.tag_overlap,
+                score=done.cohesion.score,
+                subgraphSize=done.cohesion.subgraph_size,
+            ),
+            narrativeEdgesInherited=done.edges_inherited,
         )
     )
 

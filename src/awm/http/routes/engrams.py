@@ -36,9 +36,11 @@ def get(
     workspace: WorkspaceQuery = None,
     include_embedding: EmbeddingQuery = False,
 ) -> Response:
-    """A memory, current or not."""
+    """A memory, current or not, and its edges."""
     view = caller.view(agent_id, workspace)
-    return reply(Found(engram=shapes.Presenter(view, include_embedding).engram(view.get(id)), associations=[]))
+    engram = shapes.Presenter(view, include_embedding).engram(view.get(id))
+    associations = [shapes.association(edge) for edge in view.associations(engram["id"])]
+    return reply(Found(engram=engram, associations=associations))
 
 
 @router.get("/memory/{id}/history", response_model=History)

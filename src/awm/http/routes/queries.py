@@ -5,7 +5,6 @@ from typing import Literal, cast, get_args
 from fastapi import Response
 from pydantic import Field
 from pydantic.alias_generators import to_snake
-from typing_extensions import TypedDict
 
 from awm import checks
 from awm.http import shapes
@@ -42,14 +41,7 @@ class SearchRequest(Body):
         return [status for status in named if self.retracted in (None, status == "retracted")]
 
 
-class Listing(TypedDict):
-    """`count` is the length of `results`."""
-
-    results: list[shapes.Engram]
-    count: int
-
-
-@router.post("/memory/search", response_model=Listing)
+@router.post("/memory/search", response_model=shapes.Listing)
 def search(body: SearchRequest, caller: Caller) -> Response:
     """Memories that meet every condition given, current or not."""
     view = caller.view(body.agent_id, body.workspace)
@@ -63,5 +55,4 @@ def search(body: SearchRequest, caller: Caller) -> Response:
             order=body.sort_order or "desc",
             **body.given("text", "concept", "stage", "limit", "offset"),
         )
-    presenter = shapes.Presenter(view, body.include_embedding)
-    return reply(Listing(results=[presenter.engram(engram) for engram in found], count=len(found)))
+    return reply(shapes.Presenter(view, body.include_embedding).listing(found))

@@ -6,6 +6,7 @@ from fastapi import Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from awm import records
 from awm.errors import InvalidInput
 from awm.http import shapes
 from awm.http.bodies import Body, Items
@@ -40,14 +41,36 @@ class Superseded(TypedDict):
 
 
 class Written(TypedDict):
-    stored: bool
+    """`conflictsWith` names the memories that this one seems to outdate. Even a `discard` is stored."""
+
+    stored: Literal[True]
     action: Literal["create", "supersede"]
-    disposition: Literal["active"]
-    salienceDisposition: Literal["active"]
+    disposition: Literal["active", "staging", "low-salience"]
+    salienceDisposition: Literal["active", "staging", "discard"]
     salience: float
     reasonCodes: list[str]
     engram: shapes.Engram
     supersedeOf: NotRequired[Superseded]
+    novelty: float
+    conflictsWith: list[str]
+
+
+class Reinforcement(TypedDict):
+    previousConfidence: float | None
+    newConfidence: float
+    previousAccessCount: int
+
+
+class Reinforced(TypedDict):
+    """The write restated `engram`, and is kept as its revision."""
+
+    stored: Literal[False]
+    action: Literal["reinforce"]
+    disposition: Literal["reinforced"]
+    engram: shapes.Engram
+    reinforce: Reinforcement
+    novelty: float
+    conflictsWith: list[str]
 
 
 class BatchResult(TypedDict):
@@ -61,23 +84,33 @@ class BatchWritten(TypedDict):
     results: list[BatchResult]
 
 
-@router.post("/memory/write", status_code=201, response_model=Written)
+@router.post(
+    "/memory/write",
+    status_code=201,
+    response_model=Written,
+    responses={200: {"model": Reinforced, "description": "It was merged into the memory that it restates."}},
+)
 def write(body: WriteRequest, caller: Caller) -> Response:
     """Stores a memory, durably, before it replies."""
     view = caller.view(body.agent_id, body.workspace)
     with spelled(id=_id_fields([body])):
-        engram = view.write(**body.note())
+        done = view.write(**body.note())
+    engram = shapes.Presenter(view, body.include_embedding).engram(done)
+    if done.disposition == "reinforced":
+        return reply(_reinforced(done, engram))
     written = Written(
         stored=True,
-        action="supersede" if engram.supersedes else "create",
-        disposition="active",
-        salienceDisposition="active",
-        salience=engram.salience,
-        reasonCodes=list(engram.reason_codes),
-        engram=shapes.Presenter(view, body.include_embedding).engram(engram),
+        action="supersede" if done.supersedes else "create",
+        disposition=done.disposition,
+        salienceDisposition="discard" if done.disposition == "low-salience" else done.disposition,
+        salience=done.salience,
+        reasonCodes=list(done.reason_codes),
+        engram=engram,
+        novelty=done.novelty,
+        conflictsWith=list(done.conflicts_with),
     )
-    if engram.supersedes:
-        written["supersedeOf"] = {"id": engram.supersedes}
+    if done.supersedes:
+        written["supersedeOf"] = {"id": done.supersedes}
     return reply(written, 201)
 
 
@@ -90,6 +123,23 @@ def write_batch(body: BatchRequest, caller: Caller) -> Response:
         engrams = view.write_many(notes)
     results = [BatchResult(id=engram.id, concept=engram.concept, disposition="active") for engram in engrams]
     return reply(BatchWritten(stored=len(results), results=results), 201)
+
+
+def _reinforced(done: records.Written, engram: shapes.Engram) -> Reinforced:
+    return Reinforced(
+        stored=False,
+        action="reinforce",
+        disposition="reinforced",
+        engram=engram,
+        reinforce=Reinforcement(
+            previousConfidence=done.previous_confidence,
+            newConfidence=done.confidence,
+            # A restatement counts as one use.
+            previousAccessCount=done.access_count - 1,
+        ),
+        novelty=done.novelty,
+        conflictsWith=list(done.conflicts_with),
+    )
 
 
 def _note_at(position: int, item: NewMemory) -> dict[str, Any]:

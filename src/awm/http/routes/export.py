@@ -1,0 +1,154 @@
+"""Memories and their edges, as rows of the original's tables."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count
+from typing import Annotated, get_args
+
+from fastapi import Query, Response
+from typing_extensions import TypedDict
+
+from awm import checks
+from awm.http import shapes
+from awm.http.routing import AgentQuery, Caller, WorkspaceQuery, reply, topic
+from awm.memory import Memory
+from awm.records import EdgeType, Engram, MemoryClass, Origin, Stage, Status
+
+router = topic("export")
+
+PAGE = checks.MAX_RESULTS
+
+AllQuery = Annotated[bool, Query(alias="all", description="Every stage and status, and not only active and current.")]
+
+
+class EngramRow(TypedDict):
+    """`salience_features`, `reason_codes` and `tags` are JSON in a string, and `retracted` is 0 or 1."""
+
+    id: str
+    agent_id: str
+    concept: str
+    content: str
+    confidence: float
+    salience: float
+    access_count: int
+    last_accessed: shapes.Time
+    created_at: shapes.Time
+    salience_features: str
+    reason_codes: str
+    stage: Stage
+    ttl: int | None
+    retracted: int
+    retracted_by: str | None
+    retracted_at: shapes.Time | None
+    tags: str
+    memory_class: MemoryClass
+    superseded_by: str | None
+    status: Status
+    origin: Origin
+    workspace: str | None
+
+
+class AssociationRow(TypedDict):
+    id: str
+    from_engram_id: str
+    to_engram_id: str
+    weight: float
+    confidence: float
+    type: EdgeType
+    activation_count: int
+    created_at: shapes.Time
+    last_activated: shapes.Time
+
+
+class Export(TypedDict):
+    """`engrams` are oldest first, and `associations` are those between them."""
+
+    exported_at: shapes.Time
+    agent_id: str | None
+    include_all: bool
+    engrams_count: int
+    associations_count: int
+    engrams: list[EngramRow]
+    associations: list[AssociationRow]
+
+
+@router.get("/memory/export", response_model=Export)
+def export(
+    caller: Caller, agent_id: AgentQuery = None, workspace: WorkspaceQuery = None, everything: AllQuery = False
+) -> Response:
+    """An agent's memories, or with no `agentId`, everyone's."""
+    view = caller.view(agent_id, workspace)
+    presenter = shapes.Presenter(view)
+    # By id, because a backdated write between two pages makes one memory come twice.
+    rows = {engram.id: _engram_row(presenter.engram(engram)) for engram in _engrams(view, everything)}
+    edges = [
+        _association_row(shapes.association(edge))
+        for edge in view.associations()
+        if edge.source in rows and edge.target in rows
+    ]
+    return reply(
+        Export(
+            exported_at=shapes.time(datetime.now(UTC)),
+            agent_id=agent_id,
+            include_all=everything,
+            engrams_count=len(rows),
+            associations_count=len(edges),
+            engrams=list(rows.values()),
+            associations=edges,
+        )
+    )
+
+
+def _engrams(view: Memory, everything: bool) -> Iterator[Engram]:
+    # Filtered here: one that is retired or fades between two pages would shift a filtered listing past another.
+    for offset in count(0, PAGE):
+        page = view.search(statuses=get_args(Status), order="asc", limit=PAGE, offset=offset)
+        yield from (each for each in page if everything or (each.status, each.stage) == ("current", "active"))
+        if len(page) < PAGE:
+            return
+
+
+def _engram_row(engram: shapes.Engram) -> EngramRow:
+    return EngramRow(
+        id=engram["id"],
+        agent_id=engram["agentId"],
+        concept=engram["concept"],
+        content=engram["content"],
+        confidence=engram["confidence"],
+        salience=engram["salience"],
+        access_count=engram["accessCount"],
+        last_accessed=engram["lastAccessed"],
+        created_at=engram["createdAt"],
+        salience_features=_column(engram["salienceFeatures"]),
+        reason_codes=_column(engram["reasonCodes"]),
+        stage=engram["stage"],
+        ttl=engram["ttl"],
+        retracted=int(engram["retracted"]),
+        retracted_by=engram["retractedBy"],
+        retracted_at=engram["retractedAt"],
+        tags=_column(engram["tags"]),
+        memory_class=engram["memoryClass"],
+        superseded_by=engram["supersededBy"],
+        status=engram["status"],
+        origin=engram["origin"],
+        workspace=engram["workspace"],
+    )
+
+
+def _association_row(edge: shapes.Association) -> AssociationRow:
+    return AssociationRow(
+        id=edge["id"],
+        from_engram_id=edge["fromEngramId"],
+        to_engram_id=edge["toEngramId"],
+        weight=edge["weight"],
+        confidence=edge["confidence"],
+        type=edge["type"],
+        activation_count=edge["activationCount"],
+        created_at=edge["createdAt"],
+        last_activated=edge["lastActivated"],
+    )
+
+
+def _column(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
