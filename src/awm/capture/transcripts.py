@@ -27,6 +27,7 @@ _MAX_PENDING_CALLS = 256
 _MAX_FILES = 500
 _MAX_ANSWER_PARTS = 64
 _PROMPT_ROW = re.compile(rb'"type": ?"(?:user|user_message|UserMessage)"')
+_ONE_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\r?\n +\")")
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")
 
 
@@ -74,9 +75,11 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InvalidInput(f"{path} is not a regular file. Give the path of a .jsonl transcript.")
         with path.open("rb") as file:
-            head = file.read(4)
-            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head in (b'{\0"\0', b'\0{\0"'):
+            head = file.read(_FIRST_WINDOW_BYTES)
+            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b'{\0"\0', b'\0{\0"')):
                 raise InvalidInput(f"{path} is UTF-16, and transcripts are UTF-8. Save it as UTF-8.")
+            if _ONE_DOCUMENT.match(head) or b"}\r{" in head:
+                raise InvalidInput(f"{path} is not one JSON object a line. Give the client's own .jsonl file.")
             file.seek(0)
             yield file
     except OSError as error:

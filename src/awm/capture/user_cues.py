@@ -15,9 +15,11 @@ _FILLER = (
 _CLAUSE = rf"(?:^|[,;:] | [-–—] |—| so | but ){_FILLER}"
 _WE_WILL = r"(?:we(?:'ll| will| should| shall|(?:'re| are|re) going to)|^well|let's|let us|i(?:'ll| will|'m going to))"
 _WE_ARE = r"(?:we(?:'re| are|re)|i(?:'m| am))"
+# "Keep the monorepo" is a choice, and "keep pushing" or "keep you posted" is not.
+_KEEP = r"keep(?! (?:an eye|\w+in[g']|each|you|ya|it up|up|on|at|in touch|\w+ in mind)(?!\w))"
 _CHOOSE = (
     r"(?:go (?:with|for)|use|stick (?:with|to)|stay (?:on|with)|switch|adopt|standardi[sz]e|settle|pick|choose|ditch"
-    r"|(?:move|migrate) (?:\S+ ){0,4}(?:to|off)|drop(?! an? )|keep(?! an eye)|store|host|pin|target|cap"
+    rf"|(?:move|migrate) (?:\S+ ){{0,4}}(?:to|off)|drop(?! an? )|{_KEEP}|store|host|pin|target|cap"
     r"|deprecate|call it|name|not \w+|stop using)"
 )
 _CHOOSING = (
@@ -72,16 +74,20 @@ _DECLARED = re.compile(
 )
 _DECISION = re.compile(
     rf"{_WE_WILL}(?: just| definitely| now| also| only| all)? {_CHOOSE}\b|\b{_WE_WILL} be (?:using|{_CHOOSING})"
-    rf"|\b{_WE_ARE}(?: now| just| definitely| officially| not)? {_CHOOSING}\b|^{_FILLER}{_CHOOSING} "
-    rf"|{_CLAUSE}(?:go with|stick (?:with|to)|standardi[sz]e on) |\w it is(?:[,.!]| then|$)(?<!what it is.)"
+    rf"|\b{_WE_ARE}(?: now| just| definitely| officially| not)? {_CHOOSING}\b"
+    rf"|^{_FILLER}(?:going with|sticking (?:with|to)|staying on|switching to) "
+    rf"|{_CLAUSE}(?:go with|stick (?:with|to)|standardi[sz]e on) |(?:^|, )(?!what|how"
+    r"|here|there)(?:\S+ ){1,3}it is(?:[,.!]| then|$)"
     r"|\b(?:i|we) want to (?:use|go with|switch to)\b|\blet's do (?!(?:it|that|this|the|a|an|some|one|another)\b)"
     rf"|^{_FILLER}(?:switch|migrate) to \S+ for\b"
     r"|^(?:the|all|our) (?:\S+ ){1,3}will (?:use|live|stay|be \w+ed (?:in|on|as|with|by|per))\b"
+    rf"|^{_FILLER}(?:scrap|ditch|abandon|forget) the (?:\S+ ){{1,3}}(?:idea|plan|approach)\b"
+    r"|^(?:that's|that is|this is) (?:final|settled|decided|the (?:decision|plan))\b"
     r"|\bis the (?:way to go|winner|one we)|^(?:\S+ ){1,4}wins\b|\bwe (?:won't|will not|no longer)\b"
     r"|\bwe(?:'re| are) not (?:going to|using|doing|supporting)\b|\bthe plan is to\b|\bchange of plans?\b"
     r"|\bwe(?:'ve| have)? (?:switched|moved|migrated|dropped|adopted|replaced)\b|\bis (?:off the table|out of scope)"
     r"|\b(?:we(?:'ll| will)|let's) .*\b(?:instead|rather than|because|since)\b|, (?:that's |it's )?final\b"
-    r"|\bwe(?:'ll| will) (?!see|need|talk|get|look|discuss|figure|come|have to|be|deal"
+    r"|\bwe(?:'ll| will) (?!keep|see|need|talk|get|look|discuss|figure|come|have to|be|deal"
     r"|try|check|find|know|do (?:it|that))"
 )
 _CORRECTION = re.compile(
@@ -90,27 +96,35 @@ _CORRECTION = re.compile(
     r"|\bi (?:already )?(?:told you|meant)\b"
 )
 _CONTRAST = re.compile(r"\b(?:is|are|it's|its|use|uses|be|lives?|runs?|goes|go)\b.{1,80}(?:,| and) not \w")
-_ASSERTS = re.compile(r"\b(?:is|are|it's|its|uses?|lives?|runs?|goes|needs?|has|should|must|not|never|don't|only|we)\b")
-_VAGUE = re.compile(r"\b(?:what i|other (?:one|file|way)|(?:that|this|first|second|last) one|try again|line \d+)\b")
+_ASSERTS = re.compile(
+    r"\b(?:is|are|it's|its|uses?|lives?|runs?|goes|needs?|expires?|takes?|returns?|has|should|must|not|never|don't|only|we)\b"
+)
+_VAGUE = re.compile(
+    r"\b(?:what i|other (?:one|file|way)|(?:that|this|first|second|last) one(?!')|try again|line \d+)\b"
+)
 _REMEMBER = re.compile(
     rf"{_CLAUSE}(?:remember(?! to\b)|(?:keep|bear) in mind|don't forget(?! to\b)|note that|note(?=:)|make a note"
     r"|for (?:the record|future reference)|just so you know|important(?=:))\b|^(?:fyi|heads up)\b"
 )
 _RULE = re.compile(
-    rf"(?:{_CLAUSE}|\b(?:we|you|should|must|to) )(?:always|never|under no circumstances)\b"
+    rf"(?:{_CLAUSE}|\b(?:we|you|should|must|(?:you|sure|remember|need"
+    r"|have) to) )(?:always|never|under no circumstances)\b(?! (?:\w{3,}ing|an?|so|up|there|here|good|great|nice)\b)"
     r"(?! (?:seen|heard|used|had|been|said|asked|got|thought|happy|fails|works)\b)|\b(?:don't|do not) ever\b"
     r"|\bi (?:always|never) (?:want|use|write|run)\b|\bmy preference\b"
+    r"|\bi like .{1,60} (?:(?:more|better) than|over) |\bi want (?:all|every) (?!of\b|the\b)"
     r"|\b(?:i|we)(?:'d| would)?(?: really| much| strongly| generally| usually)? (?:prefer|rather)\b"
     r"|\bi (?:really )?(?:hate|dislike|can't stand|don't like|like my|like to keep)\b(?! (?:it|this|that)\b)"
     rf"|{_CLAUSE}(?:prefer|avoid|stop \w+ing|quit \w+ing) |\b(?:rule|convention|policy|preference)(?: here)?(?::| is\b)"
     r"|\b(?:is|are) (?:forbidden|banned|not allowed|off[- ]limits|mandatory)\b"
-    r"|^(?:all|every|each|no) .*\b(?:must|should|needs?|ha(?:s|ve) to)\b|\b(?:whenever|every time|any time) you\b"
+    r"|^(?:all|every|each|no) .*\b(?:must|should|needs?|ha(?:s|ve) to)\b|^(?:whenever"
+    r"|every time|any time) you (?!need|want)"
 )
 _INSTRUCTION = re.compile(
     rf"{_CLAUSE}(?:(?:don't|do not) (?:use|add|commit|push|put|write|edit|touch|mock|import|run|include)\b"
     r"(?! (?:it|that|this|them|anything|any code)\b)|use .*\b(?:instead of|rather than"
     r"|not|over|for (?:all|every\w*|the)) "
-    r"|only use |use \S+ for )|(?<!\bi )(?<!\bit )\bmust\b(?! have been| be something)"
+    r"|only use |use \S+ for )|(?<=\w )(?<!\bi )(?<!\bit )(?<!\ba )(?<!that )must "
+    r"(?!have \w+(?:ed|en)\b|feel|love|be (?:something|so|such|really|\w+ing)\b)"
 )
 _FACT = re.compile(
     rf"^{_FILLER}(?:my name is|call me|i(?:'m| am) (?:an? (?:\S+ ){{0,2}}(?:developer|engineer|dev|scientist|designer"
@@ -128,7 +142,7 @@ _SETTING = re.compile(
     r"|expires? after|happens? (?:on|every))\b"
     r"|^(?:\S+ ){0,5}(?:port|url|host|hostname|region|limit|cap|timeout|branch|bucket|database|db|deadline|version"
     r"|endpoint|owner|sla|domain|provider|window|password|key|token)(?: (?:for|of|on"
-    r"|in)(?: \S+){1,3})? is (?!\w+ing\b|too|not)"
+    r"|in)(?: \S+){1,3})? is (?!(?:\w+ing|too|not)(?: |\.?$))"
 )
 _REQUEST = re.compile(rf"^{_FILLER}(?:(?:now|can you|could you|i (?:need|want) you to) )?{_TASK}\b")
 _LEAD = re.compile(rf"^{_FILLER}")
@@ -138,9 +152,10 @@ _HEADINGS: dict[str, Stated] = {
 }  # fmt: skip
 _EMPTY_WORDS = frozenset(
     terms(
-        "let's lets go going use keep stick one option first second approach plan idea way thing suggestion ok okay yes "
-        "sounds good great fine decided agreed always never remember prefer wrong right thanks please simple now actually "
-        "nope correct meant told sure yeah we'll i'll that's it's don't stop true quite instead think need"
+        "let's lets go going use keep stick one option first second approach plan idea way thing suggestion ok okay "
+        "yes sounds good great fine decided agreed always never remember prefer wrong right thanks please simple now "
+        "actually nope correct meant told sure yeah we'll i'll that's it's don't stop true quite instead think need "
+        "final settled"
     )
 )
 
