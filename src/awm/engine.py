@@ -1,14 +1,16 @@
 """The parts that the pipelines work with, opened once and shared by every scope."""
 
+import copy
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from awm import checks
+from awm.access.projects import Projects
 from awm.encoders.models import CheckedEmbedder, Models
 from awm.encoders.protocols import Embedder
 from awm.errors import InvalidInput
@@ -18,6 +20,8 @@ from awm.store.index.cache import IndexCache
 from awm.store.index.corpus import Corpus
 from awm.store.journal import Journal
 from awm.store.pools import Scope
+from awm.store.priming_log import PrimingLog
+from awm.store.read_only import NoJournal, ReadOnlyDatabase
 from awm.traffic import Traffic
 
 # A server's single write waits this long for a first download, and then leaves the check to the backlog.
@@ -35,10 +39,25 @@ class Engine:
         self.database = open_database(settings.location)
         self.indexes = IndexCache(self.database)
         self.journal = Journal(self.database)
+        self.primings = PrimingLog(self.database)
+        self.projects = Projects(self.database, settings)
         self.traffic = Traffic()
         self.background = background
         self.work_waiting = threading.Event()
         self._clock = clock or partial(datetime.now, UTC)
+
+    @cached_property
+    def read_only(self) -> "Engine":
+        """The same connections, indexes and models, with every way to write closed."""
+        twin = copy.copy(self)
+        twin.database = ReadOnlyDatabase(self.database)
+        twin.journal, twin.primings = NoJournal(twin.database), PrimingLog(twin.database)
+        twin.projects = Projects(twin.database, self.settings)
+        return twin
+
+    @property
+    def writable(self) -> bool:
+        return not isinstance(self.database, ReadOnlyDatabase)
 
     def now(self) -> datetime:
         return checks.moment("The clock's time", self._clock())
@@ -63,5 +82,6 @@ class Engine:
 
     def close(self) -> None:
         self.journal.close()
+        self.primings.try_flush()
         self.database.close()
         self.indexes.clear()

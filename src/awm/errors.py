@@ -35,3 +35,7 @@ class StoreFull(StoreError):
 
 class ModelError(AwmError):
     """A model cannot be fetched, compiled or run."""
+
+
+class ReadOnly(AwmError):
+    """The memory was opened to be read, and the call would have changed it."""

@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from awm import checks
-from awm.access.resolver import agent_for
 from awm.encoders.protocols import Embedder
 from awm.engine import Clock, Engine, Progress
 from awm.errors import InvalidInput
 from awm.facade.checkpoints import Checkpoints
 from awm.facade.conflicts import Conflicts
+from awm.facade.conversations import Conversations
+from awm.facade.pins import Guards, Pins
 from awm.facade.records import Records
 from awm.facade.sleep import Sleep
 from awm.facade.tasks import Tasks
+from awm.harness import learning, priming
+from awm.harness.conversation import Conversation
 from awm.ingest.flow import Paths, ingest
 from awm.metrics import figures
 from awm.recall.explaining import explain
@@ -28,14 +31,18 @@ from awm.records import (
     Consolidation,
     Engram,
     Explanation,
+    Fix,
     Health,
     History,
     Ingested,
+    Learned,
     Metrics,
     Note,
     NoteDetails,
     Order,
     Origin,
+    Pool,
+    Primed,
     Recall,
     RecallOptions,
     Retraction,
@@ -45,7 +52,7 @@ from awm.records import (
     Status,
     Written,
 )
-from awm.settings import Settings
+from awm.settings import Settings, user_path
 from awm.sleep.night import consolidate
 from awm.sleep.schedule import Schedule
 from awm.store import edges, listing, memories, pools
@@ -62,7 +69,10 @@ class Memory:
     """One agent's view of a store. It is safe to share between threads, and many processes may open one store.
 
     `store` is a SQLite file or a `postgresql://` URL. What is not given comes from `settings`, which come from the
-    environment; the agent, failing that, from the working folder's project. With `background`, a thread loads the
+    environment; the agent, failing that, from the project in `folder`, or in the working folder. A memory with
+    a folder also reads the user's personal pool, and anchors its notes to the code there.
+
+    With `background`, a thread loads the
     models, makes the vectors, checks batches and sleeps on schedule, so that no call waits for these.
 
     Wherever an id is asked for, its first four or more characters will do.
@@ -74,6 +84,7 @@ class Memory:
         *,
         agent: str | None = None,
         workspace: str | None = None,
+        folder: str | os.PathLike[str] | None = None,
         settings: Settings | None = None,
         embedder: Embedder | None = None,
         clock: Clock | None = None,
@@ -84,12 +95,17 @@ class Memory:
             settings = replace(settings, store=checks.text("store", os.fspath(store)))
         agent = settings.agent if agent is None else agent
         workspace = settings.workspace if workspace is None else workspace
+        self._agent = None if agent is None else checks.name("agent", agent)
         self._workspace = None if workspace is None else checks.name("workspace", workspace)
-        self._known_scope = None if agent is None else Scope.of(checks.name("agent", agent), self._workspace)
-        self._folder = Path.cwd() if agent is None else Path()
-        schedule = Schedule(settings.sleep_schedule) if background else None
-        self._engine = Engine(settings, embedder, clock, background)
-        self._worker = Worker(self._engine, schedule) if schedule else None
+        self._folder = _folder(folder) if folder is not None else Path.cwd() if agent is None else None
+        self._known_scope: Scope | None = None
+        if settings.incognito == "on":
+            raise InvalidInput("AWM_INCOGNITO is set, so the memory is closed. Unset it, or set it to `read`.")
+        writable = settings.incognito == "off"
+        schedule = Schedule(settings.sleep_schedule) if background and writable else None
+        engine = Engine(settings, embedder, clock, background and writable)
+        self._engine = engine if writable else engine.read_only
+        self._worker = Worker(engine, schedule) if schedule else None
         self._is_view = False
 
     def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Written:
@@ -120,6 +136,22 @@ class Memory:
         request = checked_request(query, options)
         catch_up.before_recall(self._engine, self._scope)
         return recall(self._engine, self._scope, request)
+
+    def prime(self, prompt: str, *, session: str, max_tokens: int = 600) -> Primed:
+        """Call it before the model. It gives what surely bears on the prompt and is not in the conversation yet."""
+        conversation = Conversation(self._engine, self._scope, session)
+        catch_up.before_recall(self._engine, self._scope)
+        return priming.prime(conversation, prompt, max_tokens)
+
+    def learn(
+        self, primed: Primed | str, answer: str, *, files: Sequence[str] = (), fixes: Sequence[Fix] = ()
+    ) -> Learned:
+        """Call it after the model, with what `prime` gave or its id. It credits what was used and captures what is new.
+
+        `files` are those that the turn changed.
+        """
+        primed = primed if isinstance(primed, Primed) else learning.by_id(self._engine, self._scope, primed)
+        return learning.learn(Conversation(self._engine, self._scope, primed.session), primed, answer, files, fixes)
 
     def why(self, query: str, id: str, **options: Unpack[RecallOptions]) -> Explanation:
         """Where that recall ranks this memory, or at which step it falls out. It counts as no use."""
@@ -247,6 +279,18 @@ class Memory:
         return Checkpoints(self._engine, self._scope)
 
     @property
+    def conversations(self) -> Conversations:
+        return Conversations(self._engine, self._scope)
+
+    @property
+    def pins(self) -> Pins:
+        return Pins(self._engine, self._scope)
+
+    @property
+    def guards(self) -> Guards:
+        return Guards(self._engine, self._scope)
+
+    @property
     def conflicts(self) -> Conflicts:
         return Conflicts(self._engine, self._scope)
 
@@ -281,14 +325,38 @@ class Memory:
         """Whose view this is. An unscoped one is nobody's."""
         return self._scope.agent
 
+    @property
+    def personal(self) -> str:
+        """The workspace for the user's own preferences, which every project reads."""
+        return self._engine.settings.personal_workspace
+
+    def pools(self) -> list[Pool]:
+        """The pools in this scope that have been written to."""
+        scope = self._scope
+        with self._engine.database.read() as tx:
+            return pools.described(tx, scope)
+
     def scoped(self, agent: str, *, workspace: str | None = None) -> Self:
         """Another agent's view, on the same connections and models."""
-        workspace = None if workspace is None else checks.name("workspace", workspace)
-        return self._view(Scope.of(checks.name("agent", agent), workspace))
+        return self._view(None, checks.name("agent", agent), workspace)
+
+    def in_folder(
+        self, folder: str | os.PathLike[str], *, agent: str | None = None, workspace: str | None = None
+    ) -> Self:
+        """The view from that folder: its project's, unless `agent` is given."""
+        return self._view(_folder(folder), agent, workspace)
 
     def unscoped(self) -> Self:
         """The administrator's view, in which an id finds any agent's memory."""
-        return self._view(EVERYONE)
+        view = self._view(None, None, None)
+        view._known_scope = EVERYONE
+        return view
+
+    def read_only(self) -> Self:
+        """The same view, which recalls and leaves no trace. A call that would write raises `ReadOnly`."""
+        view = copy.copy(self)
+        view._engine, view._is_view = self._engine.read_only, True
+        return view
 
     def close(self) -> None:
         """Closes the store, for its views too. Closing a view does nothing."""
@@ -307,17 +375,22 @@ class Memory:
     def _scope(self) -> Scope:
         # Only a call that needs the folder's pool gives the folder one.
         if self._known_scope is None:
-            self._known_scope = Scope.of(agent_for(self._engine.database, self._folder), self._workspace)
+            self._known_scope = self._engine.projects.scope(self._folder, self._agent, self._workspace)
         return self._known_scope
 
-    def _view(self, scope: Scope) -> Self:
+    def _view(self, folder: Path | None, agent: str | None, workspace: str | None) -> Self:
         view = copy.copy(self)
-        view._known_scope, view._is_view = scope, True
+        view._folder, view._agent, view._known_scope, view._is_view = folder, agent, None, True
+        view._workspace = None if workspace is None else checks.name("workspace", workspace)
         return view
 
     def _after_write(self, engram: Engram) -> Engram:
         catch_up.after_write(self._engine, [engram])
         return engram
+
+
+def _folder(folder: str | os.PathLike[str]) -> Path:
+    return user_path(checks.text("folder", os.fspath(folder))).resolve()
 
 
 def _wording(concept: str | None, content: str, details: NoteDetails) -> dict[str, Any]:

@@ -18,6 +18,7 @@ EdgeType = Literal["hebbian", "connection", "causal", "temporal", "invalidation"
 Disposition = Literal["active", "staging", "low-salience", "reinforced"]
 EffectiveState = Literal["active", "resolved", "subverted", "abandoned", "superseded"]
 Step = Literal["filters", "candidates", "ranking", "confidence", "budget"]
+Occasion = Literal["start", "prompt", "tool", "compaction"]
 Granularity = Literal["full", "compact", "auto"]
 SortKey = Literal["last_accessed", "created_at", "sequence", "salience", "confidence"]
 Order = Literal["asc", "desc"]
@@ -44,6 +45,35 @@ class Source:
 
     path: str
     line: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Anchor:
+    """Code that a memory names, as it was when the memory was written. `path` is relative to the checkout."""
+
+    path: str
+    symbol: str | None
+    fingerprint: str
+    commit: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AnchorState:
+    """What has become of that code."""
+
+    path: str
+    symbol: str | None
+    state: Literal["fresh", "changed", "moved", "missing"]
+    moved_to: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """A command that failed, and the one that then worked."""
+
+    failed: str
+    worked: str
+    error: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +189,8 @@ class Engram:
     blocked_by: str | None = None
     sequence: int | None = None
     references: tuple[Reference, ...] = ()
+    anchors: tuple[Anchor, ...] = ()
+    branch: str | None = None
 
     @property
     def status(self) -> Status:
@@ -239,7 +271,8 @@ class Hit:
     """A recalled memory. `confidence` is the chance that it answers the query.
 
     `summary` is set where less than the whole content is handed over. `conflicts_with` names the memories that it
-    seems to outdate or be outdated by, and `outdated_by` the newest of the latter.
+    seems to outdate or be outdated by, and `outdated_by` the newest of the latter. `label` says why one is shown that
+    no query found, such as `pinned`.
     """
 
     engram: Engram
@@ -250,6 +283,8 @@ class Hit:
     replaces: Replaced | None = None
     conflicts_with: tuple[str, ...] = ()
     outdated_by: str | None = None
+    anchors: tuple[AnchorState, ...] = ()
+    label: str | None = None
 
     @property
     def id(self) -> str:
@@ -370,7 +405,7 @@ class OpenConflict:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Checkpoint:
-    """Where one conversation's work stands."""
+    """Where one conversation's work stands. An `automatic` one was saved by the host, and not on purpose."""
 
     current_task: str
     saved_at: datetime
@@ -381,6 +416,7 @@ class Checkpoint:
     related_memory_ids: tuple[str, ...] = ()
     notes: str = ""
     episode_id: str | None = None
+    automatic: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -487,3 +523,69 @@ class Activity:
     session_id: str | None = None
     query: str | None = None
     latency_ms: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Primed:
+    """`text` goes in front of the model, and is often empty. If `guarded`, the user must be asked before the tool runs.
+
+    To learn from a turn that was never primed, make one with just `session` and `prompt`.
+    """
+
+    session: str
+    prompt: str = ""
+    id: str | None = None
+    text: str = ""
+    tokens: int = 0
+    hits: tuple[Hit, ...] = ()
+    guarded: bool = False
+    degraded: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Learned:
+    """The ids of the primed memories that the answer used, and the memories that were captured."""
+
+    used: tuple[str, ...] = ()
+    captured: tuple[Engram, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shown:
+    id: str
+    why: str
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Priming:
+    """One entry in the log of what was put in front of a model. `used` is `None` until the answer is learned from."""
+
+    id: str
+    agent: str
+    session: str
+    at: datetime
+    occasion: Occasion
+    prompt: str
+    tokens: int
+    shown: tuple[Shown, ...]
+    used: tuple[str, ...] | None = None
+    captured: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guard:
+    engram: Engram
+    kind: Literal["command", "path"]
+    pattern: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pool:
+    """An agent's pool or a workspace, with its number of current memories, and the projects that lead to it."""
+
+    name: str
+    kind: Literal["agent", "workspace"]
+    memories: int
+    aliases: tuple[str, ...] = ()

@@ -1,12 +1,15 @@
 """Settings, read once at the entrance. Nothing below a door looks at the environment."""
 
+import getpass
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import platformdirs
 
+from awm import places
 from awm.errors import InvalidInput
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -21,7 +24,7 @@ _ON = ("1", "true", "yes", "on")
 class Settings:
     """`docs/configuration.md` describes each setting. A model is a hub name or a folder; `None` switches it off."""
 
-    home: Path = field(default_factory=lambda: platformdirs.user_data_path("awm", appauthor=False))
+    home: Path = field(default_factory=lambda: Path(places.home({})))
     store: str | None = field(default=None, repr=False)
     agent: str | None = None
     workspace: str | None = None
@@ -33,18 +36,22 @@ class Settings:
     expand_queries: bool = False
     max_active: int | None = None
     sleep_schedule: str | None = "0 3 * * *"
+    capture: bool = True
+    incognito: Literal["off", "read", "on"] = "off"
+    personal: str | None = None
     api_key: str | None = field(default=None, repr=False)
     port: int = 8400
 
     @classmethod
     def from_env(cls, environ: Mapping[str, str] | None = None) -> "Settings":
-        env = _Environment(os.environ if environ is None else environ)
+        environ = os.environ if environ is None else environ
+        env = _Environment(environ)
         default = cls()
         api_key = env.text("AWM_API_KEY")
         schedule = env.text("AWM_CONSOLIDATION_CRON") or default.sleep_schedule
         return cls(
-            home=env.path("AWM_HOME", default.home),
-            store=env.store_url() or env.text("AWM_DB_PATH"),
+            home=Path(places.home(environ)),
+            store=env.store_url() or places.named_store(environ),
             agent=env.text("AWM_AGENT_ID"),
             workspace=env.text("AWM_WORKSPACE"),
             embed_model=env.model("AWM_EMBED_MODEL", default.embed_model),
@@ -54,6 +61,9 @@ class Settings:
             expand_queries=env.switch("AWM_RECALL_EXPAND", env.switch("AWM_DEFAULT_EXPANSION", default.expand_queries)),
             max_active=env.integer("AWM_MAX_ACTIVE", 0, most=10**9) or None,
             sleep_schedule=None if env.switch("AWM_DISABLE_SCHEDULER", False) else schedule,
+            capture=env.switch("AWM_CAPTURE", default.capture),
+            incognito=places.incognito(environ),
+            personal=env.text("AWM_PERSONAL"),
             model_cache=env.path("AWM_MODEL_CACHE", default.model_cache),
             # The original's clients spell "no key" this way.
             api_key=None if api_key == "NONE" else api_key,
@@ -61,14 +71,26 @@ class Settings:
         )
 
     @property
+    def personal_workspace(self) -> str:
+        """The pool that all of a user's projects read. A database server may have many users."""
+        return self.personal or (f"personal-{_user()}" if "://" in self.location else "personal")
+
+    @property
     def location(self) -> str:
         """The store's file or URL."""
-        return self.store or str(self.home / "memory.db")
+        return places.location(str(self.home), self.store)
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     """`~` is the home folder. Unlike pathlib, this leaves a name such as `~notes.md` as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have a number and no name.
+        return str(os.getuid())
 
 
 class _Environment:

@@ -5,6 +5,8 @@ import subprocess
 from functools import cached_property
 from pathlib import Path
 
+from awm.errors import InvalidInput
+
 _GIT_SECONDS = 30
 # Scheme, credentials, port and suffix differ between two clones of one repository.
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?(?P<host>[^/:]*)(?::\d+(?=/))?[:/]*(?P<path>.*?)(?:\.git)?/*")
@@ -49,6 +51,8 @@ class Project:
                 errors="replace",
                 timeout=_GIT_SECONDS,
             )
-        except FileNotFoundError:
+        except FileNotFoundError:  # There is no git.
             return []
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise InvalidInput(f"Cannot tell which project {self._folder} is ({error}). Set AWM_AGENT_ID.") from error
         return done.stdout.splitlines() if done.returncode == 0 else []

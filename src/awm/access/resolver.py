@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from awm.access.project import Project
+from awm.errors import ReadOnly
 from awm.store import pools
 from awm.store.database import Database, Transaction
 
@@ -19,16 +20,24 @@ def agent_for(database: Database, folder: Path) -> str:
         if known := pools.aliased(tx, [best]):
             return known[best]
     aliases = _aliases(project, with_commit=True)
-    with database.write() as tx:
-        tx.lock_all_pools()
-        known = pools.aliased(tx, list(aliases.values()))
-        owners = {kind: known[alias] for kind, alias in aliases.items() if alias in known}
-        agent = _earlier_pool(tx, aliases, owners) or _free_name(tx, project.name)
-        # A fork leaves the shared root commit with the project that had it first.
-        pools.set_aliases(
-            tx, [alias for kind, alias in aliases.items() if kind != "commit" or kind not in owners], agent
-        )
-        return agent
+    try:
+        with database.write() as tx:
+            tx.lock_all_pools()
+            agent, owners = _choose(tx, project, aliases)
+            # A fork leaves the shared root commit with the project that had it first.
+            own = [alias for kind, alias in aliases.items() if kind != "commit" or kind not in owners]
+            pools.set_aliases(tx, own, agent)
+    except ReadOnly:
+        with database.read() as tx:
+            agent, _ = _choose(tx, project, aliases)
+    return agent
+
+
+def _choose(tx: Transaction, project: Project, aliases: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The project's pool, and by kind, the pool that each of its aliases leads to so far."""
+    known = pools.aliased(tx, list(aliases.values()))
+    owners = {kind: known[alias] for kind, alias in aliases.items() if alias in known}
+    return _earlier_pool(tx, aliases, owners) or _free_name(tx, project.name), owners
 
 
 def _aliases(project: Project, *, with_commit: bool) -> dict[str, str]:

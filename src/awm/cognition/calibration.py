@@ -4,6 +4,7 @@
 """
 
 from math import exp, log
+from operator import mul
 from typing import Literal, NamedTuple
 
 Evidence = Literal["reranked", "fused", "keywords"]
@@ -12,22 +13,30 @@ Evidence = Literal["reranked", "fused", "keywords"]
 # and in a large one it may be an answer too.
 BACKGROUND_RANK = 24
 LEAST_BACKGROUND, MOST_BACKGROUND = 0.1, 0.45
+# The fit has seen few longer queries.
+MAX_TERMS = 12
 
 
 class Signals(NamedTuple):
+    # How far the score stands above the background.
     lead: float
     # The same again for a prompt that is no question, whose answers resemble it less.
     statement_lead: float
-    # The reranker's logit where it is positive.
+    # How far the first hit is ahead of the second.
+    margin: float
+    # The reranker's logit, where it is positive.
     approval: float
     log_rank: float
+    # A long query is matched less closely, and less often by chance.
+    log_terms: float
+    outdated: float
     bias: float = 1.0
 
 
 WEIGHTS: dict[Evidence, Signals] = {
-    "reranked": Signals(lead=4.7, statement_lead=3.3, approval=0.33, log_rank=-1.39, bias=-2.49),
-    "fused": Signals(lead=6.75, statement_lead=2.3, approval=0, log_rank=-1.55, bias=-2.65),
-    "keywords": Signals(lead=6.75, statement_lead=2.3, approval=0, log_rank=-1.55, bias=-2.65),
+    "reranked": Signals(3.8, 1.23, 3.81, 0.19, -1.12, 0.77, -1.69, -3.98),
+    "fused": Signals(5.0, 1.23, 3.81, 0, -1.12, 0.77, -1.69, -3.98),
+    "keywords": Signals(5.0, 1.23, 3.81, 0, -1.12, 0.77, -1.69, -3.98),
 }
 
 
@@ -36,9 +45,12 @@ def background(scores_best_first: list[float]) -> float:
     return min(max(score, LEAST_BACKGROUND), MOST_BACKGROUND)
 
 
-def signals(lead: float, logit: float | None, rank: int, *, question: bool) -> Signals:
-    return Signals(lead, 0 if question else lead, max(logit or 0, 0), log(rank))
+def signals(
+    *, lead: float, margin: float, logit: float | None, rank: int, terms: int, question: bool, outdated: bool
+) -> Signals:
+    log_terms = log(1 + min(terms, MAX_TERMS))
+    return Signals(lead, 0 if question else lead, margin, max(logit or 0, 0), log(rank), log_terms, outdated)
 
 
 def confidence(evidence: Evidence, found: Signals) -> float:
-    return 1 / (1 + exp(-sum(weight * signal for weight, signal in zip(WEIGHTS[evidence], found, strict=True))))
+    return 1 / (1 + exp(-sum(map(mul, WEIGHTS[evidence], found))))

@@ -52,11 +52,14 @@ class CheckedEmbedder:
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         return self._checked(lambda: self._embedder.embed_documents(texts), len(texts))
 
-    def comparable(self, cosines: Vectors) -> Vectors:
-        """Cosines on the default model's scale, where unrelated texts have 0. Some models give those 0.7."""
+    def comparable(self, cosines: Vectors, mass: float = 1) -> Vectors:
+        """Cosines on the default model's scale, where unrelated texts have 0. Some models give those 0.7.
+
+        `mass` is the sum of the weights, if the query was a mix of vectors.
+        """
         if self._floor is None:
             self._measure_floor()
-        return (cosines - self._floor) / (1 - self._floor) if self._floor else cosines
+        return (cosines - self._floor * mass) / (1 - self._floor) if self._floor else cosines
 
     def _measure_floor(self) -> None:
         vectors = self._unit(lambda: [self._embedder.embed_query(text) for text in _UNRELATED], len(_UNRELATED))

@@ -17,18 +17,18 @@ MIN_EXCERPT_CHARS = 60
 # The most that a hit which must be cut may take from those after it.
 MAX_SHARE = 0.6
 
-_FENCE_TOKENS = count_tokens(rendering.OPENING) + count_tokens(rendering.CLOSING) + 1
+FENCE_TOKENS = count_tokens(rendering.OPENING) + count_tokens(rendering.CLOSING) + 1
 
 Excerpter = Callable[[Hit, int], str]
 
 
 def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter) -> list[Hit]:
     shown = [_at_granularity(hit, rank, request, excerpt) for rank, hit in enumerate(hits)]
-    return shown if request.max_tokens is None else _within(shown, request.max_tokens - _FENCE_TOKENS, excerpt)
+    return shown if request.max_tokens is None else _within(shown, request.max_tokens - FENCE_TOKENS, excerpt)
 
 
 def _at_granularity(hit: Hit, rank: int, request: Request, excerpt: Excerpter) -> Hit:
-    if hit.engram.stage == "fading":
+    if hit.engram.stage == "fading" and hit.label is None:
         return replace(hit, summary=excerpt(hit, FADED_CHARS))
     if request.granularity == "full":
         return hit

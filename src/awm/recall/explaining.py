@@ -22,7 +22,7 @@ def explain(engine: Engine, scope: Scope, request: Request, id: str) -> Explanat
         return Explanation(engram=row.engram, dropped_at="filters", reason=reason)
     ranked = ranking.rank(engine, scope, request)
     if row.engram.id in (candidate.id for candidate in ranked.candidates):
-        return _on_the_shortlist(ranked, request, row.engram)
+        return _on_the_shortlist(ranked, request, scope, row.engram)
     return _in_the_first_stage(engine, scope, request, ranked, row)
 
 
@@ -44,7 +44,7 @@ def _filtered(engram: Engram, request: Request) -> str | None:
     return None
 
 
-def _on_the_shortlist(ranked: Ranking, request: Request, engram: Engram) -> Explanation:
+def _on_the_shortlist(ranked: Ranking, request: Request, scope: Scope, engram: Engram) -> Explanation:
     rank, candidate = next(pair for pair in enumerate(ranked.candidates, start=1) if pair[1].id == engram.id)
     chosen = pipeline.chosen_of(ranked, request)
     step: Step | None
@@ -52,7 +52,7 @@ def _on_the_shortlist(ranked: Ranking, request: Request, engram: Engram) -> Expl
         step = "confidence"
     elif engram.id not in (each.id for each in chosen):
         step, reason = "ranking", f"It ranks {rank}, and the limit is {request.limit}."
-    elif engram.id not in (hit.id for hit in pipeline.fitted(ranked, chosen, request)):
+    elif engram.id not in (hit.id for hit in pipeline.fitted(ranked, chosen, request, scope)):
         step, reason = "budget", f"The {request.max_tokens} tokens leave no room for it."
     else:
         step, reason = None, f"It is returned, at rank {rank}."

@@ -22,8 +22,8 @@ class Field:
 
     def __init__(self, corpus: Corpus, query: Query, allowed: Mask, limit: int, now: datetime) -> None:
         self.corpus, self.query, self.allowed, self.now = corpus, query, allowed, now
-        self._matcher = Matcher(corpus, query)
-        self.slots = self._proposed(max(BREADTH, 2 * limit))
+        self._matcher = Matcher(corpus, query, allowed, max(BREADTH, 2 * limit))
+        self.slots = self._proposed()
         self.scores, self.signals, self.probes, self.passages = self._score(self.slots)
         self._places = {slot: place for place, slot in enumerate(self.slots.tolist())}
         self.lifted_by: dict[int, Edge] = {}
@@ -70,12 +70,12 @@ class Field:
         self.add(signal, gains)
         return set(gains)
 
-    def _proposed(self, count: int) -> Slots:
-        slots = self._matcher.leading(self.allowed, count)
+    def _proposed(self) -> Slots:
+        slots = self._matcher.leading()
         if (unflooded := standing.without_floods(self.corpus, slots, self.allowed)) is not None:
-            slots = np.append(slots, self._matcher.leading(unflooded, count))
+            slots = np.append(slots, self._matcher.leading(unflooded))
         if (then := context.in_period(self.corpus, self.query)) is not None:
-            slots = np.append(slots, self._matcher.leading(self.allowed & then, count))
+            slots = np.append(slots, self._matcher.leading(self.allowed & then))
         slots = np.unique(np.append(slots, context.around(self.corpus, slots)))
         kept: Slots = slots[(slots != NOBODY) & self.allowed[slots]]
         return kept

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from awm.engine import Engine
 from awm.recall import budget, rendering, standing
+from awm.recall.marking import with_anchors
 from awm.recall.ranking import Ranking, rank
 from awm.recall.request import Request
 from awm.recall.shortlist import Candidate
@@ -23,11 +24,14 @@ LOGGED_QUERY_CHARS = 500
 def recall(engine: Engine, scope: Scope, request: Request) -> Recall:
     if not request.query:
         return Recall()
+    if request.use_reranker and not engine.background:
+        # Before the clock starts: loading happens once, and is no part of a recall's latency.
+        engine.models.load()
     started = time.perf_counter()
     with engine.traffic.call():
         ranking = rank(engine, scope, request)
         chosen = chosen_of(ranking, request)
-        hits = fitted(ranking, chosen, request)
+        hits = fitted(ranking, chosen, request, scope)
         text = rendering.fenced([rendering.entry(hit) for hit in hits])
         found = Recall(
             id=str(uuid.uuid4()),
@@ -42,7 +46,8 @@ def recall(engine: Engine, scope: Scope, request: Request) -> Recall:
 
 
 def chosen_of(ranking: Ranking, request: Request) -> list[Candidate]:
-    return [candidate for candidate in ranking.candidates if not too_unsure(candidate, request)][: request.limit]
+    sure = [candidate for candidate in ranking.candidates if not too_unsure(candidate, request)][: request.limit]
+    return [candidate for candidate in sure if candidate.id not in request.already_shown]
 
 
 def too_unsure(candidate: Candidate, request: Request) -> str | None:
@@ -57,10 +62,10 @@ def too_unsure(candidate: Candidate, request: Request) -> str | None:
     return None
 
 
-def fitted(ranking: Ranking, chosen: list[Candidate], request: Request) -> list[Hit]:
+def fitted(ranking: Ranking, chosen: list[Candidate], request: Request, scope: Scope) -> list[Hit]:
     by_id, terms = {candidate.id: candidate for candidate in chosen}, ranking.query.terms
     return budget.fit(
-        [_hit(candidate) for candidate in chosen],
+        with_anchors([_hit(candidate) for candidate in chosen], scope),
         request,
         lambda hit, chars: excerpt(hit.content, terms, chars, by_id[hit.id].span[0]),
     )
@@ -94,7 +99,7 @@ def _remember(
         event="recall",
         recall_id=found.id,
         session_id=request.session_id,
-        query=ranking.query.text[:LOGGED_QUERY_CHARS],
+        query=ranking.query.text[:LOGGED_QUERY_CHARS] if request.log_query else None,
         memory_ids=tuple(hit.id for hit in found),
         latency_ms=1000 * seconds,
     )

@@ -120,7 +120,21 @@ def _rerank(engine: Engine, ranking: Ranking) -> None:
 
 def _calibrate(ranking: Ranking) -> None:
     """No hit is surer than the one before it, so a bar on confidence only ever cuts the end off."""
-    question, ceiling = is_question(ranking.query.text), 1.0
+    question, terms, ceiling = is_question(ranking.query.text), len(ranking.query.probes[0].terms), 1.0
     for position, candidate in enumerate(ranking.candidates, start=1):
-        found = calibration.signals(candidate.lead, candidate.logit, position, question=question)
+        found = calibration.signals(
+            lead=candidate.lead,
+            margin=_margin(ranking.candidates) if position == 1 else 0,
+            logit=candidate.logit,
+            rank=position,
+            terms=terms,
+            question=question,
+            outdated=bool(candidate.outdated_by),
+        )
         candidate.confidence = ceiling = min(calibration.confidence(ranking.evidence, found), ceiling)
+
+
+def _margin(ranked: list[Candidate]) -> float:
+    """The memory that the first one seems to outdate is no rival to it. With no rival, it is the whole lead."""
+    rival = next((other for other in ranked[1:] if ranked[0] not in other.outdated_by), None)
+    return max(ranked[0].score - rival.score if rival else ranked[0].lead, 0)

@@ -31,6 +31,9 @@ class Request:
     use_reranker: bool = True
     use_expansion: bool | None = None
     include_structural: bool = False
+    # These two are the harness's.
+    already_shown: frozenset[str] = frozenset()
+    log_query: bool = True
 
 
 def checked_request(query: str, options: Mapping[str, Any]) -> Request:
@@ -38,16 +41,16 @@ def checked_request(query: str, options: Mapping[str, Any]) -> Request:
     if unknown := options.keys() - _CHECKS.keys():
         raise InvalidInput(f"Recall has no option {min(unknown)}. It has {', '.join(RecallOptions.__annotations__)}.")
     checked = {name: _CHECKS[name](name, value) for name, value in options.items() if value is not None}
-    return Request(query=_clean_query("query", query), **checked)
+    return Request(query=clean_query("query", query), **checked)
 
 
-def _clean_query(field: str, query: str) -> str:
+def clean_query(field: str, query: str) -> str:
     """Any prompt may be a query, so stray bytes are dropped and not refused."""
     return redact(checks.NOT_TEXT.sub(" ", checks.string(field, query))).strip()
 
 
 def _clean_queries(field: str, queries: list[str]) -> tuple[str, ...]:
-    return tuple(filter(None, (_clean_query(field, query) for query in checks.items(field, queries, MAX_QUERIES))))
+    return tuple(filter(None, (clean_query(field, query) for query in checks.items(field, queries, MAX_QUERIES))))
 
 
 _CHECKS: dict[str, Any] = {

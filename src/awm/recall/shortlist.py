@@ -17,7 +17,7 @@ from awm.store.rows import Row
 from awm.text.passages import passage_span
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Candidate:
     row: Row
     slot: int

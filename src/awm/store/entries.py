@@ -15,7 +15,8 @@ from awm.records import Engram
 from awm.store.database import Transaction
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
-from awm.text.terms import index_terms, person_terms, terms, title_term
+from awm.text import triggers
+from awm.text.terms import SAID_BY, index_terms, person_terms, terms, title_term
 
 TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 
@@ -131,6 +132,11 @@ def _facts(change: Change, row: Row) -> tuple[float | None, ...]:
     return flags, standing(engram), to_millis(engram.created_at), retired_at, change.version, row.pool, row.seq
 
 
+def _triggers(engram: Engram) -> bool:
+    """A document or an assistant's answer names commands and paths in passing, and a note does so on purpose."""
+    return is_claim(engram) and SAID_BY + "assistant" not in engram.tags
+
+
 def _session(engram: Engram) -> int:
     return digest(engram.session_id) if engram.session_id else 0
 
@@ -141,4 +147,8 @@ def _packed_terms(engram: Engram) -> tuple[int, bytes]:
     title = set(terms(engram.concept))
     marks = {term_key(title_term(term)): len(title) for term in title}
     marks |= dict.fromkeys(map(term_key, person_terms(engram.tags)), 1)
+    if _triggers(engram):
+        marks |= dict.fromkeys(
+            map(term_key, triggers.terms_of_note(f"{engram.concept}\n{engram.content}", engram.tags)), 1
+        )
     return counts.total(), np.array([(key, min(count, 255)) for key, count in (marks | counts).items()], TERM).tobytes()

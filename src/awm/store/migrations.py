@@ -104,7 +104,27 @@ create index activity_by_agent on activity (agent, key);
 insert into backlog select 0, pool, seq from memories where retired_at is null and source_path is null
 """
 
-STEPS = [MEMORIES, LEARNING]
+HARNESS = """
+alter table memories add column anchors text not null default '[]';
+alter table memories add column branch text;
+create table pins (
+    pool bigint not null, seq bigint not null, kind text not null, pattern text not null, marked_at bigint not null,
+    primary key (pool, seq, kind, pattern)
+);
+create table primings (
+    key {serial}, id text not null unique, agent text not null, session_id text not null, at bigint not null,
+    occasion text not null, tokens bigint not null, shown text not null, used text, captured text not null,
+    files text not null, prompt text not null
+);
+create index primings_by_agent on primings (agent, key);
+create index primings_by_session on primings (agent, session_id, at);
+create table captured (
+    pool bigint not null, digest bigint not null, seq bigint not null, primary key (pool, digest)
+) {clustered};
+create index captured_by_memory on captured (pool, seq)
+"""
+
+STEPS = [MEMORIES, LEARNING, HARNESS]
 
 _LEDGER = "create table if not exists migrations (number integer primary key, applied_at text not null)"
 

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from operator import itemgetter
+from pathlib import Path
 
+from awm.records import Pool
 from awm.store.database import Transaction, marks, scalar
 
 _WORKSPACE = "workspace:"
@@ -20,6 +22,8 @@ class Scope:
 
     agent: str | None
     pools: tuple[str, ...] | None
+    # Where the caller works, if this process can see it.
+    folder: Path | None = None
 
     @classmethod
     def of(cls, agent: str, *workspaces: str | None) -> "Scope":
@@ -110,6 +114,23 @@ def agents(tx: Transaction, scope: Scope) -> dict[str, int]:
     condition, values = scope.condition()
     current = f"from memories where {condition} and retired_at is null"
     return dict(tx.all(f"select agent, count(*) {current} group by agent order by agent", values))
+
+
+def described(tx: Transaction, scope: Scope) -> list[Pool]:
+    condition, values = scope.condition()
+    current = f"from entries where {condition} and retired_at is null and length > 0 group by pool"
+    counts = dict(tx.all(f"select pool, count(*) {current}", values))
+    return [
+        Pool(name=name.removeprefix(_WORKSPACE), kind="workspace", memories=counts.get(key, 0))
+        if name.startswith(_WORKSPACE)
+        else Pool(
+            name=(agent := name.removeprefix(_AGENT)),
+            kind="agent",
+            memories=counts.get(key, 0),
+            aliases=tuple(sorted(aliases_of(tx, agent))),
+        )
+        for key, name, _ in in_scope(tx, scope)
+    ]
 
 
 def aliased(tx: Transaction, aliases: list[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from awm.records import Engram, Features, Reference, Source
+from awm.records import Anchor, Engram, Features, Reference, Source
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -16,10 +16,10 @@ _PLAIN = (
     "id", "agent", "workspace", "origin", "session_id", "episode_id", "memory_class", "memory_type", "stage",
     "confidence", "salience", "access_count", "ttl_ms", "supersedes", "superseded_by", "retired_reason",
     "retracted_by", "task_status", "task_priority", "blocked_by", "sequence", "concept", "content",
-    "useful_count", "unhelpful_count",
+    "useful_count", "unhelpful_count", "branch",
 )  # fmt: skip
 _TIMES = ("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at")
-_COMPOSITE = ("source_path", "source_line", "features", "reason_codes", "refs", "tags")
+_COMPOSITE = ("source_path", "source_line", "features", "reason_codes", "refs", "anchors", "tags")
 
 COLUMNS = (*_PLAIN, *_TIMES, *_COMPOSITE, "concept_key")
 SELECT = f"select m.pool, m.seq, {', '.join(f'm.{column}' for column in COLUMNS[:-1])} from memories m"
@@ -71,13 +71,14 @@ def to_values(engram: Engram) -> list[Any]:
         _features_json(engram.features),
         to_json(engram.reason_codes),
         to_json([asdict(reference) for reference in engram.references]),
+        to_json([asdict(anchor) for anchor in engram.anchors]),
         to_json(engram.tags),
         concept_key(engram.concept),
     ]
 
 
 def to_row(values: tuple[Any, ...]) -> Row:
-    pool, seq, *simple, path, line, features, reason_codes, references, tags = values
+    pool, seq, *simple, path, line, features, reason_codes, references, anchors, tags = values
     fields = dict(zip(_PLAIN + _TIMES, simple, strict=True))
     for name in _TIMES:
         if fields[name] is not None:
@@ -88,6 +89,7 @@ def to_row(values: tuple[Any, ...]) -> Row:
         features=_features(features),
         reason_codes=_reason_codes(reason_codes),
         references=_references(references),
+        anchors=() if anchors == "[]" else tuple(Anchor(**fields) for fields in json.loads(anchors)),
         tags=tuple(json.loads(tags)),
     )
     return Row(pool, seq, engram)

@@ -21,7 +21,8 @@ STOP_WORDS = frozenset(
 MAX_WORD_CHARS = 200
 
 PERSON_TAGS = ("person=", "speaker=", "author=", "user=", "owner=", "from=", "who=")
-_BOOKKEEPING_TAGS = ("sid=", "conf=", "src=")
+SAID_BY = "said_by="
+_BOOKKEEPING_TAGS = ("sid=", "conf=", "src=", SAID_BY)
 
 # Scripts that are written without spaces: kana, Han, Hangul, Thai, Lao and Khmer.
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uac00-\ud7af\u0e00-\u0eff\u1780-\u17ff"

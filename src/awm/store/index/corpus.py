@@ -116,12 +116,17 @@ class Corpus:
 
     def nearest(self, query: Scores, allowed: Mask, count: int) -> Slots:
         """The allowed memories that own each pool's `count` nearest passages."""
-        found = [
-            index.vectors.nearest(self.tx, query, allowed[offset : offset + index.size], count) + offset
-            for index, offset in self._parts
-            if index.vectors and self.model is not None
-        ]
-        return np.concatenate([NO_SLOTS, *found])
+        return np.unique(self.nearest_passages(query, allowed, count)[0])
+
+    def nearest_passages(self, query: Scores, allowed: Mask, count: int) -> tuple[Slots, Scores]:
+        """The owner and the vector of each of those passages."""
+        slots, rows = [NO_SLOTS], [np.empty((0, len(query)), np.float32)]
+        for index, offset in self._parts:
+            if index.vectors and self.model is not None:
+                seqs, found = index.vectors.nearest(self.tx, query, allowed[offset : offset + index.size], count)
+                slots.append(seqs + offset)
+                rows.append(found)
+        return np.concatenate(slots), np.concatenate(rows)
 
     def similarity(self, query: Scores | None, slots: Slots) -> tuple[Scores, Slots]:
         """Each memory's best cosine, and the passage that has it. Without a vector they are NaN and 0."""

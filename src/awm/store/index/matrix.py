@@ -22,8 +22,8 @@ class _ExactRows:
         self.values = with_room(self.values, start + len(rows))
         self.values[start : start + len(rows)] = rows
 
-    def dot(self, query: Scores, rows: Slots) -> Scores:
-        return self.values[rows] @ query
+    def take(self, rows: Slots) -> Scores:
+        return self.values.take(rows, axis=0)
 
     def nearest(self, query: Scores, usable: Mask, count: int) -> Slots:
         return best(np.where(usable, self.values[: len(usable)] @ query, -np.inf), count)
@@ -48,12 +48,14 @@ class _QuantizedRows:
         for column, words in zip(self._signs, self._sign_words(rows).T, strict=True):
             column[start:end] = words
 
-    def dot(self, query: Scores, rows: Slots) -> Scores:
-        return self._codes[rows].astype(np.float32) @ query * self._scales[rows]
+    def take(self, rows: Slots) -> Scores:
+        return self._codes.take(rows, axis=0) * self._scales[rows, None]
 
     def nearest(self, query: Scores, usable: Mask, count: int) -> Slots:
         shortlist = best(self._agreement(query, len(usable)) * usable, max(SHORTLIST, 4 * count), above=0)
-        return shortlist[best(self.dot(query, shortlist), count)]
+        return shortlist[
+            best(self._codes.take(shortlist, axis=0).astype(np.float32) @ query * self._scales[shortlist], count)
+        ]
 
     def _agreement(self, query: Scores, length: int) -> NDArray[np.uint16]:
         """One more than the number of signs that each row shares with the query, in pieces that fit the CPU's cache."""
@@ -104,19 +106,20 @@ class Matrix:
         self._alive[runs(self._first[seqs], self._passages[seqs])] = False
         self._passages[seqs] = 0
 
-    def nearest(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> Slots:
-        """The memories that own the `count` nearest passages."""
+    def nearest(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> tuple[Slots, Scores]:
+        """The owner and the vector of each of the `count` nearest passages."""
         if self._rows is None:
-            return NO_SLOTS
+            return NO_SLOTS, np.empty((0, len(query)), np.float32)
         usable = allowed[self._owners[: self._length]] & self._alive[: self._length]
-        return np.unique(self._owners[self._rows.nearest(query, usable, count)])
+        rows = self._rows.nearest(query, usable, count)
+        return self._owners[rows], self._rows.take(rows)
 
     def cosines(self, tx: Transaction, query: Scores, seqs: Slots) -> tuple[Slots, Scores]:
         """How many passages each of these memories has, and every passage's cosine."""
         if self._rows is None:
             return np.zeros(len(seqs), np.intp), np.empty(0, np.float32)
         passages = self._passages[seqs].astype(np.intp)
-        return passages, self._rows.dot(query, runs(self._first[seqs], passages))
+        return passages, self._rows.take(runs(self._first[seqs], passages)) @ query
 
     def _append(self, seqs: Slots, passages: Slots, rows: Scores, expected: int) -> None:
         start, end = self._length, self._length + len(rows)

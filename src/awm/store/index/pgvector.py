@@ -18,16 +18,17 @@ class Pgvector:
     def remove(self, seqs: Slots) -> None:
         """There is no copy to remove them from."""
 
-    def nearest(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> Slots:
+    def nearest(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> tuple[Slots, Scores]:
         allowed = np.trim_zeros(allowed, "b")
         few_allowed = 2 * np.count_nonzero(allowed) < len(allowed)
         test, listed = ("in", allowed) if few_allowed else ("not in", ~allowed)
         found = tx.all(
-            f"select seq from vectors where pool = ? and model = ? and seq < ? "
+            f"select seq, vector from vectors where pool = ? and model = ? and seq < ? "
             f"and seq {test} (select unnest(?::bigint[])) order by vector <#> ? limit ?",
             [self.pool, self.model, len(allowed), np.flatnonzero(listed).tolist(), tx.pack(query), count],
         )
-        return np.unique(np.array(found, np.intp))
+        rows = tx.unpack([vector for _, vector in found]).reshape(len(found), len(query))
+        return np.array([seq for seq, _ in found], np.intp), rows.astype(np.float32)
 
     def cosines(self, tx: Transaction, query: Scores, seqs: Slots) -> tuple[Slots, Scores]:
         found = tx.all(

@@ -1,0 +1,42 @@
+"""Gives each folder its scope: its project's pool, the personal pool, and the checkout that anchors refer to."""
+
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from awm import checks
+from awm.access.resolver import agent_for
+from awm.access.trust import configured_agent
+from awm.settings import Settings
+from awm.store.database import Database
+from awm.store.pools import Scope
+
+# Asking git takes longer than a recall does.
+REMEMBER_SECONDS = 10
+MAX_REMEMBERED = 1000
+
+
+class Projects:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._remembered: dict[Path, tuple[float, str]] = {}
+        self._lock = threading.Lock()
+
+    def scope(self, folder: Path | None, agent: str | None, workspace: str | None) -> Scope:
+        if folder is None:
+            return Scope.of(checks.name("agent", agent), workspace)
+        agent = checks.name("agent", agent or configured_agent(self._settings.home, folder) or self._agent(folder))
+        return replace(Scope.of(agent, workspace, self._settings.personal_workspace), folder=folder)
+
+    def _agent(self, folder: Path) -> str:
+        with self._lock:
+            until, agent = self._remembered.get(folder, (0, ""))
+        if time.monotonic() >= until:
+            agent = agent_for(self._database, folder)
+            with self._lock:
+                if len(self._remembered) >= MAX_REMEMBERED:
+                    self._remembered.clear()
+                self._remembered[folder] = time.monotonic() + REMEMBER_SECONDS, agent
+        return agent

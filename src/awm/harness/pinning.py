@@ -1,0 +1,70 @@
+"""Pins and guards. Only the library and the command line reach these: no route, tool or import does."""
+
+from collections.abc import Sequence
+
+from awm import checks
+from awm.engine import Engine
+from awm.errors import InvalidInput
+from awm.records import Engram, Guard
+from awm.store import memories, pins, stages
+from awm.store.pools import Scope
+from awm.text import mentions
+from awm.writing import notes, placing
+
+MAX_PATTERNS = 50
+
+
+def pin(engine: Engine, scope: Scope, id: str) -> Engram:
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        placing.require_current(row.engram)
+        placing.require_own(row.engram)
+        pins.add(change, row.seq, "pin", "", engine.now())
+        stages.wake(change, [row], engine.now())
+    return row.engram
+
+
+def guard(engine: Engine, scope: Scope, id: str, commands: Sequence[str], paths: Sequence[str]) -> list[Guard]:
+    """With no pattern given, it guards the commands that the memory names, or failing those, its paths."""
+    commands, paths = _patterns("commands", commands), _patterns("paths", paths)
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        placing.require_current(row.engram)
+        placing.require_own(row.engram)
+        if not commands and not paths:
+            text = f"{row.engram.concept}\n{row.engram.content}"
+            commands = mentions.commands(text, row.engram.tags)
+            paths = [] if commands else mentions.paths(text, row.engram.tags)
+        if not commands and not paths:
+            raise InvalidInput(f"{row.engram.id} names no command or path. Say which commands or paths to guard.")
+        for command in commands:
+            pins.add(change, row.seq, "command", command, engine.now())
+        for path in paths:
+            pins.add(change, row.seq, "path", path, engine.now())
+    return [each for each in guards(engine, scope) if each.engram.id == row.engram.id]
+
+
+def remove(engine: Engine, scope: Scope, id: str, *, guards: bool) -> bool:
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        return pins.remove(change, row.seq, guards=guards)
+
+
+def pinned(engine: Engine, scope: Scope) -> list[Engram]:
+    with engine.database.read() as tx:
+        return [mark.row.engram for mark in pins.listed(tx, scope, guards=False)]
+
+
+def guards(engine: Engine, scope: Scope) -> list[Guard]:
+    with engine.database.read() as tx:
+        marks = pins.listed(tx, scope, guards=True)
+    return [
+        Guard(engram=row.engram, kind="command" if kind == "command" else "path", pattern=pattern)
+        for row, kind, pattern in marks
+    ]
+
+
+def _patterns(field: str, given: Sequence[str]) -> list[str]:
+    return [
+        notes.clean_text(field, each, checks.MAX_TAG_CHARS).strip() for each in checks.items(field, given, MAX_PATTERNS)
+    ]

@@ -1,0 +1,55 @@
+"""Checkpoints that the host saves, with no help from the model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from awm import checks
+from awm.capture.rules import is_chatter
+from awm.engine import Engine
+from awm.harness.conversation import Conversation
+from awm.harness.learning import LOGGED_PROMPT_CHARS, MAX_FILES
+from awm.harness.priming import bounded
+from awm.recall.request import clean_query
+from awm.records import Checkpoint
+from awm.store import checkpoints, primings
+from awm.store.pools import Scope
+
+MAX_RELATED = 20
+AUTOMATIC_KEEP = timedelta(days=30)
+
+
+def checkpoint(conversation: Conversation, task: str | None, files: Sequence[str]) -> Checkpoint | None:
+    """From the log, and what the caller adds. A checkpoint that was saved on purpose only gains files."""
+    prompts = [priming for priming in conversation.primings if priming.occasion == "prompt"]
+    asked = [clean_query("task", bounded(task or "")), *(priming.prompt for priming in prompts)]
+    task = next((prompt[:LOGGED_PROMPT_CHARS] for prompt in asked if prompt and not is_chatter(prompt)), None)
+    given = [clean_query("files", file)[: checks.MAX_TAG_CHARS] for file in checks.items("files", files, 10_000)]
+    touched = [*reversed(given), *(file for priming in prompts for file in reversed(priming.files))]
+    related = tuple(id for priming in prompts for id in priming.captured)[:MAX_RELATED]
+    now = conversation.engine.now()
+    with conversation.engine.database.write() as tx:
+        old = next(iter(checkpoints.latest(tx, conversation.agent, conversation.session, 1)), None)
+        if not conversation.captures:
+            return old
+        if old is None or old.automatic:
+            if (task := task or (old.current_task if old else None)) is None:
+                return None
+            kept = old.active_files if old else ()
+            old = Checkpoint(current_task=task, saved_at=now, session_id=conversation.session, automatic=True)
+            old, touched = replace(old, related_memory_ids=related), [*touched, *kept]
+        most = max(MAX_FILES, len(old.active_files))
+        new = replace(old, active_files=tuple(dict.fromkeys([*old.active_files, *filter(None, touched)]))[:most])
+        checkpoints.save(tx, conversation.agent, new)
+        checkpoints.drop_automatic(tx, conversation.agent, now - AUTOMATIC_KEEP)
+    return new
+
+
+def checkpoint_active(engine: Engine, scope: Scope, minutes: float) -> int:
+    since = engine.now() - timedelta(minutes=checks.number("minutes", minutes, 0, 10**7))
+    engine.primings.try_flush()
+    with engine.database.read() as tx:
+        active = [each for each in primings.active_since(tx, since) if scope.agent in (None, each[0])]
+    return sum(
+        checkpoint(Conversation(engine, Scope.of(agent), session), None, ()) is not None for agent, session in active
+    )

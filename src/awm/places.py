@@ -1,0 +1,41 @@
+"""Where awm keeps its files, if it keeps any. Hooks import this, so it uses nothing but `os` and `sys`."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Literal
+
+# ruff: noqa: PTH111, PTH118, PTH100
+
+
+def home(environ: "Mapping[str, str]") -> str:
+    """`AWM_HOME`, or the platform's folder for a user's data."""
+    if given := environ.get("AWM_HOME", "").strip():
+        return os.path.abspath(os.path.expanduser(given))
+    if sys.platform == "win32":
+        base = environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
+    elif sys.platform == "darwin":
+        base = os.path.expanduser("~/Library/Application Support")
+    else:
+        base = environ.get("XDG_DATA_HOME", "").strip() or os.path.expanduser("~/.local/share")
+    return os.path.join(base, "awm")
+
+
+def incognito(environ: "Mapping[str, str]") -> "Literal['off', 'read', 'on']":
+    """An unknown value counts as on: a typing error must not get a private conversation remembered."""
+    value = environ.get("AWM_INCOGNITO", "").strip().lower()
+    return "off" if value in ("", "0", "false", "no", "off") else "read" if value == "read" else "on"
+
+
+def named_store(environ: "Mapping[str, str]") -> str | None:
+    return environ.get("AWM_STORE_URL", "").strip() or environ.get("AWM_DB_PATH", "").strip() or None
+
+
+def location(home: str, store: str | None) -> str:
+    """The store's URL, or the absolute path of its file."""
+    if store and ("://" in store or store == ":memory:"):
+        return store
+    return os.path.abspath(os.path.expanduser(store or os.path.join(home, "memory.db")))

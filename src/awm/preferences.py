@@ -1,0 +1,67 @@
+"""The user's standing choices, in their own folder: which projects they trust, and where capture is off.
+
+A choice for a folder holds for all that is in it. Hooks import this, so it uses only the standard library.
+"""
+
+import json
+import os
+
+from awm.errors import InvalidInput
+
+# ruff: noqa: PTH103, PTH105, PTH118, PTH120, PTH123
+
+FILE = "preferences.json"
+EVERYWHERE = "*"
+
+
+def trusts(home: str, folder: str) -> bool:
+    """Trust is for exactly that folder: a clone inside a trusted one is still a stranger."""
+    return _read(home, "trusted").get(os.path.realpath(folder), False)
+
+
+def captures(home: str, folder: str | None) -> bool:
+    """Off everywhere wins. Otherwise the choice for the nearest folder counts."""
+    chosen = _read(home, "capture")
+    if chosen.get(EVERYWHERE) is False:
+        return False
+    path = os.path.realpath(folder) if folder else ""
+    while path not in chosen and os.path.dirname(path) != path:
+        path = os.path.dirname(path)
+    return chosen.get(path, True)
+
+
+def choices(home: str, topic: str) -> dict[str, bool]:
+    """By folder. The topics are `trusted` and `capture`."""
+    return _read(home, topic)
+
+
+def choose(home: str, topic: str, folder: str, value: bool) -> None:
+    everything = _load(home)
+    everything.setdefault(topic, {})[folder if folder == EVERYWHERE else os.path.realpath(folder)] = value
+    path = os.path.join(home, FILE)
+    draft = f"{path}.{os.getpid()}.tmp"
+    try:
+        os.makedirs(home, mode=0o700, exist_ok=True)
+        with open(os.open(draft, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+            json.dump(everything, file, indent=2)
+        os.replace(draft, path)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _read(home: str, topic: str) -> dict[str, bool]:
+    return _load(home).get(topic, {})
+
+
+def _load(home: str) -> dict[str, dict[str, bool]]:
+    path = os.path.join(home, FILE)
+    try:
+        with open(path, "rb") as file:
+            loaded = json.load(file)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"Cannot read {path} ({error}). Repair or delete it.") from error
+    if not isinstance(loaded, dict) or not all(isinstance(chosen, dict) for chosen in loaded.values()):
+        raise InvalidInput(f"{path} is not as awm wrote it. Repair or delete it.")
+    return loaded

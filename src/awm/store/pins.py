@@ -1,0 +1,54 @@
+"""What a person has marked: pinned notes, which open every conversation, and guards, which make the client ask."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from awm.store import memories
+from awm.store.database import Transaction
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row, to_millis
+
+Kind = Literal["pin", "command", "path"]
+
+
+class Mark(NamedTuple):
+    row: Row
+    kind: Kind
+    pattern: str
+
+
+def add(change: Change, seq: int, kind: Kind, pattern: str, now: datetime) -> None:
+    change.tx.run(
+        "insert into pins values (?, ?, ?, ?, ?) on conflict do nothing",
+        [change.pool, seq, kind, pattern, to_millis(now)],
+    )
+
+
+def remove(change: Change, seq: int, *, guards: bool) -> bool:
+    which = "<>" if guards else "="
+    return change.tx.run(f"delete from pins where pool = ? and seq = ? and kind {which} 'pin'", [change.pool, seq]) > 0
+
+
+def is_marked(tx: Transaction, row: Row) -> bool:
+    return bool(tx.all("select 1 from pins where pool = ? and seq = ? limit 1", [row.pool, row.seq]))
+
+
+def move(change: Change, old: int, new: int | None) -> None:
+    if new is not None:
+        change.tx.run(
+            "insert into pins select pool, ?, kind, pattern, marked_at from pins where pool = ? and seq = ? "
+            "on conflict do nothing",
+            [new, change.pool, old],
+        )
+    change.tx.run("delete from pins where pool = ? and seq = ?", [change.pool, old])
+
+
+def listed(tx: Transaction, scope: Scope, *, guards: bool) -> list[Mark]:
+    """In the order in which they were made."""
+    condition, values = scope.condition()
+    found = tx.all(
+        f"select pool, seq, kind, pattern from pins where {condition} and kind {'<>' if guards else '='} 'pin' "
+        "order by marked_at, seq, pattern",
+        values,
+    )
+    return [Mark(row, kind, pattern) for pool, seq, kind, pattern in found for row in memories.by_seq(tx, pool, [seq])]
