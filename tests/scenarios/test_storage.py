@@ -23,6 +23,15 @@ with Memory(sys.argv[1], agent="billing", settings=Settings(embed_model=None)) a
     for n in range(int(sys.argv[3])):
         memory.write(f"Note {sys.argv[2]}-{n}", f"Writer {sys.argv[2]} counted {n}.")
 """
+SLEEPER = """
+import select, sys
+from awm import Memory, Settings
+with Memory(sys.argv[1], agent="billing", settings=Settings(embed_model=None, max_active=2000)) as memory:
+    while True:
+        memory.consolidate()
+        if select.select([sys.stdin], [], [], 0.1)[0]:
+            break
+"""
 
 
 def start_together(store, writers, notes):
@@ -55,7 +64,9 @@ def write_lock(store):
         connection.execute("commit")
 
 
-def test_11_eight_processes_fill_a_new_store_around_a_held_lock(store, open_memory):
+def test_11_eight_processes_fill_a_new_store_around_a_held_lock_and_a_sleeper(store, open_memory):
+    # It sleeps again and again, until its input is closed.
+    sleeper = subprocess.Popen([sys.executable, "-c", SLEEPER, store], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
     processes = start_together(store, writers=8, notes=150)
     reader = open_memory(settings=NO_MODELS)
     until(lambda: reader.search())
@@ -66,7 +77,8 @@ def test_11_eight_processes_fill_a_new_store_around_a_held_lock(store, open_memo
         time.sleep(7)
         assert reader.recall("writer counted")
 
-    assert outcomes(processes) == [(b"", 0)] * 8
+    assert outcomes([*processes, sleeper]) == [(b"", 0)] * 9
+    assert "sleep" in {line.event for line in reader.activity(5000)}
     assert len({engram.concept for engram in reader.search(limit=2000)}) == 1200
     assert reader.recall("7-149")[0].concept == "Note 7-149"
 

@@ -107,7 +107,21 @@ def test_no_write_is_lost_no_retired_fact_returns_and_no_pool_is_crossed(open_me
 
         @rule(door=doors, agent=agents)
         def reindex(self, door, agent):
-            assert self.view(door, agent).reindex() == sum(fact.agent == agent for fact in self.facts.values())
+            view = self.view(door, agent)
+            own = sum(fact.agent == agent for fact in self.facts.values())
+            assert view.reindex() == own + len(view.search(tags=["synth=true"]))
+
+        @rule(door=doors, agent=agents, dry_run=st.booleans())
+        def consolidate(self, door, agent, dry_run):
+            self.view(door, agent).consolidate(dry_run=dry_run)
+
+        @rule(door=doors, agent=agents, id=known, useful=st.booleans())
+        def feedback(self, door, agent, id, useful):
+            if id in self.facts and self.facts[id].agent == agent:
+                self.view(door, agent).feedback(id, useful=useful, recall_id="one question")
+            else:
+                with pytest.raises(NotFound):
+                    self.view(door, agent).feedback(id, useful=useful)
 
         @rule(door=doors)
         def reopen(self, door):

@@ -7,6 +7,7 @@ from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
 from awm.records import Checkpoint, Recall, Restored
 from awm.tasks import checkpoints
+from awm.upkeep import catch_up
 
 # A checkpoint's task brings back what bears on it, and nothing if nothing does.
 _LEAST_CONFIDENCE = 0.1
@@ -54,4 +55,5 @@ class Checkpoints(Group):
 
     def _recall(self, cue: str) -> Recall:
         options = {"limit": checkpoints.RECALLED, "require_confidence": _LEAST_CONFIDENCE}
+        catch_up.before_recall(self._engine, self._scope)
         return recall(self._engine, self._scope, checked_request(cue, options))

@@ -39,7 +39,7 @@ def _cluster_page(bed: Bed, change: Change, page: range) -> Counter[str]:
     touching = edges.touching(change.tx, change.pool, seqs)
     created, strengthened = _strengthen(bed, change, grown, joined, touching)
     return Counter(
-        engrams_processed=len(memories.current_among(change.tx, change.pool, page)),
+        engrams_processed=sleeping.count_current(change.tx, change.pool, page),
         clusters_found=len(grown),
         edges_created=created,
         edges_strengthened=strengthened,

@@ -1,24 +1,30 @@
 """A night's sleep, step by step. Each step commits as it goes, so it may be interrupted anywhere."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from awm import checks
 from awm.engine import Engine
-from awm.errors import InvalidInput
+from awm.errors import InvalidInput, ModelError
 from awm.records import Consolidation
 from awm.sleep import clustering, pruning, sinking
 from awm.sleep.bed import Bed, Step
 from awm.store import activity, sleeping
 from awm.store.pools import Scope
+from awm.writing import embedding
 
 MAX_DAYS = 36_500
+
+log = logging.getLogger("awm")
 
 
 def consolidate(engine: Engine, scope: Scope, dry_run: bool) -> Consolidation:
     dry_run = checks.flag("dry_run", dry_run)
     done = _total(steps(engine, _pools(engine, scope), dry_run=dry_run))
+    if done.clusters_found and not dry_run:
+        _embed_syntheses(engine, scope)
     if scope.agent and not dry_run:
         with engine.database.write() as tx:
             activity.note(tx, scope.agent, "sleep", engine.now())
@@ -64,6 +70,18 @@ def time_warp(engine: Engine, scope: Scope, days: float) -> int:
                 raise InvalidInput("days would put a memory before the year 1. Give fewer.")
             shifted += sleeping.backdate(change, by)
     return shifted
+
+
+def _embed_syntheses(engine: Engine, scope: Scope) -> None:
+    """Until they have their vectors, every recall reports that some are missing."""
+    if engine.background:
+        engine.work_waiting.set()
+    elif embedding.pending(engine, scope) and (embedder := engine.embedder()):
+        try:
+            while embedding.embed_next(engine, embedder, scope):
+                pass
+        except ModelError as error:
+            log.warning("The syntheses' vectors will follow later: %s", error)
 
 
 def _pools(engine: Engine, scope: Scope) -> list[sleeping.Pool]:

@@ -1,6 +1,6 @@
 """Lets noise sink. A memory that fades or is archived keeps its text, and one good use brings it back."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from awm.cognition import ageing, salience
@@ -47,7 +47,7 @@ def sweep_staging(bed: Bed) -> Step:
             staged = _staged(change.tx, change.pool, page)
             supported = _supported(change, [row.seq for row in staged])
             waiting = [row for row in staged if row.seq not in supported]
-            expired = [row for row in waiting if bed.now - row.engram.recorded_at > ageing.STAGING_TTL]
+            expired = [row for row in waiting if _has_waited_too_long(bed, row)]
             stages.wake(change, [row for row in staged if row.seq in supported], bed.now)
             stages.archive(change, expired, bed.now)
         yield Counter(staging_promoted=len(supported), staging_discarded=len(expired))
@@ -106,12 +106,16 @@ def _is_idle_copy(bed: Bed, row: Row) -> bool:
     return not row.engram.useful_count and bed.now - row.engram.last_accessed > ageing.COPY_TTL
 
 
+def _has_waited_too_long(bed: Bed, row: Row) -> bool:
+    return bed.now - row.engram.recorded_at > ageing.STAGING_TTL or ageing.is_spent(row.engram, bed.now)
+
+
 def _staged(tx: Transaction, pool: int, page: range) -> list[Row]:
     return sleeping.movable(tx, pool, page, "m.stage = 'staging'", [])
 
 
 def _supported(change: Change, staged: list[int]) -> set[int]:
-    """Those that a trusted memory resembles without contradicting them."""
+    """Those that a trusted memory resembles without contradicting them. One that is promoted supports others."""
     tx, pool = change.tx, change.pool
     links = [
         edge[:2]
@@ -121,12 +125,14 @@ def _supported(change: Change, staged: list[int]) -> set[int]:
     rows = memories.by_seq(tx, pool, sorted({seq for link in links for seq in link}))
     trusted = {row.seq for row in rows if _is_trusted(row)}
     at_odds = {frozenset(pair[:2]) for pair in conflicts.undismissed(tx, pool, staged) if pair.flagged}
-    return {
-        seq
-        for link in links
-        for seq, other in (link, link[::-1])
-        if seq in staged and other in trusted and frozenset(link) not in at_odds
-    }
+    alike = defaultdict(set)
+    for first, second in (link for link in links if frozenset(link) not in at_odds):
+        alike[first].add(second)
+        alike[second].add(first)
+    waiting = set(staged)
+    while trusted := waiting & {other for seq in trusted for other in alike[seq]}:
+        waiting -= trusted
+    return set(staged) - waiting
 
 
 def _is_trusted(row: Row) -> bool:

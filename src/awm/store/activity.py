@@ -73,6 +73,11 @@ def since(tx: Transaction, agent: str | None, start: datetime) -> list[tuple[str
     return tx.all(f"select event, latency_ms from activity where {whose} and at >= ?", [*names, to_millis(start)])
 
 
+def exclude_forgetting(tx: Transaction) -> None:
+    """For a writer that holds no pool. Forgetting locks this table, and in PostgreSQL even an empty update waits."""
+    tx.run("update pools set version = version where 1 = 0")
+
+
 def erase(tx: Transaction, id: str) -> None:
     """Whole lines go, because a query that found a memory often repeats it."""
     tx.run("delete from activity where strpos(memory_ids, ?) > 0", [id])

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 from awm.records import Checkpoint
 from awm.store.database import Transaction
+from awm.store.memories import MIN_ID_CHARS
 from awm.store.rows import from_millis, to_json, to_millis
 
 
@@ -32,11 +33,14 @@ def delete(tx: Transaction, agent: str, session_id: str | None) -> bool:
 
 
 def erase(tx: Transaction, id: str) -> None:
-    """Removes a forgotten memory's id."""
-    found = tx.all("select agent, session_id, saved_at, state from checkpoints where strpos(state, ?) > 0", [id])
+    """Removes a forgotten memory's id, whole or shortened."""
+    start = id[:MIN_ID_CHARS]
+    found = tx.all("select agent, session_id, saved_at, state from checkpoints where strpos(state, ?) > 0", [start])
     for agent, *stored in found:
         checkpoint = _checkpoint(*stored)
-        related = tuple(other for other in checkpoint.related_memory_ids if other != id)
+        related = tuple(
+            other for other in checkpoint.related_memory_ids if not (other.startswith(start) and id.startswith(other))
+        )
         save(tx, agent, replace(checkpoint, related_memory_ids=related))
 
 

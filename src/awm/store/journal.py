@@ -131,6 +131,7 @@ def _count(change: pools.Change, uses: _Uses) -> None:
 
 def _log(tx: Transaction, lines: list[Activity]) -> None:
     """A memory may have been forgotten since it was recalled, and then its lines must not appear after all."""
+    activity.exclude_forgetting(tx)
     existing = memories.existing(tx, sorted({id for line in lines for id in line.memory_ids}))
     for line in lines:
         if existing.issuperset(line.memory_ids):

@@ -49,6 +49,13 @@ def claim_for_clustering(change: Change, seqs: range) -> bool:
     return change.tx.run(claim, [seqs.stop, change.pool, seqs.start]) > 0
 
 
+def count_current(tx: Transaction, pool: int, seqs: range) -> int:
+    """Without the syntheses, which are sleep's own work."""
+    within = "pool = ? and seq >= ? and seq < ? and retired_at is null and flags & ? = 0"
+    values = [pool, seqs.start, seqs.stop, entries.GONE | entries.SYNTHESIS]
+    return int(scalar(tx, f"select count(*) from entries where {within}", values))
+
+
 def mark_slept(change: Change) -> None:
     change.tx.run("update pools set slept_version = version where key = ?", [change.pool])
 

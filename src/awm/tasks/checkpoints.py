@@ -36,6 +36,7 @@ def save(
         **{name: _clean_list(name, items) for name, items in lists.items()},
     )
     with engine.database.write() as tx:
+        activity.exclude_forgetting(tx)
         checkpoints.save(tx, author(scope), checkpoint)
         activity.note(tx, author(scope), "checkpoint", checkpoint.saved_at)
     return checkpoint
@@ -49,6 +50,7 @@ def latest(engine: Engine, scope: Scope, session_id: str | None, limit: int) -> 
 
 def delete(engine: Engine, scope: Scope, session_id: str | None) -> bool:
     with engine.database.write() as tx:
+        activity.exclude_forgetting(tx)
         return checkpoints.delete(tx, author(scope), notes.clean_session(session_id))
 
 

@@ -10,7 +10,7 @@ from awm.errors import Conflict, InvalidInput, NotFound
 from awm.records import Engram, Note, Priority, TaskStatus
 from awm.store import activity, memories, pools, tasks
 from awm.store.database import Transaction
-from awm.store.pools import EVERYONE, Scope
+from awm.store.pools import Scope
 from awm.store.rows import Row
 from awm.writing import embedding, notes, placing
 from awm.writing.write import author
@@ -35,7 +35,7 @@ def add(engine: Engine, scope: Scope, note: Note, priority: Priority, blocked_by
     with engine.database.write() as tx:
         change = pools.change_named(tx, placing.pool_of(engram))
         if blocked_by is not None:
-            engram = _blocked(tx, placing.scope_of(engram), change.pool, engram, blocked_by)
+            engram = _waiting(engram, _blocker(tx, placing.scope_of(engram), change.pool, blocked_by))
         [row] = placing.place(change, [engram])
         embedding.attach(change, row, embedded)
         activity.note(tx, engram.agent, "write", engram.recorded_at, [engram.id])
@@ -62,11 +62,12 @@ def update(
         change, row = memories.claim(tx, scope, id)
         task = _task(row)
         if blocked_by is not None:
-            task = _blocked(tx, scope, row.pool, task, blocked_by)
+            blocker = _blocker(tx, scope, row.pool, blocked_by)
+            if task.id in tasks.chain(tx, blocker.id):
+                raise Conflict(f"{task.id} cannot wait for {blocker.id}: that would be a cycle of blockers.")
+            task = _waiting(task, blocker)
         elif unblock:
-            task = replace(
-                task, blocked_by=None, task_status="open" if task.task_status == "blocked" else task.task_status
-            )
+            task = _waiting(task, None)
         row = row._replace(engram=task).changed(**changes, last_accessed=engine.now())
         memories.save(change, row)
         if row.engram.task_status == "done":
@@ -96,20 +97,14 @@ def _task(row: Row) -> Engram:
     return row.engram
 
 
-def _blocked(tx: Transaction, scope: Scope, pool: int, task: Engram, blocker_id: str) -> Engram:
-    found = memories.find(tx, scope, blocker_id)
+def _blocker(tx: Transaction, scope: Scope, pool: int, id: str) -> Engram:
+    found = memories.find(tx, scope, id)
     if found.pool != pool:
         raise InvalidInput("A task and its blocker must belong to the same agent or workspace.")
-    blocker = _task(found)
-    _refuse_cycle(tx, task, blocker)
-    if blocker.task_status == "done":
+    return _task(found)
+
+
+def _waiting(task: Engram, blocker: Engram | None) -> Engram:
+    if blocker is None or blocker.task_status == "done":
         return replace(task, blocked_by=None, task_status="open" if task.task_status == "blocked" else task.task_status)
     return replace(task, blocked_by=blocker.id, task_status="blocked")
-
-
-def _refuse_cycle(tx: Transaction, task: Engram, blocker: Engram) -> None:
-    waiting_for: str | None = blocker.id
-    while waiting_for:
-        if waiting_for == task.id:
-            raise Conflict(f"{task.id} cannot wait for {blocker.id}: that would be a cycle of blockers.")
-        waiting_for = memories.by_id(tx, EVERYONE, [waiting_for])[waiting_for].engram.blocked_by

@@ -7,7 +7,7 @@ import numpy as np
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
-from awm.store import backlog, memories, neighbours, pools, vectors
+from awm.store import backlog, entries, memories, neighbours, pools, vectors
 from awm.store.neighbours import Neighbour
 from awm.store.pools import Scope
 from awm.writing import comparing, embedding, linking
@@ -63,7 +63,7 @@ def _check(engine: Engine, pool: int, seqs: Sequence[int], near: dict[int, list[
         rows = {row.seq: row for row in memories.by_seq(tx, pool, sorted(wanted))}
     comparisons = {}
     for seq in seqs:
-        if seq in rows and not rows[seq].engram.retired_at:
+        if seq in rows and not rows[seq].engram.retired_at and entries.is_claim(rows[seq].engram):
             engine.traffic.give_way()
             comparisons[seq] = comparing.judge(engine, rows[seq].engram, near.get(seq, []), rows, merge=False)
     with engine.database.write() as tx:

@@ -1,5 +1,6 @@
 """Compares a memory with the earlier ones: which it resembles, which it restates, and which it seems to outdate."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,11 +8,12 @@ from functools import partial
 import numpy as np
 
 from awm.cognition.changes import judgement
-from awm.cognition.changes.judgement import Inference, Relation
+from awm.cognition.changes.judgement import Infer, Inference, Relation, Verdict
 from awm.cognition.changes.statements import read
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
+from awm.errors import ModelError
 from awm.records import Engram
 from awm.store import entries, memories, neighbours
 from awm.store.index.arrays import Mask
@@ -21,13 +23,15 @@ from awm.store.pools import Scope
 from awm.store.rows import Row
 from awm.writing import embedding, placing
 from awm.writing.embedding import Embedded
-from awm.writing.merging import first_wording, may_merge
+from awm.writing.merging import may_merge, wordings
 
 # Passages, of which a long memory may own several.
 SEARCHED = 8
 # The original retires the older memory in this case. We only flag it.
 SAME_CONCEPT_EVENTS = ("friction", "surprise")
 SAME_CONCEPT_CHANCE = 0.7
+
+log = logging.getLogger("awm")
 
 
 @dataclass
@@ -38,6 +42,15 @@ class Comparison:
     suspected: list[tuple[Row, float]] = field(default_factory=list)
     # False where the models were away, and the backlog has to do it again.
     complete: bool = False
+    pool_size: int = 0
+
+    @property
+    def merges_into(self) -> Row | None:
+        """To repeat the newest value is a restatement. To repeat an earlier one is a change back."""
+        if self.restated is None:
+            return None
+        since = (self.restated.engram.created_at, self.restated.seq)
+        return self.restated if all((row.engram.created_at, row.seq) < since for row, _ in self.contradicted) else None
 
     @property
     def nearest_cosine(self) -> float:
@@ -56,6 +69,7 @@ def compare_new(engine: Engine, engram: Engram, embedded: Embedded | None) -> Co
         complete = embedded is not None and not corpus.awaits_vectors()
     comparison = judge(engine, engram, near, rows, merge=True)
     comparison.complete &= complete
+    comparison.pool_size = corpus.size
     if namesake and entries.is_claim(namesake.engram):
         _consider_namesake(comparison, namesake, engram)
     return comparison
@@ -77,19 +91,17 @@ def worth_reading(near: Sequence[Neighbour]) -> list[int]:
 
 def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int, Row], *, merge: bool) -> Comparison:
     comparison, cosines = Comparison(near, complete=True), dict(near)
-    for row in (rows[seq] for seq in worth_reading(near) if seq in rows):
+    for row in (rows[seq] for seq in worth_reading(near) if seq in rows and entries.is_claim(rows[seq].engram)):
         mergeable = merge and may_merge(row.engram, new)
-        older, newer = (read(each.concept, first_wording(each.content)) for each in in_order_of_time(row.engram, new))
+        pair = in_order_of_time(row.engram, new)
         try:
-            verdict = judgement.judge(
-                older, newer, cosines[row.seq], partial(_infer, engine, not merge), may_merge=mergeable
-            )
+            verdict = _verdict(*pair, cosines[row.seq], partial(_infer, engine, not merge), mergeable)
         except _NoInference:
-            verdict = judgement.judge(older, newer, cosines[row.seq], None, may_merge=mergeable)
-            comparison.complete = engine.models.inference.settled
+            verdict = _verdict(*pair, cosines[row.seq], None, mergeable)
+            comparison.complete &= engine.models.inference.settled
         if verdict.relation is Relation.RESTATEMENT and mergeable:
             comparison.restated = comparison.restated or row
-        elif verdict.update_chance >= judgement.SUSPECT_AT and _may_outdate(*in_order_of_time(row.engram, new)):
+        elif verdict.update_chance >= judgement.SUSPECT_AT and _may_outdate(*pair):
             kind = comparison.contradicted if verdict.relation is Relation.UPDATE else comparison.suspected
             kind.append((row, verdict.update_chance))
     return comparison
@@ -100,12 +112,27 @@ def in_order_of_time(stored: Engram, new: Engram) -> tuple[Engram, Engram]:
     return (new, stored) if new.created_at < stored.created_at else (stored, new)
 
 
+def _verdict(older: Engram, newer: Engram, cosine: float, infer: Infer | None, mergeable: bool) -> Verdict:
+    """A detail that a restatement added is a fact too, and may be the one that changed."""
+    first, *added = (read(older.concept, wording) for wording in wordings(older.content))
+    new = read(newer.concept, wordings(newer.content)[0])
+    for statement in added:
+        if (verdict := judgement.judge(statement, new, cosine, infer, may_merge=mergeable)).relation is Relation.UPDATE:
+            return verdict
+    return judgement.judge(first, new, cosine, infer, may_merge=mergeable)
+
+
 class _NoInference(Exception):
     pass
 
 
 def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Inference:
-    if (chances := engine.infer(premise, hypothesis, patient=patient)) is None:
+    try:
+        chances = engine.infer(premise, hypothesis, patient=patient)
+    except ModelError as error:
+        log.warning("The memory is checked by its words alone, because %s", error)
+        raise _NoInference from error
+    if chances is None:
         raise _NoInference
     return Inference(**chances)
 

@@ -24,10 +24,12 @@ def supersede_with_text(
     engine: Engine, scope: Scope, id: str, wording: Mapping[str, Any], reason: str | None
 ) -> Engram:
     reason = notes.clean_reason(reason)
-    engram = _next_version(engine, scope, read(engine, scope, id), wording)
+    old = read(engine, scope, id)
+    engram = _next_version(engine, scope, old, wording)
     embedded = embedding.embed_now(engine, engram)
     with engine.database.write() as tx:
-        return _place(pools.change_named(tx, placing.pool_of(engram)), engram, embedded, reason)
+        change = pools.change_named(tx, placing.pool_of(engram))
+        return _place(change, _as_task(memories.find(tx, scope, old.id).engram, engram), embedded, reason)
 
 
 def supersede_with_memory(engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None) -> Engram:
@@ -68,6 +70,7 @@ def retract(
         placing.require_own(row.engram)
         if draft:
             placing.require_current(row.engram)
+            draft = _as_task(row.engram, draft)
         now = engine.now()
         row = row.changed(
             retracted_at=now,
@@ -132,11 +135,13 @@ def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
         tags=new.tags if "tags" in wording else tuple(dict.fromkeys([*kept["tags"], *new.tags])),
         memory_class=memory_class,
         salience=max(old.salience, new.salience),
-        task_status=old.task_status,
-        task_priority=old.task_priority,
-        blocked_by=old.blocked_by,
     )
-    return replace(new, ttl_ms=stages.ttl_ms(new))
+    return replace(_as_task(old, new), ttl_ms=stages.ttl_ms(new))
+
+
+def _as_task(old: Engram, new: Engram) -> Engram:
+    """Give it `old` as it is under the lock: its blocker may have been finished or forgotten since it was read."""
+    return replace(new, task_status=old.task_status, task_priority=old.task_priority, blocked_by=old.blocked_by)
 
 
 def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:

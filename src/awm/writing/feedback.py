@@ -11,6 +11,7 @@ from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, to_millis
+from awm.text.redaction import redact
 
 # Feedback that names no recall belongs to the last one within this time that returned the memory.
 RECENT = timedelta(hours=1)
@@ -18,21 +19,23 @@ RECENT = timedelta(hours=1)
 
 def feedback(engine: Engine, scope: Scope, id: str, useful: bool, recall_id: str | None) -> Engram:
     useful = checks.flag("useful", useful)
-    recall_id = None if recall_id is None else checks.name("recall_id", recall_id)
+    recall_id = None if recall_id is None else redact(checks.name("recall_id", recall_id))
     engine.journal.flush()
     with engine.database.write() as tx:
         change, row = memories.claim(tx, scope, id)
         now = engine.now()
         recall = _recall_behind(tx, scope, row.engram.id, recall_id, now)
         agent = scope.agent or (recall.agent if recall else row.engram.agent)
-        if recall:
-            _associate(change, scope, row, _useful_in(tx, recall), useful, now)
+        # A recall that is named need not be in the log yet: another process may have answered it a moment ago.
+        recall_id = recall.recall_id if recall else recall_id
+        if recall_id:
+            _associate(change, scope, row, _useful_in(tx, agent, recall_id), useful, now)
         row = _credited(row, now) if useful else _discredited(row)
         memories.save(change, row)
         if useful:
             stages.wake(change, [row], now)
-        event, behind = "useful" if useful else "unhelpful", recall.recall_id if recall else None
-        activity.add(tx, Activity(agent=agent, at=now, event=event, memory_ids=(row.engram.id,), recall_id=behind))
+        event = "useful" if useful else "unhelpful"
+        activity.add(tx, Activity(agent=agent, at=now, event=event, memory_ids=(row.engram.id,), recall_id=recall_id))
         return memories.by_seq(tx, row.pool, [row.seq])[0].engram
 
 
@@ -60,10 +63,10 @@ def _recall_behind(tx: Transaction, scope: Scope, id: str, recall_id: str | None
     return found[0] if found else None
 
 
-def _useful_in(tx: Transaction, recall: Activity) -> set[str]:
+def _useful_in(tx: Transaction, agent: str, recall_id: str) -> set[str]:
     """The memories whose latest verdict in that recall is that they helped."""
     clauses = "and recall_id = ? and event in ('useful', 'unhelpful')"
-    lines = activity.latest(tx, recall.agent, activity.MAX_LINES, clauses, [recall.recall_id])
+    lines = activity.latest(tx, agent, activity.MAX_LINES, clauses, [recall_id])
     verdicts = {line.memory_ids[0]: line.event for line in reversed(lines)}
     return {id for id, verdict in verdicts.items() if verdict == "useful"}
 

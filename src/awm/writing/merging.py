@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from awm import checks
-from awm.cognition import learning, salience
+from awm.cognition import ageing, learning, salience
 from awm.records import Engram
 from awm.text.terms import terms
 from awm.writing.notes import SESSION_TAG
@@ -12,21 +12,26 @@ SEPARATOR = "\n\nAlso: "
 MAX_CHARS = 1500
 
 _CLASS_RANK = ("ephemeral", "working", "canonical")
-_OWN_WORDS = {"user", "agent"}
 # Keys that say how a note came about, or sort it. Any other key with another value names another thing.
 _LOOSE_KEYS = {SESSION_TAG, "conf=", "src=", "intent=", "topic=", "type=", "kind="}
 
 
-def first_wording(content: str) -> str:
-    return content.partition(SEPARATOR)[0]
+def wordings(content: str) -> list[str]:
+    return content.split(SEPARATOR)
 
 
 def may_merge(old: Engram, new: Engram) -> bool:
     """Whether nothing but the wording sets the two apart, so that one memory can stand for both."""
     has_structure = new.supersedes or new.references or new.sequence is not None
-    same_trust = old.origin == new.origin or {old.origin, new.origin} == _OWN_WORDS
+    # Only its first part would be compared.
+    in_parts = SEPARATOR in new.content and new.content != old.content
     fits = len(_content(old, new)) <= max(MAX_CHARS, len(old.content)) and len(_tags(old, new)) <= checks.MAX_TAGS
-    return not has_structure and same_trust and fits and new.created_at >= old.created_at and not _tags_clash(old, new)
+    return (
+        fits
+        and _keeps_trust(old, new)
+        and _in_time(old, new)
+        and not (has_structure or in_parts or _tags_clash(old, new))
+    )
 
 
 def merged(old: Engram, new: Engram) -> Engram:
@@ -42,6 +47,20 @@ def merged(old: Engram, new: Engram) -> Engram:
         access_count=old.access_count + 1,
         last_accessed=new.recorded_at,
     )
+
+
+def _keeps_trust(old: Engram, new: Engram) -> bool:
+    """The merged memory keeps the old origin, so an agent may repeat what the user said, but not add to it."""
+    if (old.origin, new.origin) == ("user", "agent"):
+        return _content(old, new) == old.content
+    return old.origin == new.origin or (old.origin, new.origin) == ("agent", "user")
+
+
+def _in_time(old: Engram, new: Engram) -> bool:
+    """An ephemeral ranks by its age, so a fresh one must not disappear into one that is spent."""
+    age = new.created_at - old.created_at
+    both_ephemeral = old.memory_class == new.memory_class == "ephemeral"
+    return new.created_at >= old.created_at and not (both_ephemeral and age > ageing.EPHEMERAL_HALF_LIFE)
 
 
 def _content(old: Engram, new: Engram) -> str:

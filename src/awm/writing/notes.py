@@ -14,6 +14,7 @@ from awm.store import stages
 from awm.text.redaction import redact
 
 SESSION_TAG = "sid="
+LOW_SALIENCE_TAG = "low-salience"
 MAX_REFERENCES = 100
 
 _NOTE_FIELDS = frozenset(field.name for field in fields(Note))
@@ -72,7 +73,7 @@ def inherited(old: Engram) -> dict[str, Any]:
     """What a new version of a memory keeps, unless its writer says otherwise."""
     return {
         "concept": old.concept,
-        "tags": [tag for tag in old.tags if not tag.startswith(SESSION_TAG)],
+        "tags": [tag for tag in old.tags if not tag.startswith(SESSION_TAG) and tag != LOW_SALIENCE_TAG],
         "memory_class": old.memory_class,
         "memory_type": old.memory_type,
         "workspace": old.workspace,

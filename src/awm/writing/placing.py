@@ -7,7 +7,7 @@ from datetime import datetime
 from awm.cognition import graph
 from awm.errors import Conflict, InvalidInput
 from awm.records import Engram, Reference
-from awm.store import edges, entries, memories, pools
+from awm.store import edges, entries, memories, pools, stages
 from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
@@ -57,8 +57,10 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
     )
     new = new.changed(supersedes=old.engram.id)
     memories.save(change, retired, new)
+    # Left in staging or the archive, it would hide the fact's only current value.
+    stages.wake(change, [new], now)
     retiring.hand_over(change, retired, new, "causal", now)
-    return new
+    return memories.by_seq(change.tx, new.pool, [new.seq])[0]
 
 
 def require_current(engram: Engram) -> None:

@@ -17,7 +17,6 @@ from awm.writing.comparing import Comparison
 from awm.writing.embedding import Embedded
 
 MAX_BATCH = 100_000
-LOW_SALIENCE_TAG = "low-salience"
 
 _ENGRAM_FIELDS = [field.name for field in fields(Engram)]
 
@@ -27,8 +26,7 @@ def write(engine: Engine, scope: Scope, note: Note) -> Written:
     embedded = embedding.embed_now(engine, engram)
     comparison = comparing.compare_new(engine, engram, embedded)
     novelty = salience.novelty(comparison.nearest_cosine)
-    restated = None if comparison.contradicted else comparison.restated
-    if restated and (merged := reinforcing.reinforce(engine, restated, engram)):
+    if (restated := comparison.merges_into) and (merged := reinforcing.reinforce(engine, restated, engram)):
         before, after = merged
         return _written(after, disposition="reinforced", novelty=novelty, previous_confidence=before.confidence)
     verdict = salience.weigh(engram, novelty, changes_a_fact=bool(engram.supersedes or comparison.contradicted))
@@ -67,7 +65,7 @@ def _gated(engram: Engram, verdict: salience.Verdict, note: Note) -> Engram:
         reason_codes=verdict.reasons,
         confidence=verdict.confidence if note.confidence is None else engram.confidence,
         stage="staging" if verdict.disposition == "staging" else "active",
-        tags=tuple(dict.fromkeys([*engram.tags, *[LOW_SALIENCE_TAG] * low])),
+        tags=tuple(dict.fromkeys([*engram.tags, *[notes.LOW_SALIENCE_TAG] * low])),
     )
     return replace(engram, ttl_ms=stages.ttl_ms(engram))
 
@@ -82,7 +80,9 @@ def _store(
         [row] = placing.place(change, [linking.in_episode(engram, previous)])
         embedding.attach(change, row, embedded)
         linking.link_in_time(change, row, previous)
-        outdated = linking.record(change, row, comparison, now)
+        # What another writer has stored since the comparison was not part of it.
+        complete = comparison.complete and row.seq == comparison.pool_size
+        outdated = linking.record(change, row, replace(comparison, complete=complete), now)
         activity.note(tx, engram.agent, "write", now, [engram.id])
         if engram.stage == "staging":
             activity.note(tx, engram.agent, "staged", now, [engram.id])
