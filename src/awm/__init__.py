@@ -3,9 +3,8 @@
 The names here are the public API. The modules below this one may change.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+# Hooks import this package before every prompt, and `typing` is slow to load.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from awm.encoders.protocols import Embedder
     from awm.errors import (
@@ -125,6 +124,8 @@ _HOMES = ("errors", "records", "settings", "encoders.protocols", "memory")
 
 def __getattr__(name: str) -> object:
     if name in __all__:
+        from importlib import import_module
+
         for home in _HOMES:
             if hasattr(module := import_module(f"awm.{home}"), name):
                 return getattr(module, name)

@@ -1,0 +1,97 @@
+"""The folder that one store's server shares with its clients. Only its owner can read it."""
+
+import os
+import sys
+from _blake2 import blake2s
+
+from awm import places
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+
+def location(environ: "Mapping[str, str]") -> str:
+    return places.location(places.home(environ), places.named_store(environ))
+
+
+def path(environ: "Mapping[str, str]", *names: str) -> str:
+    store = location(environ)
+    key = blake2s(os.fsencode(store if "://" in store else os.path.realpath(store)), digest_size=8).hexdigest()
+    return os.path.join(places.home(environ), "servers", key, *names)
+
+
+def make_folder(folder: str) -> None:
+    """Unlike `os.makedirs`, it keeps others out of the parents that it makes, too."""
+    if not os.path.isdir(parent := os.path.dirname(folder)) and parent != folder:
+        make_folder(parent)
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+
+
+def read(file: str) -> bytes | None:
+    try:
+        with open(file, "rb") as opened:
+            return opened.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(file: str, content: bytes, *, durable: bool = False) -> None:
+    """A reader sees all of it or none."""
+    folder = os.path.dirname(file)
+    make_folder(folder)
+    draft = os.path.join(folder, f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=owner_only) as opened:
+            opened.write(content)
+            if durable:
+                opened.flush()
+                os.fsync(opened.fileno())
+        os.replace(draft, file)
+    except OSError:
+        remove(draft)
+        raise
+    if durable and sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove(file: str) -> None:
+    try:
+        os.remove(file)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+
+
+def owner_only(file: str, flags: int) -> int:
+    return os.open(file, flags, 0o600)
+
+
+def lock(file: str) -> int | None:
+    """A descriptor that holds the lock until it is closed or its process ends. `None` if another holds it."""
+    make_folder(os.path.dirname(file))
+    descriptor = owner_only(file, os.O_CREAT | os.O_RDWR)
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_locked(file: str) -> bool:
+    if not os.path.exists(file):
+        return False
+    if (descriptor := lock(file)) is not None:
+        os.close(descriptor)
+    return descriptor is None

@@ -1,0 +1,170 @@
+"""One store's background server, as its clients see it.
+
+A state file may be stale, and its port or pid another program's by now. So no signal is ever sent, and the token goes
+only over a connection whose other end has just proved that it knows it.
+"""
+
+import json
+import os
+import time
+from _blake2 import blake2s
+
+import awm
+from awm import places
+from awm.client import faults, files, launching
+from awm.client.connection import Connection, Unreachable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+__all__ = ["Server", "Unreachable", "ensure", "find", "start", "stop"]
+
+STATE = "server.json"
+LOCK = "server.lock"
+LOG = "server.log"
+PROOF_PATH = "/daemon/proof/"
+STOP_PATH = "/daemon/stop"
+
+PROOF_SECONDS = 0.4
+STOP_SECONDS = 30.0
+_POLL_SECONDS = 0.03
+
+
+class Server:
+    def __init__(self, pid: int, port: int, version: str, installed: int, token: str) -> None:
+        self.pid, self.port, self.version, self.installed, self.token = pid, port, version, installed, token
+
+    @property
+    def outdated(self) -> bool:
+        """Of two installations of one version the newer serves both, so that they do not oust each other by turns."""
+        return self.version != awm.__version__ or self.installed < installed()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
+        seconds: float = 5.0,
+    ) -> tuple[int, bytes]:
+        """The reply's status and body. A body is sent as JSON, unless `headers` say otherwise."""
+        fields = {"content-type": "application/json"} | {name.lower(): value for name, value in (headers or {}).items()}
+        connection = self._connect(seconds)
+        try:
+            return connection.exchange(method, path, body or b"", fields | {"authorization": f"Bearer {self.token}"})
+        except (OSError, ValueError) as error:
+            failure = Unreachable(f"The background server did not answer: {error}.")
+            failure.sent = True
+            raise failure from error
+        finally:
+            connection.close()
+
+    def answers(self, seconds: float = PROOF_SECONDS) -> bool:
+        try:
+            self._connect(seconds).close()
+        except Unreachable:
+            return False
+        return True
+
+    def _connect(self, seconds: float) -> Connection:
+        connection, challenge = Connection(self.port, seconds), os.urandom(16).hex()
+        try:
+            connection.open()
+            if connection.exchange("GET", PROOF_PATH + challenge, b"", {}) != (200, proof(self.token, challenge)):
+                raise ValueError("another program has its port")
+        except (OSError, ValueError) as error:
+            connection.close()
+            raise Unreachable(f"The background server cannot be reached: {error}.") from error
+        return connection
+
+
+def find(environ: "Mapping[str, str]") -> Server | None:
+    """The server, if it answers and is not outdated."""
+    server = recorded(environ)
+    return server if server and not server.outdated and server.answers() else None
+
+
+def start(environ: "Mapping[str, str]") -> None:
+    """Returns at once. It does nothing if a server runs, is starting or has just failed; an outdated one is replaced."""
+    if places.incognito(environ) == "on":
+        return
+    try:
+        if (turn := files.lock(files.path(environ, "launch.lock"))) is not None:
+            try:
+                _launch_if_needed(environ)
+            finally:
+                os.close(turn)
+    except OSError as error:
+        faults.record(environ, f"The background server cannot be started: {error}.")
+
+
+def ensure(environ: "Mapping[str, str]", seconds: float) -> Server | None:
+    """The server, started if need be. `None` if it is not up in time, or has failed: `faults.last` then says why."""
+    deadline = time.monotonic() + seconds
+    while places.incognito(environ) != "on":
+        server = recorded(environ)
+        if server and not server.outdated and server.answers(max(deadline - time.monotonic(), PROOF_SECONDS)):
+            return server
+        start(environ)
+        if launching.state(environ) == "failed" or time.monotonic() >= deadline:
+            break
+        time.sleep(_POLL_SECONDS)
+    return None
+
+
+def stop(environ: "Mapping[str, str]") -> bool:
+    """Waits until the server has gone, even one that was still starting. Returns whether there was one."""
+    deadline, found = time.monotonic() + STOP_SECONDS, False
+    while is_alive(environ) or launching.state(environ) == "starting":
+        found, server = True, recorded(environ)
+        if time.monotonic() >= deadline:
+            which = f" (process {server.pid})" if server else ""
+            raise Unreachable(f"The background server{which} does not stop. End it as you would any process.")
+        if server:
+            _ask_to_stop(server)
+        time.sleep(_POLL_SECONDS)
+    launching.forget(environ)
+    return found
+
+
+def is_alive(environ: "Mapping[str, str]") -> bool:
+    """Whether a server's process exists, answering or not."""
+    return files.is_locked(files.path(environ, LOCK))
+
+
+def recorded(environ: "Mapping[str, str]") -> Server | None:
+    """What the state file says, which may no longer be true."""
+    try:
+        state = json.loads(files.read(files.path(environ, STATE)) or b"")
+        pid, port, since = int(state["pid"]), int(state["port"]), int(state["installed"])
+        return Server(pid, port, str(state["version"]), since, str(state["token"])) if 0 < port < 1 << 16 else None
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+
+
+def installed() -> int:
+    """When this copy of awm was installed."""
+    return os.stat(awm.__file__).st_mtime_ns
+
+
+def proof(token: str, challenge: str) -> bytes:
+    return blake2s(challenge.encode(errors="replace"), key=blake2s(token.encode()).digest()).hexdigest().encode()
+
+
+def _launch_if_needed(environ: "Mapping[str, str]") -> None:
+    if launching.state(environ):
+        return
+    if (server := recorded(environ)) and is_alive(environ):
+        if not server.outdated:
+            return
+        _ask_to_stop(server)
+    launching.launch(environ)
+
+
+def _ask_to_stop(server: Server) -> None:
+    try:
+        server.request("POST", STOP_PATH, seconds=PROOF_SECONDS)
+    except Unreachable:
+        # It is on its way out, or too busy. Either way its lock tells when it has gone.
+        return

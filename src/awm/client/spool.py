@@ -1,0 +1,67 @@
+"""What waits on disk for the server: one file an entry, named so that they sort in the order they came."""
+
+import json
+import os
+import time
+
+from awm import places
+from awm.client import files
+from awm.errors import ReadOnly, StoreError, StoreFull, TooLarge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+MAX_ENTRIES = 5000
+MAX_ENTRY_BYTES = 2 << 20
+
+WAITING = "spool"
+SET_ASIDE = "set-aside"
+
+
+def put(environ: "Mapping[str, str]", kind: str, payload: "dict[str, Any]") -> None:
+    """The entry is redacted and durable when this returns. If it cannot be kept, an `AwmError` says why."""
+    if places.incognito(environ) != "off":
+        raise ReadOnly("AWM_INCOGNITO is set, so nothing is written.")
+    entry = json.dumps({"kind": kind, "payload": _redacted(payload)}).encode()
+    if len(entry) > MAX_ENTRY_BYTES:
+        raise TooLarge(f"Over {MAX_ENTRY_BYTES >> 20} MiB cannot wait for the background server. Send less.")
+    try:
+        if waiting(environ) >= MAX_ENTRIES:
+            raise StoreFull(f"{MAX_ENTRIES} writes already wait for the background server. Run `awm doctor`.")
+        files.write(files.path(environ, WAITING, f"{time.time_ns():020}-{os.urandom(4).hex()}"), entry, durable=True)
+    except OSError as error:
+        raise StoreError(f"Cannot write to the spool: {error}.") from error
+
+
+def waiting(environ: "Mapping[str, str]") -> int:
+    return len(entries(environ))
+
+
+def set_aside(environ: "Mapping[str, str]") -> int:
+    """How many entries the server could not apply."""
+    return len(entries(environ, SET_ASIDE))
+
+
+def entries(environ: "Mapping[str, str]", which: str = WAITING) -> list[str]:
+    """Their paths, oldest first."""
+    folder = files.path(environ, which)
+    try:
+        return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _redacted(value: object) -> object:
+    from awm.text.redaction import redact
+
+    if isinstance(value, dict):
+        return {_redacted(key): _redacted(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(each) for each in value]
+    if not isinstance(value, str):
+        return value
+    # A path may hold bytes that are not UTF-8, and must keep them.
+    readable = value.encode(errors="replace").decode()
+    return value if (redacted := redact(readable)) == readable else redacted
