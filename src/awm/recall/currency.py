@@ -7,8 +7,8 @@ from awm.recall.shortlist import Candidate
 from awm.store import conflicts
 from awm.store.conflicts import Pair
 
-# An unflagged pair changes places only if its scores are within this much, times its chance.
-NEAR_TIE = 0.8
+# An unflagged pair changes places only if the newer stands out this far: enough to pass for the answer by itself.
+ANSWERING_LEAD = 0.4
 MAX_CHAIN = 5
 
 _JUST_AHEAD = 1e-4
@@ -45,6 +45,17 @@ def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
             older.outdated_by.append(newer)
             newer.outdates.append(older)
         gap = older.score - newer.score
-        if gap >= 0 and (pair.flagged or gap < NEAR_TIE * pair.chance):
+        if gap >= 0 and (pair.flagged or _are_rival_answers(older, newer)):
             newer.add("newer", gap + _JUST_AHEAD)
             newer.lead, newer.logit = older.lead, older.logit
+
+
+def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
+    """The gap between their scores says little: a question tends to use the old wording, and so favours the older.
+
+    Two notes of one session that merely look alike are two sides of its subject.
+    """
+    session = older.row.engram.session_id
+    if session and session == newer.row.engram.session_id:
+        return False
+    return newer.lead >= ANSWERING_LEAD

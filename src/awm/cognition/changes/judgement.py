@@ -27,7 +27,7 @@ MIN_LEAD = 0.06
 NEAR_COPY_COSINE = 0.9
 MIN_CHANCE_BY_WORDS = 0.25
 
-SUSPECT_AT = 0.2
+SUSPECT_AT = 0.15
 FLAG_AT = 0.55
 FLAG_BY_WORDS_AT = 0.6
 MIN_MERGE_COSINE = 0.55
@@ -72,7 +72,7 @@ class Models:
     restatement: Logistic
 
 
-# Printed by fit.py.
+# Printed by `python -m benchmarks.learning fit`.
 FITTED = Models(
     by_words=Logistic(
         bias=-3.02, weights=(1.9, 4.33, 0.69, 2.38, -4.14, 2.4, 0.36, -1.06, -1.6, -1.54, -2.6, -1.75, -2.29)
