@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from typing import Any
 
 from awm import checks
 from awm.engine import Engine
@@ -27,13 +28,14 @@ def save(
     session_id: str | None,
     episode_id: str | None,
 ) -> Checkpoint:
+    cleaned: dict[str, Any] = {name: _clean_list(name, items) for name, items in lists.items()}
     checkpoint = Checkpoint(
         current_task=notes.clean_text("current_task", current_task, MAX_ITEM_CHARS),
         saved_at=engine.now(),
         session_id=notes.clean_session(session_id),
         episode_id=None if episode_id is None else redact(checks.name("episode_id", episode_id)),
         notes=redact(checks.text("notes", remarks, MAX_NOTES_CHARS)) if checks.string("notes", remarks).strip() else "",
-        **{name: _clean_list(name, items) for name, items in lists.items()},
+        **cleaned,
     )
     with engine.database.write() as tx:
         activity.exclude_forgetting(tx)
