@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import click
 
@@ -34,7 +35,7 @@ class Call:
 
     @cached_property
     def memory(self) -> "awm.Memory":
-        return awm.Memory(settings=self.settings)
+        return awm.Memory(settings=self.settings, folder=Path.cwd())
 
     def reply(self, data: object, lines: Iterable[Block]) -> None:
         """Prints the data with `--json`, and else the lines."""
