@@ -1,6 +1,19 @@
-"""`python -m awm` is the `awm` command."""
+"""The `awm` command, which is also `python -m awm`."""
 
-from awm.cli import main
+import os
+import sys
+
+
+def main() -> int:
+    # An MCP client waits for the handshake, and the command line takes longer to import than that takes.
+    if sys.argv[1:] == ["mcp"]:
+        from awm.mcp import relay
+
+        return relay.run(os.environ)
+    from awm import cli
+
+    return cli.main()
+
 
 if __name__ == "__main__":
     raise SystemExit(main())
