@@ -24,7 +24,8 @@ IDLE = timedelta(days=60)
 
 NOTE = """\
 The first memories of `{name}`, in one pool. To the first sleep all of them are new, and to the next, a day later, \
-none. The peak is that of Python's and NumPy's allocations in a run of its own. SQLite's page cache has a fixed size."""
+none. The times include embedding the syntheses. The peak is that of Python's and NumPy's allocations, in a run of \
+its own with no model. SQLite's page cache has a fixed size."""
 
 
 def measure(report: Report, *, large: str, sizes: Sequence[int]) -> None:
@@ -35,7 +36,7 @@ def measure(report: Report, *, large: str, sizes: Sequence[int]) -> None:
             settings = replace(stores.isolated(Path(folder, "timed")), inference_model=None)
             with Memory(settings=settings, embedder=CachedEmbedder(real_embedder()), clock=Clock()) as memory:
                 stores.write(memory, pool)
-            twin = replace(settings, home=copytree(settings.home, Path(folder, "traced")))
+            twin = replace(settings, embed_model=None, home=copytree(settings.home, Path(folder, "traced")))
             rows.append({"memories": len(pool.memories), **_seconds(settings), "peak MB": _peak_megabytes(twin)})
     report.add(Table("The cost of sleep", rows, NOTE.format(name=large)))
     small, big = rows[0], rows[-1]
@@ -46,7 +47,7 @@ def measure(report: Report, *, large: str, sizes: Sequence[int]) -> None:
 
 def _seconds(settings: Settings) -> Figures:
     clock, figures = Clock(Clock.now + IDLE), {}
-    with Memory(settings=settings, clock=clock) as memory:
+    with Memory(settings=settings, embedder=real_embedder(), clock=clock) as memory:
         for name in ("first sleep s", "next sleep s"):
             start = time.perf_counter()
             done = memory.consolidate()

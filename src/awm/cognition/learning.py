@@ -10,7 +10,8 @@ RESTATED_STEP = 0.05
 SUPPORTED_STEP = 0.01
 LEAST_CONFIDENCE, MOST_CONFIDENCE = 0.1, 0.95
 
-CREDIT_WEIGHT = 0.06
+# Credit lifts a memory for every query, so more of it costs other questions as much as it gains.
+CREDIT_WEIGHT = 0.03
 CONFIDENCE_WEIGHT = 0.03
 ACTIVATION_WEIGHT = 0.005
 MIN_AGE_DAYS = 1 / 24
