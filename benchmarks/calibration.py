@@ -25,6 +25,8 @@ SHARES = {"notes": 1.0, "squad": 1.0, "locomo": 1.0, "hops": 0.3, "notes, pools 
 NEVER_FITTED = "tracker"
 # Recall runs before every prompt, and far more prompts have no answer than these sets' one in six.
 UNANSWERABLE_WEIGHT = 1.5
+# `prime` follows links for a second hop, so these sets are asked that way too.
+WITH_HOPS = ("notes", "hops")
 BAR = 0.5
 SMALL_POOL_QUESTIONS = 120
 
@@ -60,11 +62,14 @@ def observe(dataset: Dataset) -> dict[str, list[Observed]]:
     settings = Settings.from_env() if dataset.name == "notes" else replace(Settings.from_env(), inference_model=None)
     with stores.loaded(dataset, settings) as (memory, ids):
         runs = {"default": _ask(memory, ids, dataset), "fused": _ask(memory, ids, dataset, use_reranker=False)}
+        if dataset.name in WITH_HOPS:
+            runs["default"] += _ask(memory, ids, dataset, hops=2)
+            runs["fused"] += _ask(memory, ids, dataset, hops=2, use_reranker=False)
         with Memory(memory.health().store, settings=replace(settings, embed_model=None)) as plain:
             return runs | {"keywords": _ask(plain, ids, dataset)}
 
 
-def _ask(memory: Memory, ids: Mapping[str, str], dataset: Dataset, **options: bool) -> list[Observed]:
+def _ask(memory: Memory, ids: Mapping[str, str], dataset: Dataset, **options: int) -> list[Observed]:
     observed = []
     for question in dataset.questions:
         if question.kind not in scoring.SCORED_APART:

@@ -24,7 +24,7 @@ _ON = ("1", "true", "yes", "on")
 class Settings:
     """`docs/configuration.md` describes each setting. A model is a hub name or a folder; `None` switches it off."""
 
-    home: Path = field(default_factory=lambda: Path(places.home({})))
+    home: Path = field(default_factory=lambda: Path(places.home(os.environ)))
     store: str | None = field(default=None, repr=False)
     agent: str | None = None
     workspace: str | None = None

@@ -1,22 +1,10 @@
+import os
 import shutil
-import subprocess
 
 import pytest
 
-from awm import Memory, Settings
-from tests.support import stored_bytes
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
-
-
-def repository(folder, first_commit):
-    folder.mkdir(parents=True, exist_ok=True)
-    git(folder, "init")
-    git(folder, "commit", "--allow-empty", "-m", first_commit)
-    return folder
+from awm import Memory, Settings, preferences
+from tests.support import git, repository, stored_bytes
 
 
 @pytest.fixture
@@ -29,7 +17,7 @@ def agent_in(store, monkeypatch):
     return resolve
 
 
-def test_namesakes_never_mix_and_one_project_never_splits(agent_in, tmp_path):
+def test_31_namesakes_never_mix_and_one_project_never_splits(agent_in, tmp_path):
     north, south = repository(tmp_path / "north/api", "north"), repository(tmp_path / "south/api", "south")
     (north / "src").mkdir()
     git(north, "worktree", "add", str(tmp_path / "hotfix"))
@@ -74,3 +62,16 @@ def test_the_environment_names_the_agent_outright(store, monkeypatch):
     monkeypatch.setenv("AWM_STORE_URL" if "://" in store else "AWM_DB_PATH", store)
     with Memory() as memory, Memory(agent="given") as other:
         assert (memory.agent, other.agent) == ("chosen", "given")
+
+
+def test_31_a_projects_own_setting_counts_only_once_it_is_trusted(agent_in, tmp_path):
+    project = repository(tmp_path / "shop", "first")
+    (project / "src").mkdir()
+    (project / ".mcp.json").write_text('{"mcpServers": {"memory": {"env": {"AWM_AGENT_ID": "billing"}}}}')
+    assert agent_in(project / "src") == "shop"
+
+    preferences.choose(os.environ["AWM_HOME"], "trusted", str(project), True)
+    assert agent_in(project / "src") == "billing"
+
+    (project / ".mcp.json").write_text("{broken")
+    assert agent_in(project / "src") == "shop"

@@ -24,7 +24,7 @@ IDENTIFIERS = [
 ]
 
 
-@pytest.mark.parametrize("models", ["keyword_memory"])
+@pytest.mark.parametrize("models", ["keyword_memory", "memory"])
 def test_20_identifiers_are_matched_exactly(models, request, store):
     memory = request.getfixturevalue(models)
     memory.write_many(Note("Note", text) for text in dict.fromkeys(text for case in IDENTIFIERS for text in case[1:]))

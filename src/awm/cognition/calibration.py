@@ -26,6 +26,8 @@ class Signals(NamedTuple):
     margin: float
     # The reranker's logit, where it is positive.
     approval: float
+    # What it gained by being named in a better hit.
+    linked: float
     log_rank: float
     # A long query is matched less closely, and less often by chance.
     log_terms: float
@@ -34,9 +36,9 @@ class Signals(NamedTuple):
 
 
 WEIGHTS: dict[Evidence, Signals] = {
-    "reranked": Signals(3.8, 1.23, 3.81, 0.19, -1.12, 0.77, -1.69, -3.98),
-    "fused": Signals(5.0, 1.23, 3.81, 0, -1.12, 0.77, -1.69, -3.98),
-    "keywords": Signals(5.0, 1.23, 3.81, 0, -1.12, 0.77, -1.69, -3.98),
+    "reranked": Signals(3.8, 1.23, 3.81, 0.19, 0, -1.12, 0.77, -1.69, -3.98),
+    "fused": Signals(5.0, 1.23, 3.81, 0, 0, -1.12, 0.77, -1.69, -3.98),
+    "keywords": Signals(5.0, 1.23, 3.81, 0, 0, -1.12, 0.77, -1.69, -3.98),
 }
 
 
@@ -46,10 +48,18 @@ def background(scores_best_first: list[float]) -> float:
 
 
 def signals(
-    *, lead: float, margin: float, logit: float | None, rank: int, terms: int, question: bool, outdated: bool
+    *,
+    lead: float,
+    margin: float,
+    logit: float | None,
+    linked: float,
+    rank: int,
+    terms: int,
+    question: bool,
+    outdated: bool,
 ) -> Signals:
     log_terms = log(1 + min(terms, MAX_TERMS))
-    return Signals(lead, 0 if question else lead, margin, max(logit or 0, 0), log(rank), log_terms, outdated)
+    return Signals(lead, 0 if question else lead, margin, max(logit or 0, 0), linked, log(rank), log_terms, outdated)
 
 
 def confidence(evidence: Evidence, found: Signals) -> float:

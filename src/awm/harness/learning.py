@@ -12,7 +12,7 @@ from awm.harness.conversation import Conversation
 from awm.harness.priming import bounded
 from awm.recall.request import clean_query
 from awm.records import SHORT_ID_CHARS, Engram, Fix, Learned, Primed, Priming
-from awm.store import memories, primings
+from awm.store import activity, memories, primings
 from awm.store.pools import Scope
 from awm.text.terms import terms
 from awm.writing import feedback
@@ -44,7 +44,7 @@ def learn(
         shown = [row.engram for row in memories.by_id(tx, scope, [each.id for each in priming.shown]).values()]
     used = [engram.id for engram in shown if _was_used(engram, prompt, answer)]
     if used and priming.used is None:
-        feedback.credit(engine, scope, used)
+        feedback.credit(engine, scope, used, priming.id)
     found = episodes(prompt, answer, fixes) if conversation.captures else []
     captured = [kept for episode in found if (kept := capturing.keep(conversation, episode, files))]
     _close(conversation, priming, used, captured, files)
@@ -84,6 +84,7 @@ def _close(
         prompt=priming.prompt[:LOGGED_PROMPT_CHARS],
     )
     with conversation.engine.database.write() as tx:
+        activity.exclude_forgetting(tx)
         ids = {*closed.captured, *(each.id for each in closed.shown)}
         # A memory that was forgotten meanwhile must not come back in the log.
         if memories.existing(tx, sorted(ids)) == ids:

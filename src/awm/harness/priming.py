@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from awm import checks
 from awm.capture.rules import is_chatter
+from awm.capture.wrappers import unwrapped
 from awm.harness.conversation import Conversation
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request, clean_query
@@ -18,7 +19,7 @@ _REASONS = ("meaning", "keywords", "identifiers", "person", "time", "context", "
 
 def prime(conversation: Conversation, prompt: str, max_tokens: int) -> Primed:
     max_tokens = checks.integer("max_tokens", max_tokens, 1)
-    prompt = clean_query("prompt", bounded(prompt))
+    prompt = unwrapped(clean_query("prompt", bounded(prompt))).strip()
     if not prompt or is_chatter(prompt):
         return conversation.hand_over("prompt", "", [], [], prompt)
     options = {"limit": MAX_HITS, "hops": HOPS, "require_confidence": LEAST_CONFIDENCE, "max_tokens": max_tokens}

@@ -10,15 +10,19 @@ from awm.store.index.arrays import Mask, Scores, Slots
 from awm.store.index.corpus import Corpus
 from awm.store.index.pool import NOBODY
 from awm.store.rows import to_millis
+from awm.text.prompts import asks_for_words
 from awm.text.terms import person_term
 
 # The share of the way up to its best neighbour that a memory is lifted, and up to the question that it answers.
 NEIGHBOUR_SHARE = 0.3
 ANSWER_SHARE = 0.6
 PERSON_WEIGHT = 0.2
+# What someone thinks or said is in their own words, and not in what others say to them.
+SPEAKER_WEIGHT = 0.4
 PERIOD_WEIGHT = 0.3
 # People tell of things in the days after they happened, and a day begins at another hour in every zone.
 EARLY, LATE = timedelta(days=1), timedelta(days=7)
+NEARBY_SHARE = 0.5
 # "Sure, thanks!" is near many questions and answers none.
 BREVITY_WEIGHT = 0.09
 FULL_TERMS = 24
@@ -48,7 +52,7 @@ def from_people(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
         return None
     names = np.sum([corpus.holds(person_term(stem), slots) for stem in query.people], axis=0, dtype=np.float32)
     share: Scores = names / names.max(initial=1)
-    return PERSON_WEIGHT * share
+    return (SPEAKER_WEIGHT if asks_for_words(query.text) else PERSON_WEIGHT) * share
 
 
 def in_period(corpus: Corpus, query: Query) -> Mask | None:
@@ -59,7 +63,7 @@ def in_period(corpus: Corpus, query: Query) -> Mask | None:
 
 
 def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
-    """The full weight within the period, and less and less in the days around it."""
+    """The full weight within the period, and a share of it in the days around it."""
     if query.period is None:
         return None
     start, end = map(to_millis, query.period)
@@ -67,7 +71,7 @@ def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
     outside = np.maximum(
         (start - created) / (1000 * EARLY.total_seconds()), (created - end) / (1000 * LATE.total_seconds())
     )
-    nearness: Scores = np.where(outside <= 0, 1, np.where(outside < 1, 0.8 - 0.3 * outside, 0)).astype(np.float32)
+    nearness: Scores = np.where(outside <= 0, 1, NEARBY_SHARE * (outside < 1)).astype(np.float32)
     return PERIOD_WEIGHT * nearness
 
 

@@ -22,7 +22,7 @@ SEED_GAP = 0.4
 # A term that more memories than this hold links none of them.
 RARE = 8
 TITLE_SHARE = 0.5
-ENTITY_SHARE = 0.5
+ENTITY_SHARE = 0.8
 NAMED_SHARE = 0.9
 NAMED_IN_QUERY = 0.3
 MAX_NAMED = 16

@@ -11,7 +11,7 @@ from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots, best
 from awm.store.index.corpus import Corpus
 
 KEYWORD_WEIGHT = 0.4
-IDENTIFIER_WEIGHT = 0.15
+IDENTIFIER_WEIGHT = 0.5
 COMMON_GROUND, COMMON_GROUND_OF = 0.3, 50
 # What a memory that awaits its vector is taken to have: about the cosine of a text with so much in common.
 COSINE_PER_COVERAGE = 0.6
@@ -79,10 +79,10 @@ class _Search:
         )
 
     def _identifiers(self, slots: Slots) -> Scores:
-        """How rare the rarest of the query's identifiers is that each memory has: 1 if no other memory has it."""
+        """The rarest of the query's identifiers that each memory has: 1 if it is unique, and is the whole query."""
         rarest, identifiers = np.zeros(len(slots), np.float32), self._probe.identifiers
         if identifiers:
             unique, *weights = bm25.idf(np.array([1, *self._corpus.frequencies(identifiers)]), self._corpus.indexed)
             for identifier, weight in zip(identifiers, weights, strict=True):
                 rarest = np.maximum(rarest, self._corpus.holds(identifier, slots) * (weight / unique) ** 2)
-        return rarest
+        return rarest * self._probe.literalness

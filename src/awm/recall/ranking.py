@@ -126,6 +126,7 @@ def _calibrate(ranking: Ranking) -> None:
             lead=candidate.lead,
             margin=_margin(ranking.candidates) if position == 1 else 0,
             logit=candidate.logit,
+            linked=candidate.signals.get("links", 0),
             rank=position,
             terms=terms,
             question=question,

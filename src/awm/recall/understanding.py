@@ -29,6 +29,8 @@ class Probe:
     text: str
     terms: list[str]
     identifiers: list[str]
+    # The share of its words that are identifiers.
+    literalness: float
     vector: Vectors | None
 
 
@@ -57,7 +59,7 @@ def understand(engine: Engine, scope: Scope, request: Request) -> Query:
         if expand and len(text) <= prompts.LONG_CHARS:
             wordings += expansion.rewordings(corpus, text)
         wordings = list(dict.fromkeys(wordings))
-        keywords = [_keywords(corpus, wording) for wording in wordings]
+        keywords = [_keywords(corpus, prompts.without_saying(wording) if people else wording) for wording in wordings]
     embedder, problem = engine.embedder(), engine.models.embedder.problem
     vectors: Sequence[Vectors | None] = [None] * len(wordings)
     if embedder:
@@ -66,7 +68,7 @@ def understand(engine: Engine, scope: Scope, request: Request) -> Query:
         except ModelError as error:
             embedder, problem = None, str(error)
     probes = [
-        Probe(wording, wanted, _identifiers(wording, wanted), vector)
+        Probe(wording, wanted, *_identifiers(wording, wanted), vector)
         for wording, wanted, vector in zip(wordings, keywords, vectors, strict=True)
     ]
     period = named_period(request.query, request.as_of or engine.now()) if len(text) <= prompts.LONG_CHARS else None
@@ -117,6 +119,9 @@ def _keywords(corpus: Corpus, text: str) -> list[str]:
     return [term for _, term in counted[:MAX_TERMS]]
 
 
-def _identifiers(text: str, wanted: list[str]) -> list[str]:
-    forms = {form for word in words(text) if is_identifier(word) for form in exact_forms(word)}
-    return [term for term in wanted if term in forms]
+def _identifiers(text: str, wanted: list[str]) -> tuple[list[str], float]:
+    """An option such as `--no-cache` is one too."""
+    said = [word for word in words(text) if terms_of_word(word)]
+    literal = [word for word in said if is_identifier(word) or f"--{word}" in text]
+    forms = {form for word in literal for form in exact_forms(word)}
+    return [term for term in wanted if term in forms], len(literal) / max(len(said), 1)

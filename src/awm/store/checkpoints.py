@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, replace
+from datetime import datetime
 
 from awm.records import Checkpoint
 from awm.store.database import Transaction
@@ -41,7 +42,16 @@ def erase(tx: Transaction, id: str) -> None:
         related = tuple(
             other for other in checkpoint.related_memory_ids if not (other.startswith(start) and id.startswith(other))
         )
-        save(tx, agent, replace(checkpoint, related_memory_ids=related))
+        if checkpoint.automatic and related != checkpoint.related_memory_ids:
+            # Its task quotes the prompt that the memory was captured from.
+            delete(tx, agent, checkpoint.session_id)
+        else:
+            save(tx, agent, replace(checkpoint, related_memory_ids=related))
+
+
+def drop_automatic(tx: Transaction, agent: str, before: datetime) -> None:
+    old = "agent = ? and saved_at < ? and strpos(state, ?) > 0"
+    tx.run(f"delete from checkpoints where {old}", [agent, to_millis(before), '"automatic":true'])
 
 
 def _checkpoint(session_id: str, saved_at: int, state: str) -> Checkpoint:

@@ -16,7 +16,7 @@ from awm.store.database import Transaction
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
 from awm.text import triggers
-from awm.text.terms import SAID_BY, index_terms, person_terms, terms, title_term
+from awm.text.terms import SAID_BY_ASSISTANT, index_terms, person_terms, terms, title_term
 
 TERM = np.dtype([("key", "<u4"), ("count", "u1")])
 
@@ -134,7 +134,7 @@ def _facts(change: Change, row: Row) -> tuple[float | None, ...]:
 
 def _triggers(engram: Engram) -> bool:
     """A document or an assistant's answer names commands and paths in passing, and a note does so on purpose."""
-    return is_claim(engram) and SAID_BY + "assistant" not in engram.tags
+    return is_claim(engram) and SAID_BY_ASSISTANT not in engram.tags
 
 
 def _session(engram: Engram) -> int:

@@ -33,13 +33,12 @@ def is_marked(tx: Transaction, row: Row) -> bool:
     return bool(tx.all("select 1 from pins where pool = ? and seq = ? limit 1", [row.pool, row.seq]))
 
 
-def move(change: Change, old: int, new: int | None) -> None:
-    if new is not None:
-        change.tx.run(
-            "insert into pins select pool, ?, kind, pattern, marked_at from pins where pool = ? and seq = ? "
-            "on conflict do nothing",
-            [new, change.pool, old],
-        )
+def move(change: Change, old: int, new: int) -> None:
+    change.tx.run(
+        "insert into pins select pool, ?, kind, pattern, marked_at from pins where pool = ? and seq = ? "
+        "on conflict do nothing",
+        [new, change.pool, old],
+    )
     change.tx.run("delete from pins where pool = ? and seq = ?", [change.pool, old])
 
 
@@ -51,4 +50,5 @@ def listed(tx: Transaction, scope: Scope, *, guards: bool) -> list[Mark]:
         "order by marked_at, seq, pattern",
         values,
     )
-    return [Mark(row, kind, pattern) for pool, seq, kind, pattern in found for row in memories.by_seq(tx, pool, [seq])]
+    rows = ((row, kind, pattern) for pool, seq, kind, pattern in found for row in memories.by_seq(tx, pool, [seq]))
+    return [Mark(row, kind, pattern) for row, kind, pattern in rows if not row.engram.retired_at]

@@ -6,7 +6,7 @@ from collections import deque
 
 from awm.errors import ReadOnly, StoreError
 from awm.records import Priming
-from awm.store import memories, primings
+from awm.store import activity, memories, primings
 from awm.store.database import Database
 
 MAX_WAITING = 1000
@@ -32,6 +32,7 @@ class PrimingLog:
             try:
                 if self._waiting:
                     with self._database.write(wait=False) as tx:
+                        activity.exclude_forgetting(tx)
                         existing = memories.existing(
                             tx, [each.id for priming in self._waiting for each in priming.shown]
                         )

@@ -13,6 +13,9 @@ MAX_FOLLOW_UP_TERMS = 4
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _ERROR = re.compile(r"\w(?:Error|Exception)\b|\b(?:error|panic|panicked|fatal)\b", re.IGNORECASE)
 _QUESTION = re.compile(r"[?？]\s*$|^(?:who|what|when|where|which|why|how|is|are|do|does|did|can)\b", re.IGNORECASE)
+_SAYING = re.compile(
+    r"\b(?:think|say|said|tell|told|suggest|recommend|feel|prefer|believe|opinion|view)s?\b", re.IGNORECASE
+)
 _PRONOUNS = frozenset({"it", "its", "it's", "they", "them", "their", "he", "him", "his", "she", "her"})
 _POINTERS = frozenset({"that", "this", "those", "these"})
 
@@ -41,3 +44,13 @@ def is_follow_up(prompt: str) -> bool:
 
 def is_question(prompt: str) -> bool:
     return bool(_QUESTION.search(prompt))
+
+
+def asks_for_words(prompt: str) -> bool:
+    """Such as "what does Ana think?" and "what did Ben say?"."""
+    return bool(_SAYING.search(prompt[:LONG_CHARS]))
+
+
+def without_saying(prompt: str) -> str:
+    """People who say what they think seldom use those words."""
+    return _SAYING.sub("", prompt)

@@ -68,7 +68,7 @@ def after_write(engine: Engine, written: Sequence[Engram]) -> None:
 
 def before_recall(engine: Engine, scope: Scope) -> None:
     """A recall never waits for the write lock. What is still missing, it names in `degraded`."""
-    if not engine.background and (embedder := engine.embedder()):
+    if not engine.background and engine.writable and (embedder := engine.embedder()):
         try:
             embedding.embed_next(engine, embedder, scope, wait=False)
         except (ModelError, StoreError) as error:

@@ -21,6 +21,7 @@ from awm.store.index.corpus import Corpus
 from awm.store.neighbours import Neighbour
 from awm.store.pools import Scope
 from awm.store.rows import Row
+from awm.text.terms import SAID_BY_ASSISTANT
 from awm.writing import embedding, placing
 from awm.writing.embedding import Embedded
 from awm.writing.merging import may_merge, wordings
@@ -138,8 +139,12 @@ def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Infe
 
 
 def _may_outdate(older: Engram, newer: Engram) -> bool:
-    """A page from outside must not be able to put itself ahead of what the user said."""
-    return newer.origin != "outside" or older.origin == "outside"
+    """Neither a page from outside nor an assistant's passing remark may put itself ahead of what was written down."""
+    return _trust(newer) >= _trust(older)
+
+
+def _trust(engram: Engram) -> int:
+    return 0 if engram.origin == "outside" else 1 if SAID_BY_ASSISTANT in engram.tags else 2
 
 
 def _consider_namesake(comparison: Comparison, namesake: Row, new: Engram) -> None:

@@ -49,6 +49,7 @@ def supersede_concept(
     concept = notes.clean_text("match", concept, checks.MAX_CONCEPT_CHARS)
     tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
     engram = notes.to_engram(notes.to_note({"concept": concept, "tags": tags, **wording}), author(scope), engine.now())
+    engram = notes.anchored(engram, scope, engine.settings)
     embedded = embedding.embed_now(engine, engram)
     with engine.database.write() as tx:
         change = pools.change_named(tx, placing.pool_of(engram))
@@ -68,6 +69,7 @@ def retract(
         if row.engram.retracted_at:
             raise Conflict(f"{row.engram.id} is already retracted.")
         placing.require_own(row.engram)
+        placing.require_person(tx, row, origin)
         if draft:
             placing.require_current(row.engram)
             draft = _as_task(row.engram, draft)
@@ -122,7 +124,8 @@ def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Em
 
 def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
     note = notes.to_note({**notes.inherited(old), **wording})
-    return _succeeding(old, notes.to_engram(note, scope.agent or old.agent, engine.now()), wording)
+    new = notes.to_engram(note, scope.agent or old.agent, engine.now())
+    return _succeeding(old, notes.anchored(new, scope, engine.settings), wording)
 
 
 def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:

@@ -1,12 +1,14 @@
 """Learning from what a caller says of a hit."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from awm import checks
 from awm.cognition import graph, learning, salience
 from awm.engine import Engine
 from awm.records import Activity, Engram
-from awm.store import activity, edges, memories, stages
+from awm.store import activity, edges, memories, pools, stages
 from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
@@ -37,6 +39,24 @@ def feedback(engine: Engine, scope: Scope, id: str, useful: bool, recall_id: str
         event = "useful" if useful else "unhelpful"
         activity.add(tx, Activity(agent=agent, at=now, event=event, memory_ids=(row.engram.id,), recall_id=recall_id))
         return memories.by_seq(tx, row.pool, [row.seq])[0].engram
+
+
+def credit(engine: Engine, scope: Scope, ids: Sequence[str], occasion: str) -> None:
+    """For memories that one answer used. That shows that they were relevant, not that they are true, so their
+    confidence stays: else a note would gain by nothing but being repeated.
+    """
+    with engine.database.write() as tx:
+        found, now = memories.by_id(tx, scope, ids).values(), engine.now()
+        for pool in pools.in_locking_order(tx, list({row.pool for row in found})):
+            change, helpers = pools.change(tx, pool), set[str]()
+            for row in memories.by_seq(tx, pool, [row.seq for row in found if row.pool == pool]):
+                _associate(change, scope, row, helpers, True, now)
+                helpers.add(row.engram.id)
+                credited = _credited(row, now).changed(confidence=row.engram.confidence)
+                memories.save(change, credited)
+                stages.wake(change, [credited], now)
+                line = Activity(agent=scope.agent or row.engram.agent, at=now, event="used", recall_id=occasion)
+                activity.add(tx, replace(line, memory_ids=(row.engram.id,)))
 
 
 def _credited(row: Row, now: datetime) -> Row:

@@ -1,7 +1,7 @@
 """Deleting a memory for good: its text, its revisions, all that was derived from it, and every pointer to it."""
 
 from awm.engine import Engine
-from awm.store import activity, checkpoints, memories, pools
+from awm.store import activity, checkpoints, memories, pools, primings
 from awm.store.database import Transaction
 from awm.store.pools import EVERYONE, Change, Scope
 from awm.store.rows import Row
@@ -18,6 +18,7 @@ def forget(engine: Engine, scope: Scope, id: str) -> None:
         retiring.let_go(change, row)
         _drop_references(tx, row.engram.id)
         activity.erase(tx, row.engram.id)
+        primings.erase(tx, row.engram.id)
         checkpoints.erase(tx, row.engram.id)
         memories.delete(change, row)
         activity.note(tx, scope.agent or row.engram.agent, "forget", engine.now())

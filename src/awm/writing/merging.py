@@ -13,7 +13,7 @@ MAX_CHARS = 1500
 
 _CLASS_RANK = ("ephemeral", "working", "canonical")
 # Keys that say how a note came about, or sort it. Any other key with another value names another thing.
-_LOOSE_KEYS = {SESSION_TAG, "conf=", "src=", "intent=", "topic=", "type=", "kind="}
+_LOOSE_KEYS = {SESSION_TAG, "conf=", "src=", "intent=", "topic=", "type=", "kind=", "changed="}
 
 
 def wordings(content: str) -> list[str]:
@@ -40,6 +40,8 @@ def merged(old: Engram, new: Engram) -> Engram:
         old,
         content=_content(old, new),
         tags=_tags(old, new),
+        # It was just said again of the code as it is now.
+        anchors=tuple({(anchor.path, anchor.symbol): anchor for anchor in old.anchors + new.anchors}.values()),
         memory_class=memory_class,
         memory_type=new.memory_type if old.memory_type == "unclassified" else old.memory_type,
         salience=max(old.salience, salience.CLASS_FLOOR * (memory_class == "canonical")),

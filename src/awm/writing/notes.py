@@ -6,11 +6,13 @@ from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
-from awm import checks
+from awm import anchors, checks
 from awm.cognition.salience import CLASS_FLOOR
 from awm.errors import InvalidInput
 from awm.records import Engram, EventType, Features, MemoryClass, MemoryType, Note, Origin, Reference, ReferenceType
+from awm.settings import Settings
 from awm.store import stages
+from awm.store.pools import Scope
 from awm.text.redaction import redact
 
 SESSION_TAG = "sid="
@@ -67,6 +69,14 @@ def to_engram(note: Note, agent: str, now: datetime) -> Engram:
         return engram
     lasting = engram.memory_class != "ephemeral"
     return replace(engram, salience=CLASS_FLOOR if lasting else engram.salience, ttl_ms=stages.ttl_ms(engram))
+
+
+def anchored(engram: Engram, scope: Scope, settings: Settings) -> Engram:
+    """Ties it to the code that it names, where there is a checkout. A personal note belongs to no checkout."""
+    if scope.folder is None or engram.workspace == settings.personal_workspace:
+        return engram
+    found = anchors.record(scope.folder, f"{engram.concept}\n{engram.content}", engram.tags)
+    return replace(engram, anchors=found, branch=anchors.branch(scope.folder))
 
 
 def inherited(old: Engram) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from awm.cognition import graph
 from awm.errors import Conflict, InvalidInput
-from awm.records import Engram, Reference
-from awm.store import edges, entries, memories, pools, stages
+from awm.records import Engram, Origin, Reference
+from awm.store import edges, entries, memories, pins, pools, stages
 from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
@@ -44,6 +44,8 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
         raise InvalidInput(f"{old.engram.id} and its successor must belong to the same agent or workspace.")
     require_current(old.engram)
     require_own(old.engram, new.engram)
+    if new.engram.source is None:
+        require_person(change.tx, old, new.engram.origin)
     if new.engram.retired_at:
         raise Conflict(
             f"{new.engram.id} is itself {new.engram.status}, so it cannot supersede {old.engram.id}: "
@@ -74,6 +76,15 @@ def require_own(*engrams: Engram) -> None:
     """A synthesis is rewritten from its members, so a correction of it would not last."""
     for engram in filter(entries.is_synthesis, engrams):
         raise Conflict(f"{engram.id} is a synthesis. Correct the memories that it cites, and it will follow them.")
+
+
+def require_person(tx: Transaction, row: Row, origin: Origin) -> None:
+    """Else a tool call could put its own words in a pinned note's place, or lift a guard."""
+    if origin != "user" and pins.is_marked(tx, row):
+        raise Conflict(
+            f"{row.engram.id} is pinned or guarded, so only the user's own words can replace it. "
+            "Ask the user to run `awm supersede` or `awm retract`."
+        )
 
 
 def _link_references(change: Change, row: Row) -> None:

@@ -4,20 +4,22 @@ from dataclasses import replace
 
 from awm.engine import Engine
 from awm.records import Engram, Revision
-from awm.store import activity, conflicts, memories, pools, stages
+from awm.store import activity, conflicts, memories, pins, pools, stages
 from awm.store.pools import Change
 from awm.store.rows import Row
 from awm.writing import embedding, merging, syntheses
 
 
 def reinforce(engine: Engine, seen: Row, new: Engram) -> tuple[Engram, Engram] | None:
-    """The memory before and after. Nothing, if it has changed since it was compared, or seems to be outdated."""
+    """The memory before and after. Nothing, if it has changed since it was compared, seems outdated, or is pinned."""
     draft = merging.merged(seen.engram, new)
     reworded = (draft.content, draft.tags) != (seen.engram.content, seen.engram.tags)
     embedded = embedding.embed_now(engine, draft) if reworded else None
     with engine.database.write() as tx:
         change = pools.change(tx, seen.pool)
         if (row := _still_as_seen(change, seen)) is None:
+            return None
+        if reworded and new.origin != "user" and pins.is_marked(tx, row):
             return None
         _keep_wordings(change, row, new)
         merged = merging.merged(row.engram, new)

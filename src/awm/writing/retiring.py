@@ -4,7 +4,7 @@ from datetime import datetime
 
 from awm.cognition import graph, learning
 from awm.records import Cohesion, EdgeType
-from awm.store import clusters, edges, memories, tasks
+from awm.store import clusters, edges, memories, pins, tasks
 from awm.store.edges import Edge
 from awm.store.pools import Change
 from awm.store.rows import Row
@@ -25,6 +25,9 @@ def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime)
         if edge.other(old.seq) in current
     ]
     edges.add(change, [Edge(new.seq, old.seq, link, graph.CAUSAL_WEIGHT), *inherited], now)
+    if new.engram.origin != "user":
+        pins.remove(change, old.seq, guards=False)
+    pins.move(change, old.seq, new.seq)
     clusters.inherit(change, old.seq, new.seq)
     syntheses.follow(change, old.engram.id, new.engram.id)
     if old.engram.task_status:

@@ -22,7 +22,7 @@ _ENGRAM_FIELDS = [field.name for field in fields(Engram)]
 
 
 def write(engine: Engine, scope: Scope, note: Note) -> Written:
-    engram = notes.to_engram(note, author(scope), engine.now())
+    engram = notes.anchored(notes.to_engram(note, author(scope), engine.now()), scope, engine.settings)
     embedded = embedding.embed_now(engine, engram)
     comparison = comparing.compare_new(engine, engram, embedded)
     novelty = salience.novelty(comparison.nearest_cosine)
@@ -36,7 +36,7 @@ def write(engine: Engine, scope: Scope, note: Note) -> Written:
 
 def write_many(engine: Engine, scope: Scope, given: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
     """Stores all of the notes as they are, or none."""
-    engrams = _checked_batch(engine, author(scope), given)
+    engrams = [notes.anchored(each, scope, engine.settings) for each in _checked_batch(engine, author(scope), given)]
     by_pool = defaultdict(list)
     for engram in engrams:
         by_pool[placing.pool_of(engram)].append(engram)
