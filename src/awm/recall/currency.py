@@ -9,6 +9,8 @@ from awm.store.conflicts import Pair
 
 # An unflagged pair changes places only if the newer stands out this far: enough to pass for the answer by itself.
 ANSWERING_LEAD = 0.4
+# And at least this share as far as the older does. In a small pool, anything on the subject stands out.
+RIVAL_SHARE = 0.5
 MAX_CHAIN = 5
 
 _JUST_AHEAD = 1e-4
@@ -44,10 +46,15 @@ def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
         if pair.flagged:
             older.outdated_by.append(newer)
             newer.outdates.append(older)
-        gap = older.score - newer.score
-        if gap >= 0 and (pair.flagged or _are_rival_answers(older, newer)):
-            newer.add("newer", gap + _JUST_AHEAD)
-            newer.lead, newer.logit = older.lead, older.logit
+        if pair.flagged or _are_rival_answers(older, newer):
+            put_ahead(newer, older, "newer")
+
+
+def put_ahead(first: Candidate, second: Candidate, signal: str) -> None:
+    """If `first` is behind, it goes just ahead, and takes over the evidence that confidence is worked out from."""
+    if (gap := second.score - first.score) >= 0:
+        first.add(signal, gap + _JUST_AHEAD)
+        first.lead, first.logit = second.lead, second.logit
 
 
 def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
@@ -58,4 +65,4 @@ def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
     session = older.row.engram.session_id
     if session and session == newer.row.engram.session_id:
         return False
-    return newer.lead >= ANSWERING_LEAD
+    return newer.lead >= max(ANSWERING_LEAD, RIVAL_SHARE * older.lead)
