@@ -15,6 +15,7 @@ from awm import checks
 from awm.errors import InvalidInput
 from awm.http.app import create_app
 from awm.http.guards import is_loopback
+from awm.mcp import hosting
 from awm.memory import Memory
 from awm.settings import Settings
 
@@ -30,8 +31,10 @@ def serve(settings: Settings, *, host: str = "127.0.0.1", port: int) -> None:
     if not local and not settings.api_key:
         raise InvalidInput(f"Other machines could reach {host}, so it needs a key. Set AWM_API_KEY, or use 127.0.0.1.")
     with _listen(family, address) as listener, Memory(settings=settings, background=True) as memory:
+        app = create_app(memory, api_key=settings.api_key, hosts=[host] if local else None)
+        hosting.mount(app, memory)
         config = uvicorn.Config(
-            create_app(memory, api_key=settings.api_key, hosts=[host] if local else None),
+            app,
             access_log=False,
             log_config=None,
             proxy_headers=False,

@@ -47,7 +47,7 @@ class Handshake:
     def answer(self, method: str, params: "Json") -> "Json":
         if method == "initialize":
             known, asked = self._manifest["handshakeVersions"], params.get("protocolVersion")
-            self._negotiated = asked if asked in known else known[-1]
+            self._negotiated = str(asked) if asked in known else known[-1]
             return self._about | {"protocolVersion": self._negotiated, "serverInfo": self._info}
         modern = self._modern_version(params)
         if method == "server/discover" and modern:

@@ -66,7 +66,8 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._wanted.set()
-        await asyncio.wait([self._transport, self._host_task], return_when=asyncio.FIRST_COMPLETED)
+        outcomes: list[asyncio.Future[Any]] = [self._transport, self._host_task]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         if self._host_task.done():
             # It ends early only by failing, and this raises the cause.
             self._host_task.result()

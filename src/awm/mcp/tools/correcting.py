@@ -35,7 +35,8 @@ def memory_supersede(
 def memory_retract(call: Call, engram_id: str, reason: str, correction: str | None = None) -> str:
     """Use when a memory was never true. A correction is stored in its place."""
     done = call.memory.retract(engram_id, reason=reason, correction=correction or None, origin="agent")
+    new = done.correction
     return replies.lines(
         f"Retracted {replies.dated(done.retracted)}.",
-        done.correction and f"Stored the correction {replies.dated(done.correction)}.\nID: {done.correction.id}",
+        f"Stored the correction {replies.dated(new)}.\nID: {new.id}" if new else None,
     )

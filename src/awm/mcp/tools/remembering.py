@@ -94,7 +94,7 @@ def memory_recall(
     return replies.lines(
         found.text or "No relevant memories found.",
         confidences and f"Confidence: {confidences}",
-        found.degraded and f"Recall is degraded: {found.degraded}",
+        found.degraded and f"This answer is degraded. {found.degraded}",
     )
 
 
