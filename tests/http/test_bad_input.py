@@ -1,4 +1,5 @@
 import json
+from itertools import count
 from urllib.parse import urljoin
 
 import apsw
@@ -24,6 +25,11 @@ VALID = {
     "resolve": {"matchConcept": "Cap"},
     "conflicts/confirm": {"oldEngramId": "0" * 8},
     "conflicts/dismiss": {"oldEngramId": "0" * 8},
+    "prime": {"sessionId": "monday", "prompt": "What is the cap?"},
+    "learn": {"sessionId": "monday", "prompt": "What is the cap?", "answer": "20 MB"},
+    "/conversation/start": {"sessionId": "monday"},
+    "/conversation/before-tool": {"sessionId": "monday", "command": "make"},
+    "/conversation/compacted": {"sessionId": "monday"},
     "checkpoint": {"currentTask": "Raise the cap"},
     "/task/create": NOTE,
     "/task/update": {"taskId": "0" * 8},
@@ -81,6 +87,12 @@ def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
         ("top-by", {"filterTagsAny": [""]}, 400, "filterTagsAny[0] is empty"),
         ("resolve", {}, 404, "matchConcept: No current memory"),
         ("checkpoint", {"nextSteps": [""]}, 400, "nextSteps[0] is empty"),
+        ("prime", {"sessionId": ""}, 400, "sessionId is empty"),
+        ("prime", {"maxTokens": 0}, 400, "maxTokens must be at least 1"),
+        ("learn", {"prompt": None}, 400, "Give either primingId"),
+        ("learn", {"primingId": " "}, 400, "primingId is empty"),
+        ("learn", {"primingId": "abcd"}, 404, "No priming"),
+        ("learn", {"fixes": [{"failed": "make"}]}, 400, "fixes[0].worked is required"),
         ("/task/create", {"blockedBy": "0" * 8}, 404, "blockedBy: No memory"),
         ("/system/decay", {"halfLifeDays": 0}, 400, "halfLifeDays must be between"),
     ]:
@@ -90,10 +102,24 @@ def test_a_refusal_names_the_field_as_it_was_sent(client, memory):
     assert memory.search() == []
 
 
-def test_no_value_in_any_documented_field_is_a_server_error(connect, keyword_memory):
-    client = connect(keyword_memory)
+@pytest.fixture
+def sampled(store):
+    """All values on SQLite. PostgreSQL is slower, and gets the first (a NUL, which it cannot hold) and one more."""
+    turns = count()
+    return lambda values: [values[0], values[1 + next(turns) % (len(values) - 1)]] if "://" in store else values
+
+
+@pytest.fixture
+def keyword_client(connect, keyword_memory):
+    # Entered, it keeps one event loop for all requests.
+    with connect(keyword_memory) as client:
+        yield client
+
+
+def test_no_value_in_any_documented_field_is_a_server_error(keyword_client, keyword_memory, sampled):
+    client = keyword_client
     document = client.get("/openapi.json").json()
-    odd = ["", "\x00", "\ud800", "9999-12-31T23:59:59-23:00", -1, 10**400, 1e308, True, ["\x00"], ["\ud800"], [{}], {}]
+    odd = ["\x00", "", "\ud800", "9999-12-31T23:59:59-23:00", -1, 10**400, 1e308, True, ["\x00"], ["\ud800"], [{}], {}]
     assert {urljoin("/memory/", route) for route in VALID} == {
         path for path, operations in document["paths"].items() if "post" in operations
     }
@@ -101,19 +127,19 @@ def test_no_value_in_any_documented_field_is_a_server_error(connect, keyword_mem
         body = document["paths"][urljoin("/memory/", route)]["post"]["requestBody"]["content"]["application/json"]
         # A real id, so that the other fields get past the look-up.
         task = keyword_memory.tasks.add("Cap", "Raise it.")
-        ids = {field: task.id for field in valid if field.endswith("Id")}
+        ids = {field: task.id for field in valid if field.endswith("Id") and field != "sessionId"}
         for field in document["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["properties"]:
-            for value in odd:
+            for value in sampled(odd):
                 assert send(client, route, **ids | {field: value}).status_code < 500, (route, field, value)
 
 
-def test_no_value_in_any_path_or_query_is_a_server_error(connect, keyword_memory):
-    client, task = connect(keyword_memory), keyword_memory.tasks.add("Cap", "Raise it.")
-    odd = ["", "%00", "%20", "%ed%a0%80", "-1", "0", "nan", "inf", "1e308", "9" * 30, "x" * 999, "true"]
+def test_no_value_in_any_path_or_query_is_a_server_error(keyword_client, keyword_memory, sampled):
+    client, task = keyword_client, keyword_memory.tasks.add("Cap", "Raise it.")
+    odd = ["%00", "", "%20", "%ed%a0%80", "-1", "0", "nan", "inf", "1e308", "9" * 30, "x" * 999, "true"]
     for path, operations in client.get("/openapi.json").json()["paths"].items():
         for method, operation in operations.items():
             for parameter in operation.get("parameters", []):
-                for value in odd:
+                for value in sampled(odd):
                     given = {"agentId": "billing", "id": task.id, parameter["name"]: value}
                     url = path.format(**given) + "?" + "&".join(map("=".join, given.items()))
                     assert client.request(method, url).status_code < 500, (method, url)

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from typing_extensions import TypedDict
 
-from awm.errors import AwmError, Conflict, InvalidInput, NotFound, StoreBusy, StoreFull, TooLarge
+from awm.errors import AwmError, Conflict, InvalidInput, NotFound, ReadOnly, StoreBusy, StoreFull, TooLarge
 
 
 class Failure(TypedDict):
@@ -31,7 +31,15 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 # A subclass stands before its base.
-_STATUSES = ((TooLarge, 413), (InvalidInput, 400), (NotFound, 404), (Conflict, 409), (StoreFull, 507), (AwmError, 503))
+_STATUSES = (
+    (TooLarge, 413),
+    (InvalidInput, 400),
+    (ReadOnly, 403),
+    (NotFound, 404),
+    (Conflict, 409),
+    (StoreFull, 507),
+    (AwmError, 503),
+)
 
 # The library's refusals begin with the argument's name, after the item's position in a batch.
 _LEADING_FIELD = re.compile(r"^(?:(memories\[\d+\]): )?([a-z_]+)(?=\[\d+\] | (?:must|is|has) )")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired
 from uuid import NAMESPACE_URL, uuid5
 
 from pydantic import Field
@@ -49,6 +49,24 @@ class Source(TypedDict):
     line: int
 
 
+class Anchor(TypedDict):
+    """Code that a memory names, as it was when the memory was written."""
+
+    path: str
+    symbol: str | None
+    fingerprint: str
+    commit: str | None
+
+
+class AnchorState(TypedDict):
+    """What has become of that code. Only a process that sees the checkout can tell."""
+
+    path: str
+    symbol: str | None
+    state: Literal["fresh", "changed", "moved", "missing"]
+    movedTo: str | None
+
+
 class Engram(TypedDict):
     """A stored memory. `embedding` is null unless `includeEmbedding` is set and the vector has been made."""
 
@@ -88,6 +106,8 @@ class Engram(TypedDict):
     sessionId: str | None
     retiredAt: Time | None
     retiredReason: str | None
+    anchors: list[Anchor]
+    branch: str | None
 
 
 class Listing(TypedDict):
@@ -161,6 +181,7 @@ class Hit(TypedDict):
     summary: NotRequired[str]
     conflictsWith: list[str]
     outdatedBy: str | None
+    anchors: list[AnchorState]
     replaces: NotRequired[Replaced]
 
 
@@ -234,6 +255,8 @@ class Presenter:
             "sessionId": engram.session_id,
             "retiredAt": time(engram.retired_at) if engram.retired_at else None,
             "retiredReason": engram.retired_reason,
+            "anchors": [_anchor(each) for each in engram.anchors],
+            "branch": engram.branch,
         }
 
     def listing(self, engrams: Sequence[records.Engram]) -> Listing:
@@ -250,6 +273,7 @@ class Presenter:
             "confidence": hit.confidence,
             "conflictsWith": list(hit.conflicts_with),
             "outdatedBy": hit.outdated_by,
+            "anchors": [_anchor_state(each) for each in hit.anchors],
         }
         if hit.summary is not None:
             shaped["summary"] = hit.summary
@@ -266,6 +290,14 @@ class Presenter:
             "origin": revision.origin,
             "recordedAt": time(revision.recorded_at),
         }
+
+
+def _anchor(anchor: records.Anchor) -> Anchor:
+    return {"path": anchor.path, "symbol": anchor.symbol, "fingerprint": anchor.fingerprint, "commit": anchor.commit}
+
+
+def _anchor_state(anchor: records.AnchorState) -> AnchorState:
+    return {"path": anchor.path, "symbol": anchor.symbol, "state": anchor.state, "movedTo": anchor.moved_to}
 
 
 def _reference(reference: records.Reference) -> Reference:
