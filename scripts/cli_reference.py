@@ -30,6 +30,8 @@ def sections(group: click.Group, path: str) -> Iterator[str]:
 
 def row(option: click.Option, context: click.Context) -> str:
     spelling, meaning = ", ".join(option.opts), option.help
+    if option.secondary_opts:
+        spelling += f" / {', '.join(option.secondary_opts)}"
     if isinstance(option.type, click.Choice):
         spelling += " CHOICE"
         meaning = f"{meaning} One of {', '.join(f'`{choice}`' for choice in option.type.choices)}."

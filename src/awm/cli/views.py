@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from awm.cli import scores
 from awm.cli.output import Line, Span
-from awm.records import SHORT_ID_CHARS, Association, Engram, History, Hit, Reference, Source
+from awm.recall.rendering import anchor_remark
+from awm.records import SHORT_ID_CHARS, AnchorState, Association, Engram, History, Hit, Reference, Source
 from awm.text.printable import one_line
 
 INDENT = 2
@@ -78,9 +79,10 @@ def associations(of: Engram, found: Iterable[tuple[Association, Engram]]) -> Ite
         )
 
 
-def details(engram: Engram, replaced: Iterable[Engram] = ()) -> Iterator[Line]:
+def details(engram: Engram, replaced: Iterable[Engram] = (), anchors: Iterable[AnchorState] = ()) -> Iterator[Line]:
     yield Line(*heading(engram, _status(engram)))
     yield body(engram.content)
+    yield from map(_anchor, anchors)
     yield Line()
     yield from fields(
         [
@@ -91,6 +93,7 @@ def details(engram: Engram, replaced: Iterable[Engram] = ()) -> Iterator[Line]:
             ("tags", ", ".join(engram.tags)),
             ("origin", engram.origin),
             ("source", engram.source and _place(engram.source)),
+            ("branch", engram.branch),
             ("session", engram.session_id),
             ("class", engram.memory_class),
             ("type", engram.memory_type),
@@ -132,6 +135,7 @@ def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
     yield Line(*heading(engram, (f"confidence {hit.confidence:.2f}", "magenta")))
     yield body(hit.content if hit.summary is None else hit.summary)
     yield from _provenance(engram)
+    yield from map(_anchor, hit.anchors)
     if hit.replaces:
         yield remark(_because(f"replaces {short(hit.replaces.id)}", hit.replaces.reason), "yellow")
     if engram.retired_at:
@@ -142,6 +146,10 @@ def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
         yield remark(f"task: {state}", "dim")
     if explained:
         yield from scores.parts(hit.score, hit.signals, INDENT)
+
+
+def _anchor(anchor: AnchorState) -> Line:
+    return remark(anchor_remark(anchor), "dim" if anchor.state == "fresh" else "yellow")
 
 
 def _reference(reference: Reference) -> str:

@@ -1,6 +1,7 @@
 """`show` and `list`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -20,14 +21,18 @@ _MAX_ASSOCIATIONS = 10
 def show(call: Call, id: str) -> None:
     """Show one memory in full, current or not.
 
-    Its strongest associations follow, and `--json` has them all.
+    It says what has become of the code that the memory names. Its strongest associations follow,
+    and `--json` has them all.
     """
+    from awm import anchors
+
     engram = call.memory.get(id)
+    states = anchors.states(Path.cwd(), engram.anchors)
     versions = call.memory.history(engram.id).versions
     replaced = [old for old in versions if engram.id in (old.superseded_by, old.retracted_by)]
     edges = sorted(call.memory.associations(engram.id), key=lambda edge: -edge.weight)
-    lines = [*views.details(engram, replaced), *_associations(call, engram, edges)]
-    call.reply(as_fields(engram) | {"associations": edges}, lines)
+    lines = [*views.details(engram, replaced, states), *_associations(call, engram, edges)]
+    call.reply(as_fields(engram) | {"anchor_states": states, "associations": edges}, lines)
 
 
 def _associations(call: Call, engram: Engram, edges: Sequence[Association]) -> Iterator[Line]:

@@ -45,9 +45,10 @@ def _references(context: click.Context, option: click.Parameter, given: Sequence
 )
 @click.option("--session", "session_id", metavar="NAME", help="The conversation that it belongs to.")
 @click.option("--workspace", metavar="NAME", help="Share it with the agents that set AWM_WORKSPACE to this.")
+@click.option("--personal", is_flag=True, help="Put it in your personal pool, which every project reads.")
 @click.option("--created-at", metavar="TIME", help="When it began to hold, in ISO 8601. By default, now.")
 @click.option("--origin", type=one_of(Origin), default="user", help="Whose words these are.")
-def write(call: Call, concept: str, content: str | None, **details: Unpack[NoteDetails]) -> None:
+def write(call: Call, concept: str, content: str | None, personal: bool, **details: Unpack[NoteDetails]) -> None:
     """Store a memory.
 
     CONCEPT is its short title. CONTENT is its text, which is read from standard input if it is `-` or left out.
@@ -55,6 +56,10 @@ def write(call: Call, concept: str, content: str | None, **details: Unpack[NoteD
     A restatement reinforces the memory that says the same. A note that seems to matter little is staged or ranked
     low, and is stored all the same. A memory that it seems to outdate stays current until `awm review` settles it.
     """
+    if personal:
+        if details["workspace"] is not None:
+            raise click.UsageError("Give --personal or --workspace, not both.")
+        details["workspace"] = call.settings.personal_workspace
     content = reading.content(content)
     written = call.memory.write(concept, content, **details)
     call.reply(written, _outcome(call, written))
