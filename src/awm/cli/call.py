@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import click
 
@@ -35,6 +36,11 @@ class Call:
 
     @cached_property
     def memory(self) -> "awm.Memory":
+        from awm.cli.served import Served
+        from awm.client import server, verbs
+
+        if server.recorded(verbs.environment(self.settings)):
+            return cast("awm.Memory", Served(self.settings))
         return awm.Memory(settings=self.settings, folder=Path.cwd())
 
     def reply(self, data: object, lines: Iterable[Block]) -> None:

@@ -46,5 +46,6 @@ def describe(error: BaseException) -> str:
         return str(error)
     trace, where = error.__traceback__, ""
     while trace:
-        trace, where = trace.tb_next, f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
+        where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
+        trace = trace.tb_next
     return f"awm has a bug: {type(error).__name__}{where}. Please report it."

@@ -86,7 +86,7 @@ def find(environ: "Mapping[str, str]") -> Server | None:
 
 
 def start(environ: "Mapping[str, str]") -> None:
-    """Returns at once. It does nothing if a server runs, is starting or has just failed; an outdated one is replaced."""
+    """Returns at once. It replaces an outdated server, and leaves one that runs, is starting or has just failed."""
     if places.incognito(environ) == "on":
         return
     try:

@@ -1,1 +1,70 @@
-"""`awm-hook`."""
+"""`awm-hook`: one command for every event of every client. What an event means is the server's business."""
+
+import _thread
+import os
+import sys
+import time
+
+from awm import places
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+# Each wait is shorter. This is for what should never wait, such as an input that is never closed.
+DEADLINE_SECONDS = 8
+MAX_INPUT_BYTES = 64 << 20
+
+USAGE = """Usage: awm-hook [--client claude-code|codex|cursor]
+
+An agent's client runs this with an event on standard input. `awm setup` installs it, and `awm doctor` checks it.
+"""
+
+
+def main() -> int:
+    """Always 0: to a client, 2 means that the user's prompt is to be thrown away."""
+    environ = dict(os.environ)
+    try:
+        if os.isatty(0):
+            sys.stderr.write(USAGE)
+            return 0
+        _thread.start_new_thread(_end_at_deadline, (environ,))
+        # It is read even when it is not wanted, or the client would be left with a broken pipe.
+        given = _read_input()
+        if places.incognito(environ) != "on":
+            from awm.hooks.handling import handle
+
+            _write_output(handle(given, sys.argv[1:], environ))
+    except KeyboardInterrupt:
+        return 0
+    except Exception as error:  # noqa: BLE001
+        from awm.client import faults
+
+        faults.record(environ, f"A hook failed. {faults.describe(error)}")
+    return 0
+
+
+def _read_input() -> bytes:
+    given = bytearray()
+    while part := os.read(0, 1 << 20):
+        if len(given) < MAX_INPUT_BYTES:
+            given += part
+    return bytes(given)
+
+
+def _write_output(output: bytes) -> None:
+    """Not through `sys.stdout`, whose last flush would change the exit code if the client had gone."""
+    while output:
+        output = output[os.write(1, output) :]
+
+
+def _end_at_deadline(environ: "Mapping[str, str]") -> None:
+    time.sleep(DEADLINE_SECONDS)
+    try:
+        from awm.client import faults
+
+        faults.record(
+            environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung."
+        )
+    finally:
+        os._exit(0)

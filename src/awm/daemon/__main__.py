@@ -1,0 +1,43 @@
+"""`python -m awm.daemon`. It takes the lock before it imports anything heavy, so that a spare one costs little."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+
+from awm import places
+from awm.client import faults, files, launching, server
+
+
+def main() -> int:
+    environ = dict(os.environ)
+    if places.incognito(environ) == "on" or not _become_the_server(environ):
+        return 0
+    try:
+        from awm.daemon.running import run
+
+        run(environ)
+    except Exception as error:
+        faults.record(environ, f"The background server failed. {faults.describe(error)}")
+        launching.failed(environ)
+        raise
+    return 0
+
+
+def _become_the_server(environ: Mapping[str, str]) -> bool:
+    """Waits for a predecessor that is on its way out. The lock is held until the process ends."""
+    deadline = time.monotonic() + launching.PAUSE_SECONDS
+    while files.lock(files.path(environ, server.LOCK)) is None:
+        if server.find(environ):
+            launching.forget(environ)
+            return False
+        if time.monotonic() >= deadline:
+            faults.record(environ, "An earlier background server does not make way. Run `awm stop`.")
+            return False
+        time.sleep(0.05)
+    files.remove(files.path(environ, server.STATE))
+    return True
+
+
+if __name__ == "__main__":
+    sys.exit(main())

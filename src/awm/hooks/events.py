@@ -1,0 +1,124 @@
+"""Turns each client's input into the one form of event that `awm.daemon.events` reads."""
+
+import json
+import os
+import time
+
+from awm.client import caller
+from awm.errors import InvalidInput
+from awm.hooks import clients
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    Event = dict[str, Any]
+
+MAX_TEXT_CHARS = 100_000
+MAX_PATHS = 100
+
+# Cursor spells the names that it shares with a small first letter. Its `stop` has no answer to learn from.
+_KINDS = {
+    "sessionstart": "start",
+    "userpromptsubmit": "prompt",
+    "beforesubmitprompt": "prompt",
+    "pretooluse": "tool",
+    "beforeshellexecution": "tool",
+    "stop": "answer",
+    "afteragentresponse": "answer",
+    "precompact": "compaction",
+    "sessionend": "end",
+}
+_CURSOR_KINDS = _KINDS | {"posttooluse": "tool", "stop": ""}
+_SHELLS = ("bash", "powershell", "shell", "shell_command", "exec_command", "local_shell")
+_PATH_FIELDS = ("file_path", "notebook_path", "path", "target_file")
+_PATCH_HEADINGS = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
+
+
+def parse(given: bytes) -> "Event":
+    try:
+        raw = json.loads(given.decode(errors="replace").lstrip("\ufeff"), strict=False)
+    except (ValueError, RecursionError):
+        raw = None
+    if not isinstance(raw, dict) or not isinstance(raw.get("hook_event_name"), str):
+        raise InvalidInput("Its input was not a JSON object with a hook_event_name. Run `awm setup` again.")
+    return raw
+
+
+def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | None":
+    """`None` if there is nothing to do."""
+    name = raw["hook_event_name"].lower()
+    if not (kind := (_CURSOR_KINDS if client == "cursor" else _KINDS).get(name)):
+        return None
+    if not (session := _text(raw.get("conversation_id") or raw.get("session_id"))):
+        raise InvalidInput("Its input had no session_id.")
+    details = {"source": _text(raw.get("source")), "transcript": _path(raw.get("transcript_path"))}
+    event: Event = {"kind": kind, "session": session, "at": time.time(), **details}
+    if kind == "prompt":
+        event["text"] = _text(raw.get("prompt"))
+    elif kind == "answer":
+        event["text"] = _text(raw.get("last_assistant_message") or raw.get("text"))
+    elif kind == "tool":
+        event |= _tool(raw, name, client)
+        if not (event["text"] or event["paths"]):
+            return None
+    return event | {"caller": caller.describe(environ, _folder(raw, client, environ))}
+
+
+def _folder(raw: "Event", client: str, environ: "Mapping[str, str]") -> str:
+    """The project, even after the agent's shell has left it. Codex may have inherited another client's variable."""
+    named = {
+        "cursor": [*clients.roots(raw), environ.get("CURSOR_PROJECT_DIR")],
+        "codex": [],
+    }.get(client, [environ.get("CLAUDE_PROJECT_DIR")])
+    return next((folder for folder in map(_path, [*named, raw.get("cwd")]) if folder), None) or os.getcwd()
+
+
+def _tool(raw: "Event", name: str, client: str) -> "Event":
+    tool, given = _text(raw.get("tool_name")).lower(), raw.get("tool_input")
+    fields = given if isinstance(given, dict) else {"command": given}
+    command, paths = "", [fields.get(field) for field in _PATH_FIELDS]
+    if name == "beforeshellexecution":
+        command = _command(raw.get("command"))
+    elif tool in _SHELLS and (client, name) != ("cursor", "pretooluse"):
+        command = _command(fields.get("command") or fields.get("cmd"))
+    if tool == "apply_patch" or command.startswith("apply_patch"):
+        patch = command or _command(fields.get("command") or fields.get("input") or fields.get("patch"))
+        lines = (line.partition(": ") for line in patch.splitlines())
+        command, paths = "", [path.strip() for heading, _, path in lines if heading in _PATCH_HEADINGS]
+    cwd = _path(raw.get("cwd"))
+    found: Event = {
+        "text": command,
+        "paths": [os.path.join(cwd, _text(path)) for path in paths if _text(path)][:MAX_PATHS],
+        # Cursor takes context only after a tool, so the notes must not count as shown before it.
+        "guards_only": client == "cursor" and name != "posttooluse",
+    }
+    if helper := _text(raw.get("agent_id")):
+        # A subagent has a context of its own.
+        found["session"] = f"{_text(raw.get('session_id'))}/{helper}"
+    return found
+
+
+def _command(value: object) -> str:
+    if not isinstance(value, list):
+        return _text(value)
+    import shlex
+
+    words = [_text(word) for word in value]
+    return words[-1] if len(words) > 2 and words[-2] in ("-c", "-lc", "-Command") else shlex.join(words)
+
+
+def _path(value: object) -> str:
+    return os.path.abspath(value) if isinstance(value, str) and value and "\0" not in value else ""
+
+
+def _text(value: object) -> str:
+    text = value.encode(errors="replace").decode().replace("\0", " ") if isinstance(value, str) else ""
+    if len(text) <= MAX_TEXT_CHARS:
+        return text
+    from awm.text.redaction import redact
+
+    # A cut could part a secret from what marks it as one.
+    text, half = redact(text), MAX_TEXT_CHARS // 2
+    return text if len(text) <= MAX_TEXT_CHARS else f"{text[:half]}\n{text[-half:]}"
