@@ -38,16 +38,7 @@ def test_two_people_of_one_name_stay_apart(memory):
     assert memory.recall("where does Sam from sales live?")[0].id == sales.id
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "The nightly export timed out.",
-        pytest.param(
-            "The nightly export timed out in run {}.",
-            marks=pytest.mark.xfail(reason="each copy seems to outdate the last, and recall lifts the whole chain"),
-        ),
-    ],
-)
+@pytest.mark.parametrize("line", ["The nightly export timed out.", "The nightly export timed out in run {}."])
 def test_a_flood_of_near_copies_makes_room_and_sinks(memory, clock, line):
     answer = memory.write("Export fix", "When the nightly export times out, raise the statement timeout.")
     memory.write_many(Note("Export log", line.format(n)) for n in range(60))

@@ -10,7 +10,8 @@ STAGING_FROM = 0.2
 CLASS_FLOOR = 0.7
 ROUTINE_CAP = 0.1
 
-_BASE = 0.2
+# A plain observation is active unless its nearest neighbour has a cosine over 0.8.
+_BASE = 0.26
 _NOVELTY_WEIGHT = 0.4
 _FEATURE_WEIGHT = 0.15
 _EFFORT_WEIGHT = 0.1

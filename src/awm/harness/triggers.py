@@ -28,8 +28,8 @@ LINE_CHARS = 300
 
 def before_tool(conversation: Conversation, command: str | None, paths: Sequence[str], max_tokens: int) -> Primed:
     request = Request(query="", max_tokens=checks.integer("max_tokens", max_tokens, 1))
-    command = "" if command is None else checks.string("command", command)
-    paths = [_located(conversation, checks.string("paths", path)) for path in checks.items("paths", paths, MAX_PATHS)]
+    command = "" if command is None else _usable("command", command)
+    paths = [_located(conversation, _usable("paths", path)) for path in checks.items("paths", paths, MAX_PATHS)]
     guarding = _guarding(conversation, command, paths)
     naming = {each: why for each, why in _naming(conversation, command, paths).items() if each not in guarding}
     whys = guarding | dict(list(naming.items())[:MAX_SHOWN])
@@ -52,6 +52,11 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
     text = rendering.fenced([rendering.entry(hit) for hit in hits])
     primed = conversation.hand_over("tool", text, hits, [whys[hit.engram] for hit in hits])
     return replace(primed, guarded=bool(guarding))
+
+
+def _usable(field: str, text: str) -> str:
+    """A stray byte must not get a command past its guard."""
+    return checks.NOT_TEXT.sub("\ufffd", checks.string(field, text, checks.MAX_INTEGER))
 
 
 def _located(conversation: Conversation, path: str) -> str:

@@ -11,7 +11,7 @@ from awm.store.conflicts import Pair
 ANSWERING_LEAD = 0.4
 # And at least this share as far as the older does. In a small pool, anything on the subject stands out.
 RIVAL_SHARE = 0.5
-MAX_CHAIN = 5
+MAX_CHAIN = 40
 
 _JUST_AHEAD = 1e-4
 
@@ -42,12 +42,21 @@ def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
     """The newer takes over the older's evidence: a question about a fact is one about its present value."""
     by_slot = {candidate.slot: candidate for candidate in candidates}
     present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
-    for older, newer, pair in sorted(present, key=lambda each: (each[0].row.engram.created_at, each[0].slot)):
+    present.sort(key=lambda each: (each[0].row.engram.created_at, each[0].slot))
+    for older, newer, pair in present:
         if pair.flagged:
             older.outdated_by.append(newer)
             newer.outdates.append(older)
+    for older, newer, pair in present:
         if pair.flagged or _are_rival_answers(older, newer):
-            put_ahead(newer, older, "newer")
+            put_ahead(_newest_after(newer), older, "newer")
+
+
+def _newest_after(candidate: Candidate) -> Candidate:
+    """Only the end of a chain rises. Else a numbered series, each of which outdates the last, would fill the list."""
+    while candidate.outdated_by:
+        candidate = max(candidate.outdated_by, key=lambda newer: (newer.row.engram.created_at, newer.slot))
+    return candidate
 
 
 def put_ahead(first: Candidate, second: Candidate, signal: str) -> None:
@@ -63,6 +72,6 @@ def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
     Two notes of one session that merely look alike are two sides of its subject.
     """
     session = older.row.engram.session_id
-    if session and session == newer.row.engram.session_id:
+    if (session and session == newer.row.engram.session_id) or newer.lacks_what_was_named(older):
         return False
     return newer.lead >= max(ANSWERING_LEAD, RIVAL_SHARE * older.lead)

@@ -8,7 +8,7 @@ from awm.cognition.ageing import DAY
 from awm.cognition.calibration import Evidence
 from awm.engine import Engine
 from awm.errors import ModelError
-from awm.recall import currency, links, reranking, standing
+from awm.recall import currency, links, precedence, reranking, standing
 from awm.recall.field import Field
 from awm.recall.request import Request
 from awm.recall.shortlist import Candidate, Reader
@@ -23,7 +23,7 @@ from awm.store.pools import Scope
 from awm.text.prompts import is_question
 
 # Read beyond the limit, since use and the archive may still change the order.
-SPARE = 2
+SPARE = 1
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Ranking:
     query: Query
     candidates: list[Candidate] = field(default_factory=list)
     pairs: list[Pair] = field(default_factory=list)
+    echoes: list[precedence.Echo] = field(default_factory=list)
     evidence: Evidence = "fused"
     troubles: list[str] = field(default_factory=list)
     calibrated: bool = True
@@ -47,6 +48,7 @@ def rank(engine: Engine, scope: Scope, request: Request) -> Ranking:
             _shortlist(engine, scope, request, ranking, *first_stage(corpus, ranking.query, request, engine.now()))
     if request.use_reranker and ranking.evidence == "fused":
         _rerank(engine, ranking)
+    precedence.notes_first(ranking.echoes)
     currency.newer_first(ranking.candidates, ranking.pairs)
     ranking.sort()
     _calibrate(ranking)
@@ -57,6 +59,7 @@ def first_stage(corpus: Corpus, query: Query, request: Request, now: datetime) -
     candidates = Field(corpus, query, allowed(corpus, request), request.limit, request.as_of or now)
     reader = Reader(candidates)
     if len(candidates.slots):
+        reader.read_ahead(candidates.order(request.limit))
         links.follow(candidates, reader, request.hops)
         candidates.lifted_by = walk(candidates)
         candidates.add("copies", standing.surplus_copies(corpus, candidates.slots, candidates.order()))
@@ -90,6 +93,7 @@ def _shortlist(engine: Engine, scope: Scope, request: Request, ranking: Ranking,
     ranking.pairs = currency.pairs_among(field, places)
     ranking.candidates = reader.candidates(places)
     reader.add_what_they_replaced(scope, ranking.candidates)
+    ranking.echoes = precedence.echoes_among(field.corpus.tx, ranking.candidates)
     background = calibration.background(field.scores[order[: calibration.BACKGROUND_RANK]].tolist())
     for place, candidate in zip(places, ranking.candidates, strict=True):
         engram = candidate.row.engram

@@ -45,7 +45,11 @@ def rerank(model: "CrossEncoder", ranked: list[Candidate], terms: Set[str]) -> b
 
 
 def _contenders(ranked: list[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in ranked[:RERANKED] if candidate.score >= ranked[0].score - GAP]
+    """A model that reads only the text cannot see who said it or when, so it does not get to overrule those."""
+    best = ranked[0]
+    return [
+        each for each in ranked[:RERANKED] if each.score >= best.score - GAP and not each.lacks_what_was_named(best)
+    ]
 
 
 def _in_doubt(ranked: list[Candidate]) -> bool:

@@ -11,6 +11,7 @@ from awm.recall.field import Field
 from awm.records import Replaced
 from awm.store import entries, memories
 from awm.store.edges import Edge
+from awm.store.index.arrays import Slots
 from awm.store.index.pool import NOBODY
 from awm.store.pools import Scope
 from awm.store.rows import Row
@@ -45,6 +46,10 @@ class Candidate:
     def span(self) -> tuple[int, int]:
         return passage_span(self.row.engram.content, self.passage)
 
+    def lacks_what_was_named(self, other: "Candidate") -> bool:
+        """Whether the other has the person, the time or the identifier that the query names, and this one has not."""
+        return any(self.signals.get(name, 0) < other.signals.get(name, 0) for name in ("person", "time", "identifiers"))
+
     def add(self, signal: str, gain: float) -> None:
         self.score += gain
         self.signals[signal] = self.signals.get(signal, 0) + gain
@@ -56,6 +61,10 @@ class Reader:
     def __init__(self, field: Field) -> None:
         self._field = field
         self._rows: dict[int, Row] = {}
+
+    def read_ahead(self, places: Slots) -> None:
+        """One statement for many is cheaper than one for each."""
+        self._fetch(self._field.slots[places].tolist())
 
     def row(self, place: int) -> Row:
         slot = int(self._field.slots[place])

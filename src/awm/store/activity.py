@@ -17,6 +17,7 @@ Event = Literal[
 MAX_LINES = 20_000
 MAX_IDS = 50
 
+_TELLTALE_CHARS = 40
 _ROTATE_EVERY = 257
 _COLUMNS = "agent, at, event, recall_id, session_id, latency_ms, memory_ids, query"
 
@@ -78,6 +79,15 @@ def exclude_forgetting(tx: Transaction) -> None:
     tx.run("update pools set version = version where 1 = 0")
 
 
-def erase(tx: Transaction, id: str) -> None:
-    """Whole lines go, because a query that found a memory often repeats it."""
-    tx.run("delete from activity where strpos(memory_ids, ?) > 0", [id])
+def erase(tx: Transaction, engram: Engram) -> None:
+    """Whole lines go, because a query that found a memory often repeats it. So may one that did not."""
+    tx.run("delete from activity where strpos(memory_ids, ?) > 0", [engram.id])
+    tx.run("update activity set query = null where strpos(query, ?) > 0", [telltale(engram)])
+    if engram.origin == "capture":
+        # The log has only the start of the prompt that it came from.
+        tx.run("update activity set query = null where agent = ? and session_id = ?", [engram.agent, engram.session_id])
+
+
+def telltale(engram: Engram) -> str:
+    """Enough of a memory's text to know a copy of it by."""
+    return engram.content.strip()[:_TELLTALE_CHARS]

@@ -1,7 +1,7 @@
 """Pairs in which the newer memory seems to outdate the older.
 
-A flagged pair is open while both are current and nobody has dismissed it. The others are only suspected: they settle
-near-ties in recall, and are shown nowhere.
+A flagged pair is open while both are current and nobody has dismissed it. The others are only suspected: they order
+two hits that both answer a query, and are shown nowhere.
 """
 
 from collections.abc import Sequence

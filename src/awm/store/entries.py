@@ -4,11 +4,12 @@ Each row carries the version of its pool's last change to it, so a cache asks on
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from awm.cognition.learning import standing
 from awm.records import Engram
@@ -43,6 +44,10 @@ _PAGE = 32_768
 
 def term_key(term: str) -> int:
     return crc32(term.encode())
+
+
+def term_keys(terms: Iterable[str]) -> NDArray[np.uint32]:
+    return np.array(list(map(crc32, map(str.encode, terms))), np.uint32)
 
 
 def index_text(change: Change, rows: Sequence[Row]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 
-from awm.records import Priming, Shown
+from awm.records import Engram, Priming, Shown
+from awm.store.activity import telltale
 from awm.store.database import Transaction, Values, marks
 from awm.store.pools import Change
 from awm.store.rows import from_millis, to_json, to_millis
@@ -67,8 +68,9 @@ def active_since(tx: Transaction, since: datetime) -> list[tuple[str, str]]:
     return tx.all(query, [to_millis(since)])
 
 
-def erase(tx: Transaction, id: str) -> None:
-    tx.run("delete from primings where strpos(shown, ?) + strpos(captured, ?) > 0", [id, id])
+def erase(tx: Transaction, engram: Engram) -> None:
+    tx.run("delete from primings where strpos(shown, ?) + strpos(captured, ?) > 0", [engram.id, engram.id])
+    tx.run("update primings set prompt = '' where strpos(prompt, ?) > 0", [telltale(engram)])
 
 
 def already_captured(tx: Transaction, pools: Sequence[int], digest: int) -> bool:

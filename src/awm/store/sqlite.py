@@ -213,9 +213,9 @@ def _lower(*arguments: Any) -> str:
     return str(arguments[0]).lower()
 
 
-def _strpos(*arguments: Any) -> int:
+def _strpos(*arguments: Any) -> int | None:
     text, part = arguments
-    return str(text).find(part) + 1
+    return None if text is None else str(text).find(part) + 1
 
 
 def _create_private(path: Path) -> None:

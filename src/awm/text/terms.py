@@ -5,7 +5,8 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 
 import Stemmer
 
@@ -39,6 +40,8 @@ _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z]
 _SENTENCE_OPENING = re.compile(r"[.!?\n]\s+$")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
+_SHORTENED = itemgetter(slice(MAX_WORD_CHARS))
+
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
 
@@ -56,7 +59,10 @@ def located_words(text: str) -> Iterator[re.Match[str]]:
 
 def terms(text: str) -> list[str]:
     """Stems without stop words, in order. An identifier gives its parts and also itself, for an exact match."""
-    return [term for word in words(text) for term in terms_of_word(word)]
+    if text.isascii():
+        # The common case, without a call in Python for each word.
+        return list(chain.from_iterable(map(_spaced_word_terms, map(_SHORTENED, _ASCII_WORD.findall(text)))))
+    return list(chain.from_iterable(map(terms_of_word, words(text))))
 
 
 def index_terms(concept: str, content: str, tags: Sequence[str]) -> list[str]:

@@ -58,6 +58,10 @@ def registered(engine: Engine, embedder: CheckedEmbedder, *, wait: bool = True) 
 
 def embed_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, *, wait: bool = True) -> int:
     """Embeds one batch of the backlog, and returns its size."""
+    with engine.database.read() as tx:
+        model = vectors.model_key(tx, embedder.name)
+        if model is not None and backlog.next_batch(tx, model, scope, 1) is None:
+            return 0
     model = registered(engine, embedder, wait=wait)
     with engine.database.read() as tx:
         if (batch := backlog.next_batch(tx, model, scope, BATCH)) is None:

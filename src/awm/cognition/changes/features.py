@@ -8,6 +8,23 @@ from awm.cognition.changes.statements import Statement
 
 # A longer stretch than this is a rewording, not one word put in another's place.
 _MAX_SWAP_WORDS = 2
+_MIN_CLAIM_WORDS = 5
+# A clause that opens so is a condition, and the claim comes after it.
+_SUBORDINATORS = {
+    "when",
+    "if",
+    "after",
+    "before",
+    "while",
+    "once",
+    "unless",
+    "for",
+    "in",
+    "on",
+    "to",
+    "since",
+    "during",
+}
 _SAME_FRAME = 0.7
 
 
@@ -82,6 +99,13 @@ def roles_swapped(old: Statement, new: Statement) -> bool:
 def names_differ(old: Statement, new: Statement) -> bool:
     """Entries on two people contradict each other in every detail, and both are true."""
     return old.about_a_name and new.about_a_name and set(old.title) != set(new.title) and not new.announces_change
+
+
+def elaborates(old: Statement, new: Statement) -> bool:
+    """The same claim under the same title, with another detail after it."""
+    claim = old.opening_clause
+    same_claim = claim == new.opening_clause and len(claim) >= _MIN_CLAIM_WORDS and claim[0] not in _SUBORDINATORS
+    return same_claim and old.title == new.title and not new.announces_change and old.negated == new.negated
 
 
 def must_not_merge(old: Statement, new: Statement) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from awm.cognition.changes.features import (
     Features,
     compare,
+    elaborates,
     is_copy,
     is_denial,
     must_not_merge,
@@ -32,6 +33,7 @@ FLAG_AT = 0.55
 FLAG_BY_WORDS_AT = 0.6
 MIN_MERGE_COSINE = 0.55
 MERGE_AT = 0.55
+MAX_CONTRADICTION = 0.05
 
 
 class Relation(StrEnum):
@@ -97,7 +99,7 @@ def candidates(cosines: Sequence[float]) -> list[int]:
 def judge(
     old: Statement, new: Statement, cosine: float, infer: Infer | None, *, may_merge: bool, models: Models = FITTED
 ) -> Verdict:
-    """Call `infer` at most once, or three times if `may_merge`. Without it, only an exact copy is a restatement."""
+    """Call `infer` at most once, or four times if `may_merge`. Without it, only an exact copy is a restatement."""
     if is_copy(old, new):
         return Verdict(Relation.RESTATEMENT, 0.0)
     if old.content == new.content or not (_is_a_fact(old) and _is_a_fact(new)):
@@ -112,6 +114,8 @@ def judge(
         return _flag(chance, FLAG_BY_WORDS_AT)
     mergeable = may_merge and cosine >= MIN_MERGE_COSINE and not must_not_merge(old, new)
     if mergeable and models.restatement(restatement_inputs(old, new, infer)) >= MERGE_AT:
+        return Verdict(Relation.RESTATEMENT, 0.0)
+    if mergeable and elaborates(old, new) and infer(old.content, new.content).contradiction < MAX_CONTRADICTION:
         return Verdict(Relation.RESTATEMENT, 0.0)
     if chance < MIN_CHANCE_BY_WORDS:
         return Verdict(Relation.DISTINCT, chance)

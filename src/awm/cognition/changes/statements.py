@@ -23,6 +23,7 @@ _NUMBER_WORDS = {
     )
     for value, word in enumerate(names.split())
 } | {"fifteen": "15", "twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "sixty": "60", "ninety": "90"}
+_CLAUSE_END = re.compile(r"[,;.]\s")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -39,6 +40,7 @@ class Statement:
     body: tuple[str, ...]
     stems: frozenset[str]
     wording: tuple[str, ...]
+    opening_clause: tuple[str, ...]
     names: frozenset[str]
     numbers: frozenset[str]
     announces_change: bool
@@ -61,6 +63,7 @@ def read(concept: str, content: str) -> Statement:
         body=body,
         stems=frozenset(title + body),
         wording=tuple(_NUMBER_WORDS.get(word.lower(), word.lower()) for word in written),
+        opening_clause=tuple(words(_CLAUSE_END.split(content, maxsplit=1)[0].lower())),
         names=frozenset(stem for word in _names(written) for stem in terms_of_word(word)),
         numbers=frozenset(number.lstrip("0") for stem in body for number in _NUMBER.findall(stem)),
         announces_change=bool(_CHANGE_CUE.search(f"{concept}\n{content}")),

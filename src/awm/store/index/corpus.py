@@ -81,7 +81,10 @@ class Corpus:
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         """How many memories hold each term."""
-        return [sum(len(slots) for slots, _ in pieces) for pieces in self.postings(terms)]
+        keys = entries.term_keys(terms)
+        return list(
+            sum((index.postings.frequencies(keys) for index, _ in self._parts), np.zeros(len(keys), int)).tolist()
+        )
 
     def occurrences(self, terms: Sequence[str]) -> list[tuple[Slots, NDArray[np.uint8]]]:
         """For each term, the memories that hold it, and how often."""
@@ -134,10 +137,14 @@ class Corpus:
         for index, places, seqs in self._by_pool(slots):
             if index.vectors and self.model is not None and query is not None:
                 counts, cosines = index.vectors.cosines(self.tx, query, seqs)
+                if len(cosines) == len(seqs) and counts.all():
+                    best[places] = cosines
+                    continue
                 places, counts = places[counts > 0], counts[counts > 0]
                 starts = np.cumsum(counts) - counts
-                winners = np.lexsort((-cosines, np.repeat(starts, counts)))[starts]
-                best[places], passages[places] = cosines[winners], winners - starts
+                best[places] = highest = np.maximum.reduceat(cosines, starts)
+                winners = np.flatnonzero(cosines == np.repeat(highest, counts))
+                passages[places] = winners[winners.searchsorted(starts)] - starts
         return best, passages
 
     def neighbours(self, slots: Slots, direction: str) -> Slots:
@@ -167,14 +174,17 @@ class Corpus:
 
     def postings(self, terms: Sequence[str]) -> list[list[tuple[Seqs, Counts]]]:
         """For each term, the slots that hold it and how often, in pieces."""
-        keys = [entries.term_key(term) for term in terms]
-        merged: list[list[tuple[Seqs, Counts]]] = [[] for _ in keys]
+        keys = entries.term_keys(terms)
+        merged: list[list[tuple[Seqs, Counts]]] = [[] for _ in terms]
         for index, offset in self._parts:
-            for pieces, found in zip(merged, index.postings.find(keys), strict=True):
-                pieces += [(seqs + offset, counts) for seqs, counts in found] if offset else found
+            for position, seqs, counts in index.postings.find(keys):
+                merged[position].append((seqs + offset if offset else seqs, counts))
         return merged
 
     def _by_pool(self, slots: Slots) -> Iterator[tuple[PoolIndex, Slots, Slots]]:
+        if len(self._parts) == 1 and len(slots):
+            yield self._parts[0][0], np.arange(len(slots)), slots
+            return
         for index, offset in self._parts:
             places = np.flatnonzero((slots >= offset) & (slots < offset + index.size))
             if len(places):

@@ -1,6 +1,6 @@
 """An inverted index in sorted segments. New memories make a small segment, and small segments merge."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +31,9 @@ class _Segment:
     def columns(self) -> tuple[Keys, Seqs, Counts]:
         return np.repeat(self.keys, np.diff(self.starts)), self.seqs, self.counts
 
-    def spans(self, keys: Keys) -> Iterable[tuple[int, int]]:
-        starts = self.starts[self.keys.searchsorted(keys, "left")]
-        return zip(starts.tolist(), self.starts[self.keys.searchsorted(keys, "right")].tolist(), strict=True)
+    def spans(self, keys: Keys) -> tuple[Seqs, Seqs]:
+        """Where each key's postings start and end. For an unknown key, the two are equal."""
+        return self.starts[self.keys.searchsorted(keys, "left")], self.starts[self.keys.searchsorted(keys, "right")]
 
     def remove(self, seqs: Seqs) -> None:
         seqs = seqs[(seqs >= self.lowest) & (seqs <= self.highest)]
@@ -62,12 +62,17 @@ class Postings:
         for segment in self._segments:
             segment.remove(seqs)
 
-    def find(self, keys: Sequence[int]) -> list[list[tuple[Seqs, Counts]]]:
-        """For each key, the memories that hold it and how often, in as many pieces as there are segments."""
-        wanted = np.array(keys, np.uint32)
-        found: list[list[tuple[Seqs, Counts]]] = [[] for _ in keys]
+    def frequencies(self, keys: Keys) -> NDArray[np.int64]:
+        total = np.zeros(len(keys), np.int64)
         for segment in self._segments:
-            for pieces, (start, end) in zip(found, segment.spans(wanted), strict=True):
+            starts, ends = segment.spans(keys)
+            total += ends - starts
+        return total
+
+    def find(self, keys: Keys) -> Iterator[tuple[int, Seqs, Counts]]:
+        """A key's position, some memories that hold it, and how often. Each segment gives its own piece."""
+        for segment in self._segments:
+            starts, ends = segment.spans(keys)
+            for position, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
                 if end > start:
-                    pieces.append((segment.seqs[start:end], segment.counts[start:end]))
-        return found
+                    yield position, segment.seqs[start:end], segment.counts[start:end]
