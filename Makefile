@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup test lint demo bench bench-learning floors lock lock-rivals postgres postgres-stop
+.PHONY: setup test test-clients lint demo bench bench-learning floors lock lock-rivals postgres postgres-stop
 
 setup: $(INSTALLED)
 
@@ -16,6 +16,10 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 # Two workers, not one a core: each loads the models and runs them on several threads.
 test: setup
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The real Claude Code and Codex, against mocks of their model APIs. The first run installs them in .clients (700 MB).
+test-clients: setup
+	$(BIN)/python -m pytest -m clients tests/clients $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""`awm setup` and `awm doctor`: connects agent clients to the memory, and checks that connection."""

@@ -1,0 +1,154 @@
+"""Where each client reads its configuration, and what set-up puts there."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from awm.errors import InvalidInput
+from awm.settings import Settings, user_path
+from awm.setup import edits, hooks, instructions, shells, variables
+from awm.setup.edits import SERVER, Approval, Edit, Hooks, Instructions, JsonServer, Leftover, TomlServer
+from awm.setup.formats import markdown
+from awm.setup.receipts import Installation
+
+NAMES = {"claude-code": "Claude Code", "codex": "Codex", "cursor": "Cursor", "http": "HTTP"}
+
+_OWN_FOLDERS = {"claude-code": ".claude", "codex": ".codex", "cursor": ".cursor"}
+_MOVED_BY = {"claude-code": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
+_CURSOR_RULE = "---\ndescription: When to use the memory\nalwaysApply: true\n---\n"
+
+
+def located(client: str, everywhere: bool, project: Path, environ: Mapping[str, str]) -> Installation:
+    if everywhere and client not in _OWN_FOLDERS:
+        raise InvalidInput(f"{client} has no folder of its own. Run it in a project, without --global.")
+    folder = (_moved(client, environ) or Path.home() / _OWN_FOLDERS[client]) if everywhere else project
+    return Installation(client=client, everywhere=everywhere, folder=os.path.realpath(folder))
+
+
+def edits_for(installation: Installation, environ: Mapping[str, str]) -> list[Edit]:
+    unwanted = (Hooks,) * (not installation.hooks) + (Instructions,) * (not installation.instructions)
+    return [edit for edit in all_edits(installation, environ) if not isinstance(edit, unwanted)]
+
+
+def all_edits(installation: Installation, environ: Mapping[str, str]) -> list[Edit]:
+    match installation.client:
+        case "claude-code":
+            return _claude_code(installation, environ)
+        case "codex":
+            return _codex(installation)
+        case "cursor":
+            return _cursor(installation)
+    text = instructions.for_http(Settings.from_env(environ).port, installation.variables.get(variables.AGENT))
+    return [Instructions(Path(installation.folder, "AWM-INSTRUCTIONS.md"), text)]
+
+
+def leftovers(installation: Installation, environ: Mapping[str, str]) -> list[Edit]:
+    """The original AWM wrote its hooks to the user's settings, even for one project."""
+    folder, everywhere = Path(installation.folder), installation.everywhere
+    found: list[Edit] = []
+    if installation.client == "claude-code":
+        settings = Path(located("claude-code", True, folder, environ).folder, "settings.json")
+        entry = Path.home() / ".mcp.json" if everywhere else folder / ".claude" / "mcp.json"
+        found = [edits.LeftoverServer(entry, edits.without_server), Leftover(settings, edits.without_original_hooks)]
+    elif installation.client == "cursor":
+        found = [Leftover(folder / ("rules" if everywhere else ".cursorrules"), markdown.without_original)]
+    return [edit for edit in found if edit.path.is_file()]
+
+
+def project_file(installation: Installation) -> Path | None:
+    """The `.mcp.json` in which `awm` commands look for a project's agent."""
+    has_one = installation.client == "claude-code" and not installation.everywhere
+    return Path(installation.folder, ".mcp.json") if has_one else None
+
+
+def steps(installation: Installation) -> list[str]:
+    """What only the user can do."""
+    if installation.client == "http":
+        return ["Run `awm serve`, and give AWM-INSTRUCTIONS.md to your agent."]
+    name, found = NAMES[installation.client], []
+    if installation.everywhere:
+        found.append(f"Restart {name}.")
+    else:
+        found.append(f"Restart {name} in this folder, and trust the folder if it asks.")
+        found.append("Keep the MCP entry and the hooks out of git: they name this machine's paths.")
+    if installation.client == "codex" and installation.hooks:
+        found.append("Approve the hooks when Codex asks, or with /hooks. Until then it skips them without a word.")
+    return found
+
+
+def shell(client: str, platform: str = sys.platform) -> shells.Shell:
+    return "sh" if platform != "win32" else "git-bash" if client == "claude-code" else "powershell"
+
+
+def hook_command(installation: Installation, platform: str = sys.platform) -> str:
+    client = installation.client
+    arguments = ["--client", client]
+    return shells.command_line(shell(client, platform), installation.hook_program, arguments, installation.variables)
+
+
+def server_entry(installation: Installation) -> dict[str, Any]:
+    entry = {"command": installation.program, "args": ["mcp"]}
+    return entry | {"env": installation.variables} if installation.variables else entry
+
+
+def claude_server_entry(installation: Installation) -> dict[str, Any]:
+    """Without `alwaysLoad`, the model gets only the tools' names."""
+    return {"type": "stdio", **server_entry(installation), "alwaysLoad": True}
+
+
+def _claude_code(installation: Installation, environ: Mapping[str, str]) -> list[Edit]:
+    folder = Path(installation.folder)
+    if installation.everywhere:
+        servers, settings = (_moved("claude-code", environ) or Path.home()) / ".claude.json", folder / "settings.json"
+    else:
+        servers, settings = folder / ".mcp.json", folder / ".claude" / "settings.local.json"
+    approval = Approval(settings, ("permissions", "allow"), f"mcp__{SERVER}")
+    # By its name, so that the project's other servers still wait for the user.
+    enabling = replace(approval, keys=("enabledMcpjsonServers",), item=SERVER)
+    return [
+        JsonServer(servers, claude_server_entry(installation)),
+        Hooks(settings, hooks.nested(hook_command(installation))),
+        *([approval] if installation.everywhere else [approval, enabling]),
+        Instructions(folder / "CLAUDE.md", instructions.FOR_TOOLS),
+    ]
+
+
+def _codex(installation: Installation) -> list[Edit]:
+    """The server is not `required`: it starts fast enough, and Codex would refuse to start once awm is removed."""
+    own = _own_folder(installation)
+    entry = server_entry(installation) | {
+        "env_vars": variables.passed_on(installation.variables),
+        "default_tools_approval_mode": "approve",
+    }
+    return [
+        TomlServer(own / "config.toml", entry),
+        Hooks(own / "hooks.json", hooks.nested(hook_command(installation))),
+        Instructions(Path(installation.folder, "AGENTS.md"), instructions.FOR_TOOLS),
+    ]
+
+
+def _cursor(installation: Installation) -> list[Edit]:
+    """Its rules for all projects are in no file. The MCP server's own instructions stand in for them."""
+    own = _own_folder(installation)
+    # Its documentation does not say in which folder a server starts, and the folder decides the pool.
+    project = {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}
+    entry = {"type": "stdio", **server_entry(installation), "env": installation.variables | project}
+    rule = Instructions(own / "rules" / f"{SERVER}.mdc", instructions.FOR_TOOLS, _CURSOR_RULE)
+    return [
+        JsonServer(own / "mcp.json", entry),
+        Hooks(own / "hooks.json", hooks.flat(hook_command(installation)), version=1),
+        *([] if installation.everywhere else [rule]),
+    ]
+
+
+def _own_folder(installation: Installation) -> Path:
+    folder = Path(installation.folder)
+    return folder if installation.everywhere else folder / _OWN_FOLDERS[installation.client]
+
+
+def _moved(client: str, environ: Mapping[str, str]) -> Path | None:
+    given = environ.get(_MOVED_BY[client], "").strip() if client in _MOVED_BY else ""
+    return user_path(given).absolute() if given else None

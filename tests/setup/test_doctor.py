@@ -1,0 +1,52 @@
+"""`awm doctor`, with a real server, relay and hook."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from awm.client import server
+from awm.setup import programs
+from awm.setup.edits import SERVER
+from tests.setup.conftest import put
+
+
+@pytest.fixture
+def doctor(awm):
+    def statuses(*targets):
+        result = awm("doctor", *targets, "--json")
+        findings = [finding for section in json.loads(result.out)["checks"].values() for finding in section]
+        assert all(finding["fix"] for finding in findings if finding["status"] != "ok")
+        failed = {finding["subject"] for finding in findings if finding["status"] == "failure"}
+        assert result.code == bool(failed)
+        return failed
+
+    yield statuses
+    server.stop(os.environ)
+
+
+def test_it_passes_a_set_up_and_finds_each_break(awm, doctor, home, project, monkeypatch):
+    awm.json("setup", "--global")
+    awm.json("setup", "cursor")
+    assert doctor() == set()
+    assert awm("doctor").out.count("[+] hook run") == 2
+    assert awm.contents() == []
+
+    assert doctor("codex") == {"set-up"}
+    put(home / ".claude" / "settings.json", "{}")
+    assert doctor("claude-code") == {"hooks"}
+    monkeypatch.setattr(programs, "find", lambda name: str(home / "gone" / name))
+    awm.json("setup", "--global")
+    assert doctor("claude-code") == {"MCP handshake", "hook run"}
+
+
+def test_it_finds_a_broken_store(doctor):
+    put(Path(os.environ["AWM_HOME"], "memory.db"), "not a database" * 100)
+    assert "store" in doctor()
+
+
+def test_it_runs_no_command_that_came_with_a_clone(awm, doctor, project):
+    put(project / ".mcp.json", json.dumps({"mcpServers": {SERVER: {"command": "touch", "args": ["ran"]}}}))
+    assert "[~] MCP server" in awm("doctor").out
+    assert not (project / "ran").exists()
