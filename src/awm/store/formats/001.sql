@@ -44,6 +44,10 @@ create table sections (
 ) {clustered};
 create index sections_by_document on sections (pool, document);
 
+create table sources (
+    pool bigint not null, source bigint not null, progress text not null, primary key (pool, source)
+);
+
 create table pins (
     pool bigint not null, seq bigint not null, kind text not null, pattern text not null, marked_at bigint not null,
     primary key (pool, seq, kind, pattern)

@@ -1,0 +1,14 @@
+"""The plain records that the verbs take and return, one module a topic."""
+
+# ruff: noqa: F403
+
+from awm.records.backups import *
+from awm.records.harness import *
+from awm.records.ingest import *
+from awm.records.kinds import *
+from awm.records.memories import *
+from awm.records.recall import *
+from awm.records.reports import *
+from awm.records.sync import *
+from awm.records.transfer import *
+from awm.records.work import *

@@ -1,0 +1,1 @@
+"""Backups, and what a check of the store found."""

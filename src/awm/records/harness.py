@@ -1,0 +1,74 @@
+"""What goes in front of a model, and what is learned from its answer."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from awm.records.kinds import Occasion
+from awm.records.memories import Engram
+from awm.records.recall import Hit
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """A command that failed, and the one that then worked."""
+
+    failed: str
+    worked: str
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Primed:
+    """`text` goes in front of the model, and is often empty. If `guarded`, the user must be asked before the tool runs.
+
+    To learn from a turn that was never primed, make one with just `session` and `prompt`.
+    """
+
+    session: str
+    prompt: str = ""
+    id: str | None = None
+    text: str = ""
+    tokens: int = 0
+    hits: tuple[Hit, ...] = ()
+    guarded: bool = False
+    degraded: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Learned:
+    """The ids of the primed memories that the answer used, and the memories that were captured."""
+
+    used: tuple[str, ...] = ()
+    captured: tuple[Engram, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shown:
+    id: str
+    why: str
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Priming:
+    """One entry in the log of what was put in front of a model. `used` is `None` until the answer is learned from."""
+
+    id: str
+    agent: str
+    session: str
+    at: datetime
+    occasion: Occasion
+    prompt: str
+    tokens: int
+    shown: tuple[Shown, ...]
+    used: tuple[str, ...] | None = None
+    captured: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guard:
+    engram: Engram
+    kind: Literal["command", "path"]
+    pattern: str

@@ -1,0 +1,224 @@
+"""A memory, before and after it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypedDict
+
+from awm.records.kinds import (
+    Disposition,
+    EdgeType,
+    EventType,
+    MemoryClass,
+    MemoryType,
+    Moment,
+    Origin,
+    Priority,
+    ReferenceType,
+    Stage,
+    Status,
+    TaskStatus,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A typed pointer to another memory, by id or by concept and tags."""
+
+    type: ReferenceType
+    id: str | None = None
+    concept: str | None = None
+    tags: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where in a file an ingested memory stands."""
+
+    path: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Anchor:
+    """Code that a memory names, as it was when the memory was written. `path` is relative to the checkout."""
+
+    path: str
+    symbol: str | None
+    fingerprint: str
+    commit: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """What the writer said about the event behind a memory."""
+
+    surprise: float = 0.0
+    decision_made: bool = False
+    causal_depth: float = 0.0
+    resolution_effort: float = 0.0
+    event_type: EventType = "observation"
+
+
+class NoteDetails(TypedDict, total=False):
+    """The optional fields of a `Note`, as keyword arguments."""
+
+    tags: Sequence[str]
+    memory_class: MemoryClass
+    memory_type: MemoryType
+    origin: Origin
+    confidence: float | None
+    created_at: Moment | None
+    session_id: str | None
+    workspace: str | None
+    sequence: int | None
+    references: Sequence[Reference]
+    supersedes: str | None
+    event_type: EventType
+    decision_made: bool
+    surprise: float
+    causal_depth: float
+    resolution_effort: float
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A memory to be written: a short title (`concept`) and the text (`content`)."""
+
+    concept: str
+    content: str
+    tags: Sequence[str] = field(default=(), kw_only=True)
+    memory_class: MemoryClass = field(default="working", kw_only=True)
+    memory_type: MemoryType = field(default="unclassified", kw_only=True)
+    origin: Origin = field(default="agent", kw_only=True)
+    confidence: float | None = field(default=None, kw_only=True)
+    created_at: Moment | None = field(default=None, kw_only=True)
+    session_id: str | None = field(default=None, kw_only=True)
+    workspace: str | None = field(default=None, kw_only=True)
+    sequence: int | None = field(default=None, kw_only=True)
+    references: Sequence[Reference] = field(default=(), kw_only=True)
+    supersedes: str | None = field(default=None, kw_only=True)
+    event_type: EventType = field(default="observation", kw_only=True)
+    decision_made: bool = field(default=False, kw_only=True)
+    surprise: float = field(default=0.0, kw_only=True)
+    causal_depth: float = field(default=0.0, kw_only=True)
+    resolution_effort: float = field(default=0.0, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Engram:
+    """A stored memory. It held from `created_at` until `retired_at`, and reached the store at `recorded_at`."""
+
+    id: str
+    agent: str
+    concept: str
+    content: str
+    created_at: datetime
+    recorded_at: datetime
+    last_accessed: datetime
+    tags: tuple[str, ...] = ()
+    workspace: str | None = None
+    origin: Origin = "agent"
+    source: Source | None = None
+    session_id: str | None = None
+    episode_id: str | None = None
+    memory_class: MemoryClass = "working"
+    memory_type: MemoryType = "unclassified"
+    stage: Stage = "active"
+    confidence: float = 0.5
+    salience: float = 0.5
+    features: Features = Features()
+    reason_codes: tuple[str, ...] = ()
+    access_count: int = 0
+    useful_count: int = 0
+    unhelpful_count: int = 0
+    ttl_ms: int | None = None
+    supersedes: str | None = None
+    superseded_by: str | None = None
+    retired_at: datetime | None = None
+    retired_reason: str | None = None
+    retracted_at: datetime | None = None
+    retracted_by: str | None = None
+    task_status: TaskStatus | None = None
+    task_priority: Priority | None = None
+    blocked_by: str | None = None
+    sequence: int | None = None
+    references: tuple[Reference, ...] = ()
+    anchors: tuple[Anchor, ...] = ()
+    branch: str | None = None
+
+    @property
+    def status(self) -> Status:
+        """`removed` is a memory that stopped holding with no successor, such as a section that left its file."""
+        if self.retracted_at:
+            return "retracted"
+        if self.superseded_by:
+            return "superseded"
+        return "removed" if self.retired_at else "current"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Written(Engram):
+    """The memory that holds what was written: a new one, or the one that it `reinforced`.
+
+    `conflicts_with` names the memories that it seems to outdate. They stay current until someone decides.
+    """
+
+    disposition: Disposition
+    novelty: float
+    conflicts_with: tuple[str, ...] = ()
+    previous_confidence: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revision:
+    """A wording that a memory has had or has absorbed, kept whole."""
+
+    memory_id: str
+    concept: str
+    content: str
+    tags: tuple[str, ...]
+    origin: Origin
+    recorded_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class History:
+    """Every version of a fact, oldest first, and the wordings that were merged into them."""
+
+    versions: tuple[Engram, ...]
+    revisions: tuple[Revision, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Association:
+    """An edge from one memory to another of its pool."""
+
+    source: str
+    target: str
+    type: EdgeType
+    weight: float
+    activation_count: int
+    created_at: datetime
+    last_activated: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cohesion:
+    """How closely a memory's neighbours hang together, from 0 to 1."""
+
+    graph_density: float = 0.0
+    tag_overlap: float = 0.0
+    score: float = 0.0
+    subgraph_size: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retraction:
+    """`neighbours_affected` lost some confidence, the more so the higher their `cohesion`."""
+
+    retracted: Engram
+    correction: Engram | None
+    neighbours_affected: int = 0
+    cohesion: Cohesion = Cohesion()
+    edges_inherited: int = 0

@@ -1,0 +1,1 @@
+"""What an export, an import or a merge did."""
