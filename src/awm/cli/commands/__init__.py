@@ -7,6 +7,7 @@ from awm.cli.app import root
 __all__ = ["root"]
 
 _SECTIONS = {
+    "Connect an agent": ("setting_up",),
     "Write and find": ("writing", "ingesting", "recalling", "finding"),
     "Correct and teach": ("correcting", "reviewing", "teaching"),
     "Track work": ("tasks", "checkpoints"),
