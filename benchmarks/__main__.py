@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks import datasets, loading, quality, quantization, scale
+from benchmarks import clients, datasets, loading, quality, quantization, scale
 from benchmarks.arms import ARMS
 from benchmarks.datasets import Dataset
 from benchmarks.places import RESULTS, Skipped
 from benchmarks.report import Report
 
-PARTS = ("quality", "growth", "quantization", "memory", "load")
+PARTS = ("quality", "growth", "quantization", "memory", "load", "clients")
 LARGE_SET = "tracker"
 
 Step = tuple[str, str, Callable[[Report, Dataset], None]]
@@ -48,6 +48,7 @@ def _steps(args: argparse.Namespace) -> Iterator[Step]:
         "quantization": partial(quantization.measure, sizes=args.sizes),
         "memory": partial(scale.measure_memory, sizes=args.sizes),
         "load": partial(loading.measure, count=args.batch),
+        "clients": partial(clients.measure, sizes=args.sizes),
     }
     yield from ((part, LARGE_SET, measure) for part, measure in others.items() if part in parts)
 

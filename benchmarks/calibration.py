@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from awm import Memory, Settings
+from awm import Memory
 from awm.cognition import calibration
 from awm.cognition.calibration import Evidence, Signals
 from benchmarks import datasets, scoring, stores
@@ -19,12 +19,11 @@ from benchmarks.datasets import Dataset, Question
 from benchmarks.places import Skipped
 from benchmarks.report import Table
 
-# Each set's share in the fit. Small pools are what every new user has.
-SHARES = {"notes": 1.0, "squad": 1.0, "locomo": 1.0, "hops": 0.3, "notes, pools of 3": 0.4, "notes, pools of 30": 0.4}
+# Each set's share in the fit. Only `squad` has many questions with no answer, and small pools are what every
+# new user has.
+SHARES = {"notes": 1.0, "squad": 3.0, "locomo": 1.0, "hops": 0.3, "notes, pools of 3": 0.4, "notes, pools of 30": 0.4}
 # Its unmarked duplicates count as wrong, so it is only ever reported on.
 NEVER_FITTED = "tracker"
-# Recall runs before every prompt, and far more prompts have no answer than these sets' one in six.
-UNANSWERABLE_WEIGHT = 1.5
 # `prime` follows links for a second hop, so these sets are asked that way too.
 WITH_HOPS = ("notes", "hops")
 BAR = 0.5
@@ -58,8 +57,7 @@ def small_pools(dataset: Dataset, size: int) -> Dataset:
 
 def observe(dataset: Dataset) -> dict[str, list[Observed]]:
     """By how recall ran: as it does by default, without the reranker, and without models."""
-    # Only `notes` has changed facts, and checking the others for them takes minutes.
-    settings = Settings.from_env() if dataset.name == "notes" else replace(Settings.from_env(), inference_model=None)
+    settings = stores.settings_for(dataset)
     with stores.loaded(dataset, settings) as (memory, ids):
         runs = {"default": _ask(memory, ids, dataset), "fused": _ask(memory, ids, dataset, use_reranker=False)}
         if dataset.name in WITH_HOPS:
@@ -97,7 +95,7 @@ def _logistic(recalls: Iterable[tuple[str, Observed, int]]) -> Signals:
         relevant = observed.question.relevant
         inputs += [signals[:-1] for signals in observed.signals]
         right += [id in relevant for id in observed.found]
-        weights += [SHARES[name] * (1 if relevant else UNANSWERABLE_WEIGHT) * 300 / set_size] * len(observed.found)
+        weights += [SHARES[name] * 300 / set_size] * len(observed.found)
     model = LogisticRegression(C=100, max_iter=5000).fit(np.array(inputs, float), right, sample_weight=weights)
     return Signals(*np.append(model.coef_[0], model.intercept_).round(2).tolist())
 

@@ -22,6 +22,12 @@ def loaded(dataset: Dataset, settings: Settings | None = None) -> Iterator[tuple
             yield memory, write(memory, dataset)
 
 
+def settings_for(dataset: Dataset) -> Settings:
+    """For runs that load many sets. Only `notes` has changed facts, so the others are checked by their words alone."""
+    settings = Settings.from_env()
+    return settings if dataset.name == "notes" else replace(settings, inference_model=None)
+
+
 def isolated(home: Path, settings: Settings | None = None) -> Settings:
     """The user's choice of models, and nothing of their store."""
     return replace(settings or Settings.from_env(), home=home, store=None, agent=DEFAULT_AGENT, workspace=None)

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 # Below the usual 1.2: in a short memory, a repeated word says little more than one.
 K1 = 0.6
 B = 0.75
+# A term in the concept earns this share of its idf again.
+TITLE_BONUS = 0.25
 
 
 def idf(frequencies: NDArray[Any], documents: int) -> NDArray[np.float32]:

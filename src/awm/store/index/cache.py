@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from awm.store import pools, vectors
+from awm.store import migrations, pools, vectors
 from awm.store.database import Database, Transaction
 from awm.store.index.corpus import Corpus
 from awm.store.index.matrix import Matrix
@@ -21,6 +21,7 @@ BUDGET_BYTES = 768 << 20
 class _Held:
     lock: threading.Lock = field(default_factory=threading.Lock)
     index: PoolIndex | None = None
+    generation: str | None = None
     bytes: int = 0
 
 
@@ -41,6 +42,10 @@ class IndexCache:
                     stack.enter_context(entry.lock)
                 # The snapshot starts under the locks, so it is never older than an index.
                 tx = stack.enter_context(self._database.read())
+                generation = migrations.generation(tx)
+                for entry in held.values():
+                    if entry.generation != generation:
+                        entry.index, entry.generation = None, generation
                 key = vectors.model_key(tx, model) if model else None
                 indexes = [index for name, entry in held.items() if (index := self._follow(tx, name, entry, key))]
                 yield Corpus(tx, indexes, key)

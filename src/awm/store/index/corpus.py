@@ -16,6 +16,7 @@ from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
 from awm.store.index.pool import NOBODY, PoolIndex
 from awm.store.index.postings import Counts, Seqs
 from awm.store.rows import Row, to_millis
+from awm.text.terms import title_term
 
 _NO_COUNTS: Counts = np.empty(0, np.uint8)
 
@@ -99,16 +100,16 @@ class Corpus:
     def coverage(self, terms: Sequence[str]) -> Scores:
         """BM25 over the terms' summed idf, unseen ones included, so that a chance match on one word stays small."""
         scores = np.zeros(self.size, np.float32)
-        found = self.postings(terms)
-        weights = bm25.idf(np.array([sum(len(slots) for slots, _ in pieces) for pieces in found]), self.indexed)
-        listed = [
-            (piece, weight) for pieces, weight in zip(found, weights / weights.sum(), strict=True) for piece in pieces
-        ]
-        if listed:
-            slots = np.concatenate([slots for (slots, _), _ in listed], dtype=np.intp)
-            counts = np.concatenate([counts for (_, counts), _ in listed])
-            shares = np.repeat(np.array([weight for _, weight in listed]), [len(slots) for (slots, _), _ in listed])
+        found = self.postings([*terms, *map(title_term, terms)])
+        anywhere, in_titles = found[: len(terms)], found[len(terms) :]
+        weights = bm25.idf(np.array([sum(len(slots) for slots, _ in pieces) for pieces in anywhere]), self.indexed)
+        weights /= weights.sum()
+        if any(anywhere):
+            slots, counts, shares = _joined(anywhere, weights)
             np.add.at(scores, slots, shares * bm25.saturation(counts, self.lengths[slots], self.mean_length))
+        if any(in_titles):
+            slots, _, shares = _joined(in_titles, weights * np.float32(bm25.TITLE_BONUS))
+            np.add.at(scores, slots, shares)
         return scores
 
     def holds(self, term: str, slots: Slots) -> Mask:
@@ -193,3 +194,10 @@ class Corpus:
     def _column(self, name: str) -> NDArray[Any]:
         columns = [index.column(name) for index, _ in self._parts]
         return columns[0] if len(columns) == 1 else np.concatenate(columns or [PoolIndex(0).column(name)])
+
+
+def _joined(postings: list[list[tuple[Seqs, Counts]]], weights: Scores) -> tuple[Slots, Counts, Scores]:
+    """Every posting's slot and count, and its term's weight."""
+    slots = np.concatenate([slots for pieces in postings for slots, _ in pieces], dtype=np.intp)
+    counts = np.concatenate([counts for pieces in postings for _, counts in pieces])
+    return slots, counts, weights.repeat([sum(len(slots) for slots, _ in pieces) for pieces in postings])

@@ -1,0 +1,92 @@
+"""Recall with one signal taken away, or with one of those that are off by default added.
+
+python -m benchmarks.ablation [SET ...]
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+from awm import Memory, Settings
+from benchmarks import datasets, scoring, stores, timing
+from benchmarks.arms import recalling
+from benchmarks.datasets import Dataset
+from benchmarks.places import RESULTS, Skipped
+from benchmarks.report import Report, Table
+
+SCREENER = "cross-encoder/ms-marco-TinyBERT-L2-v2"
+BASE = "first stage"
+
+# Each of these replaces names under `awm.recall`.
+WITHOUT: dict[str, dict[str, Any]] = {
+    "keywords": {"matching.KEYWORD_WEIGHT": 0},
+    "the concept's bonus": {"matching.bm25.TITLE_BONUS": 0},
+    "identifiers": {"matching.IDENTIFIER_WEIGHT": 0},
+    "common ground": {"matching.COMMON_GROUND": 0},
+    "session neighbours": {"context.NEIGHBOUR_SHARE": 0},
+    "the question before": {"context.ANSWER_SHARE": 0},
+    "people": {"understanding._people": lambda corpus, text: []},
+    "named times": {"context.PERIOD_WEIGHT": 0},
+    "brevity": {"context.BREVITY_WEIGHT": 0},
+    "links": {"links.TITLE_SHARE": 0},
+    "newer first": {"currency.newer_first": lambda candidates, pairs: None},
+}
+WITH: dict[str, dict[str, Any]] = {
+    "reranker (the default)": {"use_reranker": True},
+    "expansion": {"use_reranker": False, "use_expansion": True},
+    "hops=2": {"use_reranker": False, "hops": 2},
+}
+
+NOTE = "recall@10 / MRR. Each row differs from the first in one way."
+
+
+def ablate(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    settings = stores.settings_for(dataset)
+    with stores.loaded(dataset, settings) as (writable, ids):
+        # Use counts would make each run differ a little from the one before.
+        memory = writable.read_only()
+        yield BASE, _figures(memory, ids, dataset, use_reranker=False)
+        for name, replaced in WITHOUT.items():
+            with _replacing(replaced):
+                yield f"without {name}", _figures(memory, ids, dataset, use_reranker=False)
+        for name, options in WITH.items():
+            yield f"with {name}", _figures(memory, ids, dataset, **options)
+        screening: Settings = replace(settings, screener_model=SCREENER, reranker_model=None)
+        with Memory(memory.health().store, agent="unused", settings=screening) as screened:
+            yield "with the screener on 16", _figures(screened.read_only(), ids, dataset)
+
+
+@contextmanager
+def _replacing(names: dict[str, Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in names.items():
+            stack.enter_context(patch(f"awm.recall.{name}", value))
+        yield
+
+
+def _figures(memory: Memory, ids: dict[str, str], dataset: Dataset, **options: Any) -> str:
+    figures = scoring.score(timing.answers(recalling(memory, ids, **options), dataset))[scoring.ALL]
+    return f"{figures['recall@10']:.3f} / {figures['mrr']:.3f}".replace("0.", ".")
+
+
+def main() -> None:
+    report, rows = Report("python -m benchmarks.ablation"), {}
+    for name in sys.argv[1:] or datasets.NAMES:
+        try:
+            dataset = datasets.load(name)
+        except Skipped as reason:
+            report.skip(name, reason)
+            continue
+        scored = tuple(each for each in dataset.questions if each.relevant and each.kind not in scoring.SCORED_APART)
+        for arm, figures in ablate(replace(dataset, questions=scored)):
+            rows.setdefault(arm, {"": arm})[name] = figures
+    if rows:
+        report.add(Table("Ablation", list(rows.values()), NOTE))
+        report.save(RESULTS)
+
+
+if __name__ == "__main__":
+    main()
