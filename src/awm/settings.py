@@ -36,6 +36,7 @@ class Settings:
     expand_queries: bool = False
     max_active: int | None = None
     sleep_schedule: str | None = "0 3 * * *"
+    keep_backups: int = 7
     capture: bool = True
     incognito: Literal["off", "read", "on"] = "off"
     personal: str | None = None
@@ -61,6 +62,7 @@ class Settings:
             expand_queries=env.switch("AWM_RECALL_EXPAND", env.switch("AWM_DEFAULT_EXPANSION", default.expand_queries)),
             max_active=env.integer("AWM_MAX_ACTIVE", 0, most=10**9) or None,
             sleep_schedule=None if env.switch("AWM_DISABLE_SCHEDULER", False) else schedule,
+            keep_backups=env.integer("AWM_KEEP_BACKUPS", default.keep_backups, most=1000),
             capture=env.switch("AWM_CAPTURE", default.capture),
             incognito=places.incognito(environ),
             personal=env.text("AWM_PERSONAL"),

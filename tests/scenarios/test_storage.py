@@ -173,6 +173,28 @@ def test_14_reindex_repairs_damaged_indexes(store, open_memory):
     assert min(hit.signals["keywords"], hit.signals["meaning"]) > 0.3
 
 
+def test_14_a_killed_writer_leaves_a_sound_store_and_rebuilding_does_not_swell_it(store, open_memory):
+    memory = open_memory(embedder=WordEmbedder(), settings=Settings(reranker_model=None, inference_model=None))
+    memory.write_many(Note(f"Item {n}", f"alpha{n} beta{n} gamma{n}") for n in range(100))
+    [writer] = start_together(store, writers=1, notes=100_000)
+    until(lambda: memory.stats().total > 110)
+    writer.kill()
+    writer.communicate()
+    assert memory.backups.check().faults == ()
+    memory.catch_up()
+    size = memory.backups.create().bytes
+
+    for table in ("entries", "vectors", "models"):
+        sql(store, f"delete from {table}")
+        assert memory.backups.check().faults
+        memory.unscoped().reindex()
+        assert memory.backups.check().faults == ()
+
+    assert sql(store, "select count(*) from vectors") == [(memory.stats().total,)]
+    assert memory.backups.create().bytes < 1.1 * size
+    assert memory.recall("alpha77 beta77")[0].concept == "Item 77"
+
+
 def test_15_an_upgrade_is_atomic_happens_once_and_leaves_a_backup(store, open_memory, monkeypatch):
     written = open_memory(settings=NO_MODELS).write("Rounding", "Invoices round half to even.")
     released = list(migrations.STEPS)

@@ -7,9 +7,18 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from awm.errors import StoreError
+
 Values = Sequence[Any]
+# Each table's columns, with their types in lower case.
+Tables = dict[str, dict[str, str]]
 
 WRITE_WAIT_SECONDS = 60
+PAGE_ROWS = 500
+
+
+class StoreDamaged(StoreError):
+    """The database itself is broken, so no statement can repair it."""
 
 
 class Transaction(Protocol):
@@ -21,6 +30,20 @@ class Transaction(Protocol):
         """Returns how many rows changed."""
 
     def run_many(self, sql: str, rows: Iterable[Values]) -> None: ...
+
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        """The rows of a result that may not fit in RAM."""
+
+    def tables(self) -> Tables: ...
+
+    def damage(self) -> list[str]:
+        """What the database's own checks find."""
+
+    def lock_all_tables(self) -> None:
+        """Like `lock_all_pools`, and keeps out those who write to no pool too."""
+
+    def skip_used_keys(self) -> None:
+        """Makes generated keys continue after those that were inserted as values."""
 
     def lock_all_pools(self) -> None:
         """Waits for every other writer, and keeps them out until this transaction ends."""
@@ -53,6 +76,11 @@ class Database(Protocol):
 def marks(values: Sequence[object]) -> str:
     """Placeholders for `in (...)`. An empty list matches nothing."""
     return ",".join("?" * len(values)) or "null"
+
+
+def quoted(name: str) -> str:
+    """A table's or column's name that was read from a database."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def scalar(tx: Transaction, sql: str, values: Values = ()) -> Any:

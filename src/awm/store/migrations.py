@@ -1,7 +1,9 @@
 """The schema, as the list of steps in `formats/`, which only grows. A released step is never edited."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from awm.errors import StoreError
@@ -15,6 +17,25 @@ _LEDGER = "create table if not exists migrations (number integer primary key, ap
 
 def format_of(tx: Transaction) -> int:
     return int(scalar(tx, "select coalesce(max(number), 0) from migrations"))
+
+
+def created_at(tx: Transaction) -> datetime:
+    stamp = datetime.fromisoformat(scalar(tx, "select applied_at from migrations where number = 1"))
+    return stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)
+
+
+def generation(tx: Transaction) -> str | None:
+    """Keys and versions compare only within one generation. The ledger holds it as step 0."""
+    found: str | None = scalar(tx, "select applied_at from migrations where number = 0")
+    return found
+
+
+def start_generation(tx: Transaction) -> None:
+    """Makes every process drop what it holds in RAM."""
+    tx.run(
+        "insert into migrations values (0, ?) on conflict (number) do update set applied_at = excluded.applied_at",
+        [os.urandom(16).hex()],
+    )
 
 
 def is_current(found: int, store: str) -> bool:

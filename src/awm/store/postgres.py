@@ -16,7 +16,7 @@ from psycopg_pool import ConnectionPool
 
 from awm.errors import InvalidInput, StoreBusy, StoreError, StoreFull
 from awm.store import migrations
-from awm.store.database import WRITE_WAIT_SECONDS, Values, scalar
+from awm.store.database import PAGE_ROWS, WRITE_WAIT_SECONDS, Tables, Values, quoted, scalar
 
 CONNECT_SECONDS = 10
 MAX_CONNECTIONS = 10
@@ -42,6 +42,46 @@ class PostgresTransaction:
     def run_many(self, sql: str, rows: Iterable[Values]) -> None:
         if listed := list(rows):
             self._connection.cursor().executemany(_native(sql), listed)
+
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with self._connection.cursor("pages", binary=True) as cursor:
+            cursor.execute(sql)
+            while page := cursor.fetchmany(PAGE_ROWS):
+                yield page
+
+    def tables(self) -> Tables:
+        found: Tables = {}
+        for table, column, kind in self.all(
+            "select table_name::text, column_name::text, udt_name::text from information_schema.columns "
+            "join information_schema.tables using (table_schema, table_name) "
+            "where table_schema = 'awm' and table_type = 'BASE TABLE' order by table_name, ordinal_position"
+        ):
+            found.setdefault(table, {})[column] = kind
+        return found
+
+    def damage(self) -> list[str]:
+        invalid = self.all(
+            "select relname::text from pg_index join pg_class on oid = indexrelid "
+            "where relnamespace = 'awm'::regnamespace and not indisvalid"
+        )
+        return [f"the index {name} is invalid" for (name,) in invalid]
+
+    def lock_all_tables(self) -> None:
+        # Writers take their pool first, so the same order avoids a deadlock.
+        self.lock_all_pools()
+        self.run(f"lock table {', '.join(map(quoted, self.tables()))} in exclusive mode")
+
+    def skip_used_keys(self) -> None:
+        for table, column in self.all(
+            "select table_name::text, column_name::text from information_schema.columns "
+            "where table_schema = 'awm' and is_identity = 'YES'"
+        ):
+            # A sequence is not rolled back, so it only ever moves forward.
+            self.run(
+                f"select setval(name, greatest(nextval(name), (select max({quoted(column)}) from {quoted(table)}))) "
+                "from pg_get_serial_sequence(?, ?) as name",
+                [quoted(table), column],
+            )
 
     def lock_all_pools(self) -> None:
         self.run("lock table pools in exclusive mode")

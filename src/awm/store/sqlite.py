@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from awm.errors import StoreBusy, StoreError, StoreFull
 from awm.store import migrations
-from awm.store.database import WRITE_WAIT_SECONDS, Values, scalar
+from awm.store.database import PAGE_ROWS, WRITE_WAIT_SECONDS, StoreDamaged, Tables, Values, scalar
 
 APPLICATION_ID = int.from_bytes(b"AWM!")
 MAX_IDLE_CONNECTIONS = 8
@@ -37,6 +38,29 @@ class SqliteTransaction:
     def run_many(self, sql: str, rows: Iterable[Values]) -> None:
         self._connection.executemany(sql, rows)
 
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        cursor = self._connection.execute(sql)
+        while page := list(islice(cursor, PAGE_ROWS)):
+            yield page
+
+    def tables(self) -> Tables:
+        found: Tables = {}
+        for table, column, kind in self.all(
+            "select t.name, c.name, c.type from sqlite_schema t, pragma_table_info(t.name) c "
+            "where t.type = 'table' and t.name not glob 'sqlite_*' order by t.name, c.cid"
+        ):
+            found.setdefault(table, {})[column] = kind.lower()
+        return found
+
+    def damage(self) -> list[str]:
+        return [line.splitlines()[-1] for (line,) in self.all("pragma integrity_check(5)") if line != "ok"]
+
+    def lock_all_tables(self) -> None:
+        """SQLite has one writer at a time, and this is it."""
+
+    def skip_used_keys(self) -> None:
+        """SQLite does so by itself."""
+
     def lock_all_pools(self) -> None:
         """SQLite has one writer at a time, and this is it."""
 
@@ -55,7 +79,8 @@ class SqliteDatabase:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.description = str(path)
-        self._idle: list[apsw.Connection] = []
+        # Each with the inode of the file that it has open.
+        self._idle: list[tuple[apsw.Connection, int]] = []
         self._closed = False
         # Threads queue here, because SQLite's own waiting is a sleep and a retry.
         self._writing = threading.Lock()
@@ -98,7 +123,7 @@ class SqliteDatabase:
     def close(self) -> None:
         self._closed = True
         while self._idle:
-            self._idle.pop().close()
+            self._idle.pop()[0].close()
 
     def _create_file(self) -> None:
         if self.path.is_dir():
@@ -113,11 +138,14 @@ class SqliteDatabase:
     def _prepare(self) -> None:
         with self.read() as tx:
             found = self._format(tx)
-        if migrations.is_current(found, self.description):
+            # A backup carries a checksum and has no log. Opened as a store, it becomes one.
+            is_backup = scalar(tx, "pragma user_version")
+        if migrations.is_current(found, self.description) and not is_backup:
             return
         self._switch_to_wal()
         with self.write() as tx:
             tx.run(f"pragma application_id = {APPLICATION_ID}")
+            tx.run("pragma user_version = 0")
             migrations.upgrade(tx, self.description, _TYPES, self._back_up)
 
     def _format(self, tx: SqliteTransaction) -> int:
@@ -161,16 +189,28 @@ class SqliteDatabase:
         if self._closed:
             raise StoreError(f"The store {self.path} is closed.")
         try:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._connect()
+            connection, inode = self._take()
             try:
                 yield connection
             finally:
-                self._release(connection)
+                self._release(connection, inode)
         except apsw.Error as error:
             raise self._translate(error) from error
+
+    def _take(self) -> tuple[apsw.Connection, int]:
+        """A restore replaces a damaged file, and a connection to the old one would go on using that."""
+        try:
+            inode = self.path.stat().st_ino
+        except OSError as error:
+            raise StoreError(f"Cannot open the store {self.path}: {error.strerror}.") from error
+        while True:
+            try:
+                connection, opened = self._idle.pop()
+            except IndexError:
+                return self._connect(), inode
+            if opened == inode:
+                return connection, inode
+            connection.close()
 
     def _connect(self) -> apsw.Connection:
         connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
@@ -181,13 +221,13 @@ class SqliteDatabase:
         connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
         return connection
 
-    def _release(self, connection: apsw.Connection) -> None:
+    def _release(self, connection: apsw.Connection, inode: int) -> None:
         if connection.in_transaction:
             connection.execute("rollback")
         if self._closed or len(self._idle) >= MAX_IDLE_CONNECTIONS:
             connection.close()
         else:
-            self._idle.append(connection)
+            self._idle.append((connection, inode))
 
     def _translate(self, error: apsw.Error) -> StoreError:
         match error:
@@ -196,17 +236,35 @@ class SqliteDatabase:
             case apsw.FullError():
                 return StoreFull(f"The disk that holds {self.path} is full. Free some space and try again.")
             case apsw.NotADBError():
-                return StoreError(f"{self.path} is not an awm store: it is no SQLite database. Name another file.")
+                return StoreDamaged(
+                    f"{self.path} is not an awm store: it is no SQLite database. "
+                    "Name another file, or if it was a store, restore one of `awm backup --list`."
+                )
             case apsw.CorruptError():
-                return StoreError(f"The store {self.path} is damaged ({error}). Restore it from a backup.")
+                return self._damaged(error)
+            case apsw.SQLError() if str(error).startswith(("no such table", "unsupported file format")):
+                return self._damaged(error)
             case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.PermissionsError():
                 return StoreError(f"Cannot open {self.path} for writing. Check its permissions, and its folder's.")
             case apsw.IOError():
                 return StoreError(f"Cannot read or write {self.path} ({error}). Is the disk full or failing?")
         return StoreError(f"The store {self.path} failed: {error}")
 
+    def _damaged(self, error: apsw.Error) -> StoreDamaged:
+        return StoreDamaged(
+            f"The store {self.path} is damaged ({error}). Restore it from a backup: see `awm backup --list`."
+        )
+
     def _busy(self) -> StoreBusy:
         return StoreBusy(f"Another writer is holding the store {self.path}. Try again when it has finished.")
+
+
+def expected_tables() -> Tables:
+    """Those of a new store."""
+    with closing(apsw.Connection(":memory:")) as connection:
+        tx = SqliteTransaction(connection)
+        migrations.upgrade(tx, "A new store", _TYPES, lambda found: None)
+        return tx.tables()
 
 
 def _lower(*arguments: Any) -> str:

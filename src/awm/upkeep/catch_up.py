@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+from awm.backups.automatic import back_up_if_due
 from awm.engine import Engine, Progress
 from awm.errors import ModelError, StoreError
 from awm.records import Engram
@@ -64,6 +65,7 @@ def after_write(engine: Engine, written: Sequence[Engram]) -> None:
             unchecked -= count
     except (ModelError, StoreError) as error:
         log.warning("The text is stored, and its vectors will follow later: %s", error)
+    back_up_if_due(engine)
 
 
 def before_recall(engine: Engine, scope: Scope) -> None:

@@ -1,7 +1,7 @@
 """Rebuilds all that is derived from the text. It works in short transactions, so the store stays in use."""
 
 from awm.engine import Engine, Progress
-from awm.store import backlog, entries, memories, pools, vectors
+from awm.store import backlog, derived, entries, invariants, memories, migrations, pools, vectors
 from awm.store.pools import EVERYONE, Scope
 from awm.upkeep.catch_up import catch_up
 from awm.writing import embedding
@@ -11,15 +11,20 @@ BATCH = 1000
 
 def reindex(engine: Engine, scope: Scope, progress: Progress | None = None) -> int:
     """Returns how many memories it indexed. If it is interrupted, `catch_up` finishes the vectors."""
+    with engine.database.write() as tx:
+        invariants.repair(tx, scope)
     embedder = engine.models.embedder.get()
     model = embedder and embedding.registered(engine, embedder)
     with engine.database.read() as tx:
-        found = pools.in_scope(tx, scope)
+        found, widths = pools.in_scope(tx, scope), derived.widths(tx)
     count = sum(
-        _rebuild(engine, pool, range(start, min(start + BATCH, size)))
+        _rebuild(engine, pool, range(start, min(start + BATCH, size)), widths)
         for pool, _, size in found
         for start in range(0, size, BATCH)
     )
+    with engine.database.write() as tx:
+        # A process may have taken damaged rows into its RAM.
+        migrations.start_generation(tx)
     catch_up(engine, scope, progress)
     if model and scope == EVERYONE:
         with engine.database.write() as tx:
@@ -27,8 +32,8 @@ def reindex(engine: Engine, scope: Scope, progress: Progress | None = None) -> i
     return count
 
 
-def _rebuild(engine: Engine, pool: int, seqs: range) -> int:
-    """Without a model the vectors stay: they may be all that the store has."""
+def _rebuild(engine: Engine, pool: int, seqs: range, widths: dict[int, int]) -> int:
+    """Without a model the sound vectors stay: they may be all that the store has."""
     with engine.database.write() as tx:
         change = pools.change(tx, pool)
         rows = memories.by_seq(tx, pool, seqs)
@@ -38,5 +43,6 @@ def _rebuild(engine: Engine, pool: int, seqs: range) -> int:
             vectors.delete(change, seqs)
             backlog.add_embeddings(change, seqs)
         else:
+            derived.requeue_vectors(change, rows, widths)
             vectors.restamp(change, seqs)
     return len(rows)

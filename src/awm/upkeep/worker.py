@@ -1,9 +1,10 @@
-"""The thread that loads the models, works off the backlog and sleeps, so that no caller waits for any of it."""
+"""The thread that loads the models, backs up, works off the backlog and sleeps, so that no caller waits for it."""
 
 import logging
 import threading
 from collections.abc import Iterator
 
+from awm.backups.automatic import back_up_if_due
 from awm.engine import Engine
 from awm.errors import AwmError
 from awm.sleep.night import steps
@@ -44,6 +45,7 @@ class Worker:
     def _work(self) -> bool:
         try:
             self._engine.models.load()
+            back_up_if_due(self._engine)
             worked = self._most_urgent_step()
         except Exception as error:
             # The thread must outlive any fault. It is logged, and `health` shows it until a round succeeds.

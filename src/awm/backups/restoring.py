@@ -1,0 +1,90 @@
+"""Putting a backup in the store's place, while other processes may have that open."""
+
+from contextlib import closing
+from pathlib import Path
+
+from awm.backups import making, shelf
+from awm.errors import InvalidInput, NotFound, ReadOnly, StoreError
+from awm.records import Restoration
+from awm.settings import Settings
+from awm.store import copying, memories, migrations, open_database, snapshots
+from awm.store.database import StoreDamaged
+from awm.store.pools import EVERYONE
+from awm.store.sqlite import SqliteDatabase
+
+
+def restore(settings: Settings, file: Path) -> Restoration:
+    store = shelf.store_file(settings)
+    _require_possible(settings, file, store)
+    with (
+        shelf.explained(f"restore {file}"),
+        shelf.draft(shelf.made_folder(settings)) as draft,
+        closing(snapshots.stage(file, draft)) as staged,
+    ):
+        with staged.read() as tx:
+            count = memories.count(tx, EVERYONE)
+        if store is None or _is_sound(store):
+            name, kept = _replace_rows(settings, staged)
+            return Restoration(store=name, memories=count, kept=str(kept))
+        aside = _replace_file(settings, staged, store)
+        return Restoration(store=settings.location, memories=count, kept=str(aside) if aside else None)
+
+
+def _require_possible(settings: Settings, file: Path, store: Path | None) -> None:
+    if settings.incognito != "off":
+        raise ReadOnly("AWM_INCOGNITO is set, so nothing was restored.")
+    if not file.is_file():
+        raise NotFound(f"There is no file {file}. `awm backup --list` shows this store's backups.")
+    if store and store.exists() and file.samefile(store):
+        raise InvalidInput(f"{file} is the store itself. `awm backup --list` shows its backups.")
+
+
+def _is_sound(store: Path) -> bool:
+    """A newer store, or another program's database, is not damaged: opening it raises, and ends the restore."""
+    if not store.exists() or store.stat().st_size == 0:
+        return False
+    try:
+        with closing(SqliteDatabase(store)) as database, database.read() as tx:
+            return not copying.damage(tx)
+    except StoreDamaged:
+        return False
+
+
+def _replace_rows(settings: Settings, staged: SqliteDatabase) -> tuple[str, Path]:
+    """One transaction, which also keeps writers out from before the copy: no acknowledged write falls between."""
+    with closing(open_database(settings.location)) as database, staged.read() as source, database.write() as tx:
+        if "://" in database.description and (found := copying.damage(tx)):
+            raise StoreError(
+                f"{database.description} is damaged ({found[0]}). "
+                "Set it aside with ALTER SCHEMA awm RENAME TO awm_damaged, and restore again."
+            )
+        tx.lock_all_tables()
+        making.write(database, kept := shelf.new_path(settings, "replaced"))
+        try:
+            copying.replace_all(source, tx)
+        except (ValueError, TypeError) as error:
+            raise StoreError(
+                f"The backup holds an unreadable row ({error}). Run `awm reindex --db FILE` on it, and restore again."
+            ) from error
+    return database.description, kept
+
+
+def _replace_file(settings: Settings, staged: SqliteDatabase, store: Path) -> Path | None:
+    """No transaction can be trusted in a damaged file, so it is set aside as it is, with its log."""
+    with staged.write() as tx:
+        migrations.start_generation(tx)
+    # The file moves without its log, and closing would not report a failure to empty that.
+    staged.erase_deleted()
+    staged.close()
+    kept, log = shelf.new_path(settings, "damaged"), Path(f"{store}-wal")
+    if existed := store.exists():
+        try:
+            # With a second name, there is no moment at which another process could find no store and create one.
+            kept.hardlink_to(store)
+        except OSError:
+            store.rename(kept)
+    if log.exists():
+        log.rename(f"{kept}-wal")
+    Path(f"{store}-shm").unlink(missing_ok=True)
+    shelf.publish(staged.path, store)
+    return kept if existed else None

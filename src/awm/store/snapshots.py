@@ -1,0 +1,118 @@
+"""The backup file: a SQLite store with no log, whose header holds a checksum of the rest as its `user_version`."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import apsw
+
+from awm.errors import StoreError, StoreFull
+from awm.store import copying, migrations
+from awm.store.database import WRITE_WAIT_SECONDS, Database, StoreDamaged, scalar
+from awm.store.sqlite import APPLICATION_ID, SqliteDatabase, SqliteTransaction
+
+_HEADER_BYTES = 100
+
+
+def write(database: Database, target: Path) -> None:
+    """Copies one snapshot to a new file, and verifies that. No writer waits for it."""
+    if "://" in database.description:
+        with closing(SqliteDatabase(target)) as copy, database.read() as source, copy.write() as tx:
+            copying.replace_all(source, tx)
+    else:
+        _compact(Path(database.description), target)
+    with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
+        connection.pragma("journal_mode", "delete")
+        if found := copying.damage(SqliteTransaction(connection)):
+            raise _damaged(database.description, found[0])
+        connection.pragma("user_version", _checksum(target))
+
+
+def stage(backup: Path, target: Path) -> SqliteDatabase:
+    """A verified copy of a backup, open and in the present format. The backup is only read."""
+    with _reading(backup) as tx:
+        if scalar(tx, "pragma application_id") != APPLICATION_ID:
+            raise StoreError(f"{backup} is not an awm backup. For an export or another tool's data, try `awm import`.")
+        migrations.is_current(migrations.format_of(tx), str(backup))
+        if found := tx.damage():
+            raise _damaged(backup, found[0])
+        if (seal := scalar(tx, "pragma user_version")) and seal != _checksum(backup):
+            raise _damaged(backup, "it has changed since it was made")
+        target.touch(0o600)
+        tx.run("vacuum into ?", [str(target)])
+    with _translated(backup), closing(apsw.Connection(str(target))) as connection:
+        connection.pragma("journal_mode", "wal")
+    staged = SqliteDatabase(target)
+    with staged.read() as tx:
+        found = copying.damage(tx)
+    if found:
+        staged.close()
+        raise _damaged(backup, found[0])
+    return staged
+
+
+def is_backup(file: Path) -> bool:
+    """Whether `write` made it, and nobody has used it as a store since."""
+    try:
+        with _reading(file) as tx:
+            return scalar(tx, "pragma application_id") == APPLICATION_ID and bool(scalar(tx, "pragma user_version"))
+    except StoreError:
+        return False
+
+
+def is_up_to_date(backup: Path, database: Database) -> bool:
+    try:
+        with _reading(backup) as tx:
+            then = copying.fingerprint(tx)
+    except StoreError:
+        # It is damaged or of an older format, and either way it is time for another.
+        return False
+    with database.read() as now:
+        return copying.fingerprint(now) == then
+
+
+def _compact(source: Path, target: Path) -> None:
+    target.touch(0o600)
+    with _translated(source), closing(apsw.Connection(str(source), flags=apsw.SQLITE_OPEN_READWRITE)) as connection:
+        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
+        connection.execute("vacuum into ?", [str(target)])
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[SqliteTransaction]:
+    # Unless it is told that nothing can change, even a reader leaves side files. A log must be read, though.
+    uri = file.absolute().as_uri() + ("" if Path(f"{file.resolve()}-wal").exists() else "?immutable=1")
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    with _translated(file), closing(apsw.Connection(uri, flags=flags)) as connection:
+        yield SqliteTransaction(connection)
+
+
+@contextmanager
+def _translated(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except apsw.FullError as error:
+        raise StoreFull(f"The disk has no room for a copy of {source}. Free some space and try again.") from error
+    except apsw.NotADBError as error:
+        raise StoreDamaged(
+            f"{source} is not an awm backup, or its start is destroyed. For an export, try `awm import`."
+        ) from error
+    except (apsw.CorruptError, apsw.SQLError, apsw.ConstraintError, UnicodeDecodeError) as error:
+        raise _damaged(source, str(error)) from error
+    except apsw.Error as error:
+        raise StoreError(f"Cannot copy {source} ({error}). Check the permissions, and the disk's room.") from error
+
+
+def _damaged(what: Path | str, cause: str) -> StoreDamaged:
+    return StoreDamaged(f"{what} is damaged ({cause}). Restore an earlier backup: see `awm backup --list`.")
+
+
+def _checksum(file: Path) -> int:
+    """SQLite's own check does not notice a changed byte inside a text. It is never 0, which means none."""
+    total = 0
+    with file.open("rb") as opened:
+        opened.seek(_HEADER_BYTES)
+        while block := opened.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return total >> 1 or 1
