@@ -58,4 +58,4 @@ def upgrade(tx: Transaction, store: str, types: Mapping[str, str], back_up: Call
     for number, step in enumerate(STEPS[found:], start=found + 1):
         for statement in filter(str.strip, _COMMENT.sub("", step).format_map(types).split(";")):
             tx.run(statement)
-        tx.run("insert into migrations values (?, cast(current_timestamp as text))", [number])
+        tx.run("insert into migrations values (?, ?)", [number, datetime.now(UTC).isoformat()])

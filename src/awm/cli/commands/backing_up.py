@@ -74,7 +74,7 @@ def _findings(checked: Checked) -> Iterator[Line]:
     for fix in dict.fromkeys(fault.fix for fault in checked.faults):
         for fault in checked.faults:
             if fault.fix == fix:
-                yield Line(("fault: ", "bold red"), f"{fault.problem}: {fault.count:,}")
+                yield Line(("fault: ", "bold red"), fault.problem, f" ({fault.count:,})" if fault.count > 1 else "")
         yield Line(fix, indent=2)
 
 
