@@ -168,6 +168,7 @@ def delete(change: Change, row: Row) -> None:
         change.tx.run(f"delete from {table} where pool = ? and seq = ?", [row.pool, row.seq])
     entries.clear(change, range(row.seq, row.seq + 1))
     backlog.drop_memory(change, row.seq)
+    change.tx.run("update sync_links set seq = null, name = null where pool = ? and seq = ?", [row.pool, row.seq])
     for table, column in _POINTING_AT_MEMORY:
         change.tx.run(f"delete from {table} where pool = ? and {column} = ?", [row.pool, row.seq])
 

@@ -58,6 +58,17 @@ create table checkpoints (
     primary key (agent, session_id)
 );
 
+create table sync_folders (
+    pool bigint not null, folder text not null, tags text not null, classes text not null, primary key (pool, folder)
+);
+
+-- A row outlives a forgotten memory, without its `seq` and `name`, so that the file is not read back in.
+create table sync_links (
+    pool bigint not null, folder text not null, file bigint not null, name text, seq bigint,
+    in_file bigint not null, in_store bigint not null, remark bigint not null, primary key (pool, folder, file)
+);
+create index sync_links_by_memory on sync_links (pool, seq);
+
 -- What use has taught.
 
 create table edges (

@@ -1,0 +1,1 @@
+"""Sharing notes through a folder of Markdown files."""

@@ -1,0 +1,233 @@
+"""A three-way merge of a folder and a pool. The third is the link: what a file and its note said at the last sync.
+
+Files carry no ids, so only a link ties one to a note. Where links are lost, equal text ties them again.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Literal
+
+from awm.errors import InvalidInput
+from awm.records import SyncAction, SyncChange
+from awm.store import pins, syncing
+from awm.store.rows import Row, digest
+from awm.store.syncing import ABSENT, Choice, Link
+from awm.sync import markdown, pages
+from awm.sync.folder import Folder
+from awm.sync.pages import Page, remark, wording
+from awm.sync.versions import Versions
+
+
+class Reconciling:
+    def __init__(self, folder: Folder, versions: Versions, choice: Choice, restore: bool) -> None:
+        self.changes: list[SyncChange] = []
+        self._folder, self._versions, self._choice, self._restore = folder, versions, choice, restore
+        self._change, self._key = versions.change, str(folder.path)
+        self._here = syncing.links(self._change, self._key)
+        self._elsewhere = syncing.links(self._change, self._key, elsewhere=True)
+        self._links = {link.name: link for link in self._here.values() if link.name}
+        # Local changes that have lost their file to a rival change, with that file's name.
+        self._displaced: dict[int, str] = {}
+        self._forgotten: set[str] = set()
+
+    def run(self) -> None:
+        if self._has_vanished():
+            return
+        for name, other in self._folder.split:
+            self._say("folder", "changed", name, None)
+            self._say("folder", "added", other, None)
+        self._drop_forgotten()
+        self._follow_renames()
+        self._drop_merged()
+        for name in sorted(self._links):
+            self._reconcile(name)
+        self._take_new_files()
+        self._write_new_notes()
+
+    def _has_vanished(self) -> bool:
+        """Another branch may have no such folder. Writing to it would make all the other files seem deleted."""
+        if self._folder.pages or self._restore or any(map(self._folder.is_unreadable, self._links)):
+            return False
+        if all(link.in_file == ABSENT or self._note(name).engram.retired_at for name, link in self._links.items()):
+            return False
+        self._folder.report(
+            ".", "The folder is missing or empty, so nothing was changed. To fill it again, sync with --restore."
+        )
+        return True
+
+    def _drop_forgotten(self) -> None:
+        for name in self._new_files():
+            here = self._here.get(digest(name))
+            if (link := here or self._elsewhere.get(digest(name))) is None or link.seq is not None:
+                continue
+            if link.in_file == wording(self._folder.pages[name]):
+                self._folder.put(name, None)
+                self._say("folder", "removed", name, None)
+            elif here:
+                self._forgotten.add(name)
+                self._folder.report(
+                    name, "Its note was forgotten, but this text is another. Delete or rename the file."
+                )
+
+    def _follow_renames(self) -> None:
+        missing = {link.in_file: name for name, link in self._links.items() if self._is_missing(name)}
+        for name in self._new_files():
+            if former := missing.pop(wording(self._folder.pages[name]), None):
+                self._link(name, self._unlink(former)._replace(name=name))
+                self._say("store", "renamed", name, self._note(name))
+
+    def _drop_merged(self) -> None:
+        """Where one note has superseded another, both files lead to it. It keeps the file that came first."""
+        names = defaultdict(list)
+        for name in self._links:
+            names[self._note(name).seq].append(name)
+        for same in names.values():
+            for name in sorted(same, key=self._claim)[1:]:
+                if self._folder.is_unreadable(name):
+                    continue
+                row, page = self._note(name), self._folder.pages.get(name)
+                if self._unlink(name).in_file == wording(page) and page:
+                    self._folder.put(name, None)
+                    self._say("folder", "removed", name, row)
+
+    def _claim(self, name: str) -> tuple[bool, bool, int | None]:
+        page = self._folder.pages.get(name)
+        return page is None, bool(page and page.rival), self._links[name].seq
+
+    def _reconcile(self, name: str) -> None:
+        if self._folder.is_unreadable(name):
+            return
+        link, row, theirs = self._links[name], self._note(name), self._folder.pages.get(name)
+        ours = pages.shared(row.engram)
+        file_changed, note_changed = wording(theirs) != link.in_file, wording(ours) != link.in_store
+        if not (file_changed or note_changed) or wording(ours) == wording(theirs):
+            self._agree(name, row)
+        elif not file_changed or (theirs is None and self._restore):
+            self._export(name, row)
+        elif not note_changed:
+            self._import(name, row, theirs)
+        # Both have changed. A new text outlives a deletion or a retraction, which was meant for the old one.
+        elif theirs is None or theirs.retracted:
+            self._export(name, row)
+        elif ours is None or ours.retracted:
+            self._add(name, theirs)
+        else:
+            self._displaced[row.seq] = name
+            self._add(name, theirs)
+            self._flag(name, row)
+
+    def _take_new_files(self) -> None:
+        if not (names := self._new_files()):
+            return
+        unlinked, taken = self._unlinked(), self._linked()
+        known = {text: row for row in unlinked for text in self._texts(row)}
+        chosen = {row.seq for row in unlinked}
+        for name in names:
+            page = self._folder.pages[name]
+            link = self._link_from_elsewhere(name, page, chosen)
+            if link is None and (row := known.get(wording(page))):
+                link = Link(name, row.seq, wording(page), wording(page), remark(page))
+            if link and link.seq is not None and (seq := self._versions.newest(link.seq).seq) not in taken:
+                taken.add(seq)
+                self._link(name, link)
+                self._reconcile(name)
+            else:
+                self._add(name, page)
+        for name in names:
+            if (page := self._folder.pages.get(name)) and page.rival and page.rival in self._links:
+                self._flag(page.rival, self._note(name))
+
+    def _link_from_elsewhere(self, name: str, page: Page, chosen: set[int]) -> Link | None:
+        """The folder may have moved, or be in a second checkout. A name alone gives it no note that is not chosen."""
+        link = self._elsewhere.get(digest(name))
+        if link is None or link.seq is None:
+            return None
+        row = self._versions.newest(link.seq)
+        if wording(page) in self._texts(row):
+            return link._replace(in_file=wording(page), in_store=wording(page))
+        return link if row.seq in chosen else None
+
+    def _write_new_notes(self) -> None:
+        for row in self._unlinked():
+            self._export(self._folder.free_name(row.engram.concept, row.engram.id), row)
+
+    def _import(self, name: str, row: Row, page: Page | None) -> None:
+        if not row.engram.retired_at and pins.is_marked(self._change.tx, row):
+            self._folder.report(
+                name,
+                f"It was {'changed' if page else 'deleted'}, but its note {row.engram.id} is pinned or guarded. "
+                "To accept that, lift the pin or guard and sync again. To refuse it, undo the change.",
+            )
+            return
+        if page and remark(page) == self._links[name].remark:
+            page = replace(page, status="retracted" if page.retracted else "current", reason=None, date=None)
+        returned = self._links[name].in_file == ABSENT
+        row = self._versions.follow(row, page)
+        self._agree(name, row)
+        self._say("store", _action(page, returned), name, row)
+
+    def _export(self, name: str, row: Row) -> None:
+        before, page = self._folder.pages.get(name), pages.shared(row.engram)
+        if page:
+            page = replace(self._versions.explained(row, page), rival=self._displaced.get(row.seq))
+        try:
+            if before or page:
+                self._folder.put(name, page)
+                self._say("folder", _action(page, before is None), name, row)
+        except InvalidInput as error:
+            line = error.line if isinstance(error, markdown.Damage) else None
+            self._folder.report(name, f"The note {row.engram.id} cannot be written as a file. {error}", line)
+        else:
+            self._agree(name, row)
+
+    def _add(self, name: str, page: Page) -> None:
+        row = self._versions.add(page)
+        self._agree(name, row)
+        self._say("store", "added", name, row)
+
+    def _flag(self, name: str, rival: Row) -> None:
+        if self._versions.flag(self._note(name), rival):
+            self._say("store", "conflict", name, rival)
+
+    def _agree(self, name: str, row: Row) -> None:
+        page = self._folder.pages.get(name)
+        self._link(name, Link(name, row.seq, wording(page), wording(pages.shared(row.engram)), remark(page)))
+
+    def _link(self, name: str, link: Link) -> None:
+        if self._links.get(name) != link:
+            self._links[name] = link
+            syncing.link(self._change, self._key, name, link)
+
+    def _unlink(self, name: str) -> Link:
+        syncing.unlink(self._change, self._key, name)
+        return self._links.pop(name)
+
+    def _note(self, name: str) -> Row:
+        seq = self._links[name].seq
+        assert seq is not None
+        return self._versions.newest(seq)
+
+    def _texts(self, row: Row) -> list[int]:
+        return [wording(pages.of_note(version.engram)) for version in self._versions.lineage(row)]
+
+    def _is_missing(self, name: str) -> bool:
+        return name not in self._folder.pages and not self._folder.is_unreadable(name)
+
+    def _new_files(self) -> list[str]:
+        return sorted(self._folder.pages.keys() - self._links.keys() - self._forgotten)
+
+    def _linked(self) -> set[int]:
+        return {self._note(name).seq for name in self._links}
+
+    def _unlinked(self) -> list[Row]:
+        """The notes that should have a file and have none."""
+        rows = [*syncing.chosen(self._change, self._choice), *map(self._versions.newest, self._displaced)]
+        linked = self._linked()
+        return list({row.seq: row for row in rows if row.seq not in linked and pages.shared(row.engram)}.values())
+
+    def _say(self, side: Literal["store", "folder"], action: SyncAction, name: str, row: Row | None) -> None:
+        self.changes.append(SyncChange(side=side, action=action, file=name, id=row.engram.id if row else None))
+
+
+def _action(page: Page | None, is_new: bool) -> SyncAction:
+    return "removed" if page is None else "retracted" if page.retracted else "added" if is_new else "changed"
