@@ -26,6 +26,16 @@ def definition(source: str, suffix: str, symbol: str) -> str | None:
     return "\n".join(line for span in spans for line in lines[span.start : span.stop]) or None
 
 
+def members(source: str, suffix: str, owner: str, within: range) -> list[tuple[str, range]]:
+    """The dotted name and lines of what is defined directly in `owner`, whose lines are `within`. The file's is ""."""
+    defined = _python_definitions(source) if suffix in layout.PYTHON else None
+    if defined is not None:
+        return [(name, span) for name, span in defined if name.rpartition(".")[0] == owner and span.start in within]
+    if not owner:
+        return layout.outermost(source, suffix, within)
+    return [(f"{owner}.{name}", span) for name, span in layout.outermost(source, suffix, within[1:])]
+
+
 @lru_cache(maxsize=8)
 def _python_definitions(source: str) -> list[tuple[str, range]] | None:
     """None for a file that does not parse: it is half edited, or written for a newer Python."""

@@ -14,6 +14,10 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 
+class GitError(Exception):
+    """Git is absent, slow or refuses."""
+
+
 def head(root: Path) -> str | None:
     return _git(root, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip() or None
 
@@ -45,10 +49,8 @@ def _fields(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def _git(root: Path, *arguments: str) -> bytes:
-    """Empty if git is absent, slow or refuses: every caller has a way on without it."""
-    if not os.path.lexists(root / ".git"):
-        return b""
+def run(root: Path, *arguments: str, seconds: float) -> bytes:
+    """Git's output, with the helpers that the repository configures switched off."""
     # An inherited GIT_DIR or GIT_INDEX_FILE would point to another repository.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
@@ -58,8 +60,20 @@ def _git(root: Path, *arguments: str) -> bytes:
             env=inherited | _ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_GIT_SECONDS,
+            timeout=seconds,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError as error:
+        raise GitError(f"git cannot be run: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git took more than {seconds:g} seconds") from error
+    if done.returncode:
+        raise GitError(done.stderr.decode(errors="replace").strip().partition("\n")[0] or "git failed")
+    return done.stdout
+
+
+def _git(root: Path, *arguments: str) -> bytes:
+    """Empty if git is absent, slow or refuses: every caller has a way on without it."""
+    try:
+        return run(root, *arguments, seconds=_GIT_SECONDS) if os.path.lexists(root / ".git") else b""
+    except GitError:
         return b""
-    return done.stdout if done.returncode == 0 else b""

@@ -1,6 +1,9 @@
 """Finds definitions without a parser: a line that declares the name, and then its brackets or its indentation."""
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 
 PYTHON = frozenset((".py", ".pyi"))
 _INDENTED = PYTHON | {".rb", ".rake"}
@@ -8,6 +11,7 @@ _BRACED = frozenset(
     """.js .jsx .mjs .cjs .ts .tsx .mts .cts .vue .svelte .go .rs .java .kt .kts .scala .c .h .cc .cpp .cxx .hh .hpp
     .cs .swift .php .dart .zig""".split()  # noqa: SIM905
 )
+SUFFIXES = _INDENTED | _BRACED
 # Longer lines are generated code.
 _MAX_LINE_CHARS = 400
 _MAX_DEFINITIONS = 20
@@ -27,6 +31,7 @@ _KEYWORD = (
 )
 _MODIFIERS = r"(?:(?:export|declare|pub(?:\(\w+\))?|public|private|protected|static|final|readonly|typedef)\s+)"
 _STATEMENT = re.compile(r"\b(?:return|new|await|throw|else|if|while|for|switch|match|case|go|defer|yield|in|import)\b")
+_ANY_NAME = r"(?!(?:if|for|foreach|while|switch|catch|using|lock|function|func|return)\b)(?:[^\W\d]|\$)[\w$]*+"
 _PARENTHESIS = re.compile(r"[()]")
 _BODY = re.compile(r"\s*(?:(?::|->|throws\b|const\b|noexcept\b|override\b|async\b|where\b)[^;{}=]*)?\{")
 _GOES_ON = ("=", "=>", ",", "+", "|", "&", "?", "\\", "where")
@@ -34,11 +39,9 @@ _GOES_ON = ("=", "=>", ",", "+", "|", "&", "?", "\\", "where")
 
 def spans(source: str, suffix: str, symbol: str) -> list[range]:
     """The lines of each definition of a dotted name."""
-    if suffix not in _INDENTED and suffix not in _BRACED:
+    if suffix not in SUFFIXES:
         return []
-    indented = suffix in _INDENTED
-    noise = _INDENTED_NOISE if indented else _RUST_NOISE if suffix == ".rs" else _BRACED_NOISE
-    lines = noise.sub(_blank, source).split("\n")
+    indented, lines = suffix in _INDENTED, _code_lines(source, suffix)
     *owners, name = symbol.split(".")
     found = _named(lines, name, indented)
     if not owners:
@@ -55,13 +58,33 @@ def spans(source: str, suffix: str, symbol: str) -> list[range]:
     ]
 
 
+def outermost(source: str, suffix: str, within: range) -> list[tuple[str, range]]:
+    """The name and lines of each definition among these lines that lies in no other of them."""
+    lines = _code_lines(source, suffix)[within.start : within.stop]
+    return [
+        (name, range(within.start + span.start, within.start + span.stop))
+        for name, span in _definitions(lines, "", suffix in _INDENTED)
+    ]
+
+
+@lru_cache(maxsize=2)
+def _code_lines(source: str, suffix: str) -> list[str]:
+    noise = _INDENTED_NOISE if suffix in _INDENTED else _RUST_NOISE if suffix == ".rs" else _BRACED_NOISE
+    return noise.sub(_blank, source).split("\n")
+
+
 def _blank(noise: re.Match[str]) -> str:
     """A comment becomes nothing and a string a placeholder, over as many lines."""
     return ("" if noise[0][0] in "/#" else "0") + "\n" * noise[0].count("\n")
 
 
 def _named(lines: list[str], name: str, indented: bool) -> list[range]:
-    word = rf"{re.escape(name)}(?![\w$])"
+    return [span for _, span in islice(_definitions(lines, name, indented), _MAX_DEFINITIONS)]
+
+
+def _definitions(lines: list[str], name: str, indented: bool) -> Iterator[tuple[str, range]]:
+    """Of that name, or with none given, of any."""
+    word = rf"({re.escape(name) or _ANY_NAME})(?![\w$])"
     declared = re.compile(
         rf"(?<![\w.]){_KEYWORD}{word}"
         rf"|\b(?:struct|enum|union|type)\s+{word}\s*(?:[<{{=(:\[]|$|struct\b|interface\b|implements\b)"
@@ -71,15 +94,16 @@ def _named(lines: list[str], name: str, indented: bool) -> list[range]:
         rf"|^type\s+{word}"
     )
     method = re.compile(rf"([\w\s<>\[\],*&:?@~]*?)(?<![\w$]){word}\s*(?:<[^()]*>)?(?=\()")
-    found: list[range] = []
+    end = 0
     for at, line in enumerate(lines):
-        if name not in line or len(line) > _MAX_LINE_CHARS or (found and at in found[-1]):
+        if at < end or name not in line or len(line) > _MAX_LINE_CHARS:
             continue
-        if declared.search(line) or (not indented and _opens_method(method.match(line), lines, at)):
-            found.append(range(at, (_indentation_end if indented else _bracket_end)(lines, at)))
-            if len(found) == _MAX_DEFINITIONS:
-                break
-    return found
+        head = declared.search(line)
+        if not head and not indented and _opens_method(opening := method.match(line), lines, at):
+            head = opening
+        if head:
+            end = (_indentation_end if indented else _bracket_end)(lines, at)
+            yield head[head.lastindex or 0], range(at, end)
 
 
 def _opens_method(head: re.Match[str] | None, lines: list[str], at: int) -> bool:

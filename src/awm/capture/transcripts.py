@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,10 +43,13 @@ class Turn:
     fixes: tuple[Fix, ...]
 
 
-def turns(path: Path) -> Iterator[Turn]:
-    """Every turn, in constant memory. The file is opened when the first one is asked for."""
+def turns(path: Path, damaged: Callable[[int], None] | None = None) -> Iterator[Turn]:
+    """Every turn, in constant memory. The file is opened when the first one is asked for.
+
+    `damaged` is told the number of each line that is not JSON.
+    """
     with _opened(path) as file:
-        yield from _assembled(_events(file))
+        yield from _assembled(_events(file, damaged))
 
 
 def last_turns(path: Path, count: int) -> list[Turn]:
@@ -55,7 +58,7 @@ def last_turns(path: Path, count: int) -> list[Turn]:
         if count <= 0:
             return []
         # Codex names the session in its first row only.
-        opening = [event for line in islice(_lines(file), 1) for event in _read(line) if isinstance(event, Place)]
+        opening = [event for line in islice(_lines(file), 1) for event in _read(line) or () if isinstance(event, Place)]
         size, window = file.seek(0, os.SEEK_END), _FIRST_WINDOW_BYTES
         while True:
             start = file.seek(max(0, size - window))
@@ -98,17 +101,24 @@ def _skip_line(file: BinaryIO) -> None:
         pass
 
 
-def _events(file: BinaryIO) -> Iterator[Event]:
-    return chain.from_iterable(map(_read, _lines(file)))
+def _events(file: BinaryIO, damaged: Callable[[int], None] | None = None) -> Iterator[Event]:
+    for number, line in enumerate(_lines(file), start=1):
+        if (events := _read(line)) is not None:
+            yield from events
+            continue
+        # A line without its end is still being written, or was too long to read.
+        if damaged and line.endswith(b"\n") and line.strip():
+            damaged(number)
+        # The answer to a prompt that was lost must not pass for the answer to the one before.
+        if _PROMPT_ROW.search(head := line[:2000]) and b"tool_" not in head:
+            yield Prompt("")
 
 
-def _read(line: bytes) -> Iterable[Event]:
+def _read(line: bytes) -> Iterable[Event] | None:
     try:
         row = mapping(json.loads(line.decode(errors="replace").strip("\ufeff\0\x1a \r\n"), strict=False))
     except (ValueError, RecursionError):
-        # The answer to a prompt that was lost must not pass for the answer to the one before.
-        head = line[:2000]
-        return [Prompt("")] if _PROMPT_ROW.search(head) and b"tool_" not in head else []
+        return None
     return codex.events(row) if "payload" in row else claude_code.events(row)
 
 

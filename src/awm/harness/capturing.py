@@ -8,7 +8,7 @@ from awm.errors import InvalidInput
 from awm.harness.conversation import Conversation
 from awm.recall.request import clean_query
 from awm.records import Engram, EventType, Fix, Note
-from awm.store import memories, pools, primings
+from awm.store import memories, pools, primings, sources
 from awm.store.rows import digest
 from awm.text.terms import SAID_BY, terms
 from awm.upkeep import catch_up
@@ -18,6 +18,7 @@ from awm.writing import write
 ECHO_NOVELTY = 0.35
 MAX_FILE_TAGS = 3
 
+_EPISODE = "episode:"
 _CONCEPTS = {"user": "The user said", "assistant": "The assistant said", "tool": "A command that worked"}
 _EVENTS: dict[str, EventType] = {
     "decision": "decision",
@@ -28,28 +29,43 @@ _EVENTS: dict[str, EventType] = {
 
 
 def keep(
-    conversation: Conversation, episode: Episode, files: Sequence[str] = (), at: datetime | None = None
+    conversation: Conversation,
+    episode: Episode,
+    files: Sequence[str] = (),
+    at: datetime | None = None,
+    tags: Sequence[str] = (),
 ) -> Engram | None:
     """Returns the new memory, or nothing if the store had it already."""
     engine, scope = conversation.engine, conversation.scope
-    key = digest(" ".join([episode.speaker, *episode.text.casefold().split()]))
+    key = digest(_wording(episode))
     with engine.database.read() as tx:
         if primings.already_captured(tx, [pool for pool, _, _ in pools.in_scope(tx, scope)], key):
             return None
     if episode.speaker == "assistant" and _echoes(conversation, episode):
         return None
-    written = write.write(engine, scope, _note(conversation, episode, files, at))
+    written = write.write(engine, scope, _note(conversation, episode, files, at, tags))
     with engine.database.write() as tx:
         change, row = memories.claim(tx, scope, written.id)
         primings.mark_captured(change, key, row.seq)
+        sources.record(change, {_EPISODE + _wording(episode): ""})
     catch_up.after_write(engine, [written])
     return None if written.disposition == "reinforced" else row.engram
+
+
+def ever_kept(conversation: Conversation, episode: Episode) -> bool:
+    """Even if it was forgotten since. To say it again brings it back, but to read an old transcript must not."""
+    with conversation.engine.database.read() as tx:
+        return bool(sources.progress(tx, conversation.scope, [_EPISODE + _wording(episode)]))
 
 
 def checked_fixes(fixes: Sequence[Fix]) -> list[Fix]:
     if not all(isinstance(fix, Fix) for fix in fixes):
         raise InvalidInput("Each of fixes needs the command that failed and the one that worked.")
     return [Fix(*(clean_query("fixes", text) for text in (fix.failed, fix.worked, fix.error))) for fix in fixes]
+
+
+def _wording(episode: Episode) -> str:
+    return " ".join([episode.speaker, *episode.text.casefold().split()])
 
 
 def _echoes(conversation: Conversation, episode: Episode) -> bool:
@@ -63,13 +79,15 @@ def _echoes(conversation: Conversation, episode: Episode) -> bool:
     )
 
 
-def _note(conversation: Conversation, episode: Episode, files: Sequence[str], at: datetime | None) -> Note:
+def _note(
+    conversation: Conversation, episode: Episode, files: Sequence[str], at: datetime | None, tags: Sequence[str]
+) -> Note:
     changed = [f"changed={file}" for file in files[-MAX_FILE_TAGS:]] if episode.speaker == "assistant" else []
     shared = episode.everywhere and conversation.scope.folder is not None
     return Note(
         _CONCEPTS[episode.speaker],
         episode.text,
-        tags=[SAID_BY + episode.speaker, f"kind={episode.kind}", *changed],
+        tags=[SAID_BY + episode.speaker, f"kind={episode.kind}", *changed, *tags],
         origin="capture",
         memory_type="procedural" if episode.kind == "command" else "episodic",
         event_type=_EVENTS.get(episode.kind, "observation"),

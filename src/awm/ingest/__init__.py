@@ -1,1 +1,1 @@
-"""Reading documents into memories, and keeping the two in step."""
+"""Reading documents, code, commits and transcripts into memories, and keeping them in step."""

@@ -1,15 +1,19 @@
 """One file's sections as the engrams that they would become."""
 
 import os
+import re
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 from awm import checks
+from awm.anchors import checkout, fingerprints
 from awm.errors import InvalidInput, TooLarge
 from awm.ingest.discovery import is_markdown
 from awm.ingest.sections import Section, split
-from awm.records import Engram, Note, Source
+from awm.ingest.symbols import split_code
+from awm.records import Anchor, Engram, Note, Source
 from awm.text.decoding import decode
 from awm.text.redaction import redact_keeping_lines
 from awm.writing import notes
@@ -18,6 +22,8 @@ MAX_FILE_BYTES = 32 << 20
 HEADING_SEPARATOR = " > "
 
 _MAX_CONCEPT_CHARS = 300
+# What `awm setup` adds to CLAUDE.md and AGENTS.md is about the memory, not the project.
+_OWN_INSTRUCTIONS = re.compile(r"^<!-- awm:begin -->$(?:(?!<!-- awm:begin).)*?^<!-- awm:end -->", re.M | re.S)
 
 
 def path_text(path: Path) -> str:
@@ -25,16 +31,47 @@ def path_text(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def read(path: Path, agent: str, workspace: str | None, tags: tuple[str, ...], now: datetime) -> list[Engram]:
-    # A key block or a private span may reach across sections, so the whole file is cleaned first.
-    text = redact_keeping_lines(decode(_bytes(path)))
+def read(path: Path) -> list[Section]:
+    text = _OWN_INSTRUCTIONS.sub(lambda block: "\n" * block[0].count("\n"), _text(_bytes(path)))
+    return split(text, markdown=is_markdown(path))
+
+
+def read_code(path: Path, folder: Path | None) -> list[Section]:
+    """Anchors are checked against the checkout around `folder`, so another checkout's code gets none."""
+    data, suffix = _bytes(path), path.suffix.lower()
+    if len(data) > fingerprints.MAX_FILE_BYTES:
+        raise TooLarge(f"is larger than the limit of {fingerprints.MAX_FILE_BYTES >> 20} MB a source file")
+    root = checkout.root_of(folder or path.parent)
+    inside = path.is_relative_to(root)
+    name = path_text(path.relative_to(root if inside else checkout.root_of(path.parent))).replace(os.sep, "/")
+
+    @cache
+    def anchors(symbol: str | None = None) -> tuple[Anchor, ...]:
+        fingerprint = fingerprints.of_content(data, suffix, symbol)
+        return (Anchor(path=name, symbol=symbol, fingerprint=fingerprint, commit=None),) if fingerprint else anchors()
+
+    return [
+        replace(section, headings=(name, *section.headings), anchors=anchors(*section.headings) if inside else ())
+        for section in split_code(_text(data), suffix)
+    ]
+
+
+def to_engrams(
+    path: Path, sections: list[Section], agent: str, workspace: str | None, tags: tuple[str, ...], now: datetime
+) -> list[Engram]:
     return [
         replace(
             notes.to_engram(_note(path, section, workspace, tags), agent, now),
             source=Source(path_text(path), section.line),
+            anchors=section.anchors,
         )
-        for section in split(text, markdown=is_markdown(path))
+        for section in sections
     ]
+
+
+def _text(data: bytes) -> str:
+    # A key block or a private span may reach across sections, so the whole file is cleaned first.
+    return redact_keeping_lines(decode(data).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _bytes(path: Path) -> bytes:

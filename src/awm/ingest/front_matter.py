@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import yaml
 
+ALIAS_TAG = "alias="
+
 # A blank line after the dashes makes them a rule, as in Pandoc.
 _YAML = re.compile(r"\s*---[ \t]*\n(?![ \t]*\n)(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _TOML = re.compile(r"\s*\+\+\+[ \t]*\n(.*?)^\+\+\+[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -35,7 +37,8 @@ def read_front_matter(text: str) -> FrontMatter:
         fields = None
     if isinstance(fields, dict):
         title = fields.get("title")
-        return FrontMatter(block.end(), _one_line(title) if isinstance(title, str) else "", _tags(fields.get("tags")))
+        tags = (*_tags(fields.get("tags")), *_aliases(fields.get("aliases") or fields.get("alias")))
+        return FrontMatter(block.end(), _one_line(title) if isinstance(title, str) else "", tags)
     if not source:
         return FrontMatter(block.end())
     return FrontMatter(block.end(), broken=True) if _FIRST_KEY.match(source) else FrontMatter()
@@ -48,6 +51,11 @@ def _tags(value: object) -> tuple[str, ...]:
         return ()
     tags = (_one_line(str(tag)).removeprefix("#") for tag in value if isinstance(tag, str | int))
     return tuple(dict.fromkeys(tag for tag in tags if tag))
+
+
+def _aliases(value: object) -> tuple[str, ...]:
+    """Other names by which a `[[link]]` finds the page."""
+    return tuple(ALIAS_TAG + alias for alias in _tags(value.split(",") if isinstance(value, str) else value))
 
 
 def _one_line(text: str) -> str:

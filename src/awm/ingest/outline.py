@@ -1,6 +1,7 @@
 """The headings of a text, and the places where its blocks start."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
 _INLINE = MarkdownIt("commonmark")
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[ \t]*\n)+")
 _HTML_TAG = re.compile(r"<!--|</?(?:a|b|br|code|em|i|img|kbd|picture|small|source|span|strong|su[bp])[\s/>]")
+_CODE_OR_COMMENT = re.compile(r"(?<!`)(`++).*?(?<!`)\1(?!`)|<!--.*?-->", re.DOTALL)
 _LEAD_IN_COST = 2
 
 
@@ -54,6 +56,13 @@ def outline_markdown(text: str, start: int = 0) -> Outline:
         if token.type == "heading_open" and token.level == 0 and token.map and len(inline.content) <= MAX_HEADING_CHARS
     ]
     return Outline(headings, [Boundary(offsets[line], cost) for line, cost in _block_costs(tokens).items()])
+
+
+def prose(text: str) -> Iterator[tuple[int, str]]:
+    """The text of each block that is not code, without its code spans, and its line, counted from 0."""
+    for token in _BLOCKS.parse(text):
+        if token.type == "inline" and token.map:
+            yield token.map[0], _CODE_OR_COMMENT.sub(" ", token.content)
 
 
 def _block_costs(tokens: list[Token]) -> dict[int, int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from awm.ingest.front_matter import FrontMatter, read_front_matter
 from awm.ingest.outline import MAX_HEADING_CHARS, Heading, Outline, line_starts, outline_markdown, outline_plain
 from awm.ingest.pieces import cut
+from awm.records import Anchor
 
 _ONLY_RULES = re.compile(r"[\s*_=-]*")
 
@@ -20,6 +21,7 @@ class Section:
     line: int
     text: str
     tags: tuple[str, ...] = ()
+    anchors: tuple[Anchor, ...] = ()
 
 
 def split(text: str, *, markdown: bool) -> list[Section]:

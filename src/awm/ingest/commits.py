@@ -1,0 +1,117 @@
+"""The commit messages that are worth keeping, each once."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from awm.anchors import git
+from awm.engine import Engine
+from awm.errors import InvalidInput
+from awm.records import Engram, Note
+from awm.store import pools, sources
+from awm.store.database import batches
+from awm.store.pools import Scope
+from awm.text.redaction import redact
+from awm.upkeep import catch_up
+from awm.writing import notes, placing
+
+MAX_COMMITS = 10_000
+MAX_MESSAGE_CHARS = 8_000
+MIN_WORDS = 4
+GIT_SECONDS = 60
+
+_BATCH = 64
+_MAX_AUTHOR_CHARS = 100
+_FIELDS = ("%H", "%at", "%an", "%ae", "%B")
+_BOT = re.compile(r"\[bot\]|[ _-]bot(?:@|$)|^(?:bot|dependabot|renovate|github-actions|semantic-release)\b", re.I)
+_UNFINISHED = re.compile(r"\W*(?:wip\b|work in progress\b|(?:fixup|squash|amend)!|(?:te?mp|checkpoint)(?::|$))", re.I)
+_ROUTINE = re.compile(
+    r"(?:\w+(?:\([^)]*\))?: )?(?:merged? (?:branch|pull request|remote|tag|pr)\b|bump \S+ (?:from|to) |initial commit"
+    r"|(?:release|version|prepare release) v?\d|fix(?:e[sd])? (?:a |some )?(?:typos?|lint\w*|formatting|whitespace)\b"
+    r"|address(?:ed)? (?:\w+ )?(?:review|comments|feedback)|apply suggestions? from|update \S+$)",
+    re.I,
+)
+_TRAILER = re.compile(r"^(?:[\w-]+-by:|change-id:|\W*generated with \[|\(cherry picked from).*\n?", re.I | re.M)
+# Chinese and Japanese have no spaces, and about two characters a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
+
+log = logging.getLogger("awm")
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    hash: str
+    seconds: int
+    author: str
+    message: str
+
+    @property
+    def name(self) -> str:
+        """A rebase or a cherry-pick changes the hash, and none of this."""
+        return f"commit:{self.seconds} {self.author} {self.message}"
+
+
+def worth_keeping(root: Path) -> list[Commit]:
+    """Of the branch that is checked out, oldest first."""
+    options = ("--no-merges", "--no-show-signature", "--no-notes", "--no-patch", "--encoding=UTF-8", "--reverse", "-z")
+    listing = (f"--max-count={MAX_COMMITS}", f"--format={'%x00'.join(_FIELDS)}", "--ignore-missing", "HEAD", "--")
+    try:
+        fields = git.run(root, "log", *options, *listing, seconds=GIT_SECONDS).decode(errors="replace").split("\0")
+    except git.GitError as error:
+        raise InvalidInput(f"its history cannot be read: {error}") from error
+    if len(fields) > MAX_COMMITS * len(_FIELDS):
+        log.warning("Only the newest %s commits of %s are read.", f"{MAX_COMMITS:,}", root)
+    return list(_kept(fields[:-1]))
+
+
+def read(engine: Engine, root: Path, agent: str, workspace: str | None, tags: Sequence[str]) -> int:
+    """Returns how many commits were new. Each batch is stored with its marks, so a later run goes on from there."""
+    pool = pools.pool_name(agent, workspace)
+    scope, stored = Scope(agent, (pool,)), 0
+    listed = {commit.name: commit for commit in worth_keeping(root)}
+    with engine.database.read() as tx:
+        known = sources.progress(tx, scope, list(listed))
+    for names in batches([name for name in listed if name not in known], _BATCH):
+        with engine.database.write() as tx:
+            change = pools.change_named(tx, pool)
+            # Another run may have stored some meanwhile.
+            known = sources.progress(tx, scope, names)
+            new = [listed[name] for name in names if name not in known]
+            engrams = [_engram(commit, agent, workspace, tags, engine.now()) for commit in new]
+            placing.place(change, engrams)
+            sources.record(change, {commit.name: "" for commit in new})
+        catch_up.after_write(engine, engrams)
+        stored += len(new)
+    return stored
+
+
+def _kept(fields: list[str]) -> Iterator[Commit]:
+    for start in range(0, len(fields), len(_FIELDS)):
+        hash, seconds, author, email, written = fields[start : start + len(_FIELDS)]
+        message = _TRAILER.sub("", redact(written.replace("\r\n", "\n"))).strip()[:MAX_MESSAGE_CHARS]
+        if not (_BOT.search(author) or _BOT.search(email)) and _says_something(message):
+            name = " ".join(author.split())[:_MAX_AUTHOR_CHARS] or "an unknown author"
+            yield Commit(hash, int(seconds) if seconds.isdecimal() else 0, name, message)
+
+
+def _says_something(message: str) -> bool:
+    """A routine subject counts for nothing, but its body may still explain."""
+    subject, _, body = message.partition("\n")
+    said = body if _ROUTINE.match(subject) else message
+    return not _UNFINISHED.match(subject) and len(_WORD.findall(said)) >= MIN_WORDS
+
+
+def _engram(commit: Commit, agent: str, workspace: str | None, tags: Sequence[str], now: datetime) -> Engram:
+    note = Note(
+        f"Commit {commit.hash[:8]} by {commit.author}",
+        commit.message,
+        tags=[*tags, f"commit={commit.hash}", f"author={commit.author}"],
+        origin="import",
+        memory_type="episodic",
+        created_at=datetime.fromtimestamp(min(commit.seconds, now.timestamp()), UTC),
+        workspace=workspace,
+    )
+    return notes.to_engram(note, agent, now)
