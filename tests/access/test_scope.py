@@ -48,3 +48,12 @@ def test_the_unscoped_view_has_no_pool_to_write_to_or_recall_from(keyword_memory
         keyword_memory.unscoped().write("Title", "Text")
     with pytest.raises(InvalidInput, match="Name the agent"):
         keyword_memory.unscoped().recall("text")
+
+
+def test_a_concept_is_superseded_in_whichever_readable_pool_holds_it(memory):
+    member = memory.scoped("ana", workspace="shop")
+    old = member.write("Editor", "We use vim.", workspace="shop")
+
+    new = member.supersede_concept("Editor", "We use emacs.")
+
+    assert (new.supersedes, new.workspace) == (old.id, "shop")

@@ -107,3 +107,34 @@ def test_secrets_never_reach_the_log_and_forget_clears_it(store, memory):
     memory.forget(captured.id)
 
     assert [trace for trace in (b"RabbitMQ", captured.id.encode()) if trace in stored_bytes(store)] == []
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "question"),
+    [
+        (
+            "Always use pnpm in this repo, never npm.",
+            "We switched from pnpm to bun.",
+            "should I use pnpm in this repo?",
+        ),
+        (
+            "Remember that the staging server is on port 7101.",
+            "Actually, staging moved to port 7200.",
+            "what port is staging on?",
+        ),
+    ],
+)
+def test_the_users_own_change_of_mind_comes_first_and_nothing_unrelated_comes_along(memory, before, change, question):
+    for prompt in (
+        before,
+        DECISION,
+        "I always want invoices exported to the Falcon bucket.",
+        "Don't run the tests for now.",
+    ):
+        turn(memory, prompt, "Understood.")
+    turn(memory, change, "Understood.", session="tuesday")
+
+    shown = [hit.content for hit in memory.prime(question, session="friday").hits]
+
+    assert shown in ([change], [change, before])
+    assert len(memory.search()) == 4

@@ -131,3 +131,21 @@ def test_a_read_only_view_recalls_and_leaves_no_trace(store, memory, tmp_path):
         memory.get(cap.id),
         memory.unscoped().pools(),
     ) == before
+
+
+def test_a_pin_that_seems_outdated_is_marked_and_long_pins_share_the_budget(memory):
+    old = memory.write("Upload cap", "Uploads are capped at 20 MB.", tags=["api"])
+    rules = memory.write_many(
+        Note(f"Rule {n}", f"Rule {n} says that each change needs a review. " * 40) for n in range(5)
+    )
+    for note in (*rules, old):
+        memory.pins.add(note.id)
+    new = memory.write("Upload cap", "The upload cap is now 75 MB.")
+
+    opening = memory.conversations.start("a")
+
+    assert ids(opening.hits) == [*ids(rules), old.id]
+    assert f"may be outdated by {new.id[:8]}" in opening.text
+    assert opening.tokens <= 600
+    assert [(hit.id, hit.outdated_by) for hit in memory.recall("upload cap", tags=["api"])] == [(old.id, new.id)]
+    assert memory.recall("upload cap", tags=["api"], as_of=old.created_at)[0].outdated_by is None

@@ -45,7 +45,13 @@ def test_32_no_secret_reaches_the_store_by_any_field(store, memory, tmp_path, ca
         ("Use password=hunter22abc there.", "Use password=<SECRET> there."),
         ("In the form, password: required", "In the form, password: required"),
         ("a <PRIVATE>b <private>c</private> d</private> e", "a  e"),
-        ("a <private>b and all the rest", "a "),
+        ("Run `PGPASSWORD=swordfish psql`.", "Run `PGPASSWORD=<SECRET> psql`."),
+        ("mysql -uroot -pS3cretPass99 shop", "mysql -uroot -p<SECRET> shop"),
+        (
+            'login --password hunter2222, or {"password": "swordfish"}',
+            'login --password <SECRET> or {"password": "<SECRET>"}',
+        ),
+        ("Set DB_PASSWORD=$SECRET, or the --password option.", "Set DB_PASSWORD=$SECRET, or the --password option."),
         ("Wrap it in `<private>` tags.", "Wrap it in `<private>` tags."),
     ],
 )

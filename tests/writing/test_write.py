@@ -47,6 +47,7 @@ def test_bad_input_names_its_field_and_stores_nothing(memory):
         ({"tags": ["a\x00b"]}, "U\\+0000 at position 1"),
         ({"content": "a\ud800"}, "U\\+D800"),
         ({"content": "<private>all of it</private>"}, "<private>"),
+        ({"content": "a <private>b and all the rest"}, "never closes it"),
         ({"tags": "queue"}, "tags must be a list"),
         ({"tags": ["ok", 5]}, r"tags\[1\] must be text"),
         ({"memory_class": "gold"}, "memory_class must be one of canonical"),

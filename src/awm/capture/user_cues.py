@@ -49,6 +49,7 @@ _PASSING = re.compile(
     r"|for this (?:one|run|task|test|answer|session)|temporarily|yesterday|this morning|never ?mind|don't worry"
     r"|don't bother|call it a (?:day|night)|keep (?:going|working|trying|looking|digging|you posted)|move on|lunch"
     r"|in mind for later|to (?:debug|check|see|find out|inspect|reproduce))\b"
+    r"|\b(?:don't|do not)\b.{1,80}\bfor now\b|\blet's\b.{1,60} here(?: instead)?\W*$"
 )
 _TROUBLE = re.compile(
     r"\b(?:fail(?:s|ed|ing)?|broken?|crash\w*|hangs?|throw\w+|errors?(?! (?:code|message"
@@ -98,6 +99,7 @@ _CORRECTION = re.compile(
 _CONTRAST = re.compile(r"\b(?:is|are|it's|its|use|uses|be|lives?|runs?|goes|go)\b.{1,80}(?:,| and) not \w")
 _ASSERTS = re.compile(
     r"\b(?:is|are|it's|its|uses?|lives?|runs?|goes|needs?|expires?|takes?|returns?|has|should|must|not|never|don't|only|we)\b"
+    r"|\b(?:moved|changed|switched) to\b"
 )
 _VAGUE = re.compile(
     r"\b(?:what i|other (?:one|file|way)|(?:that|this|first|second|last) one(?!')|try again|line \d+)\b"
@@ -139,6 +141,7 @@ _SETTING = re.compile(
     r"^(?!(?:it|this|that|there|here|i|if|when|these|they)\b)(?:\S+ ){1,6}?"
     r"(?:(?:lives?|runs?|listens?) (?:in|on|at|under|behind)|(?:is|are) (?:hosted|stored|deployed|owned|managed|capped"
     r"|limited|pinned|generated|kept|located|written in|called|named|on port)|owns"
+    r"|(?:has |have |was |were )?(?:moved|changed|switched|renamed) to|(?:is|are) now (?:on|at|in|called|\d+)"
     r"|expires? after|happens? (?:on|every))\b"
     r"|^(?:\S+ ){0,5}(?:port|url|host|hostname|region|limit|cap|timeout|branch|bucket|database|db|deadline|version"
     r"|endpoint|owner|sla|domain|provider|window|password|key|token)(?: (?:for|of|on"

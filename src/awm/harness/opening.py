@@ -1,14 +1,16 @@
 """At the start of a conversation, or after it was compacted: the pinned notes, the checkpoint and the next task."""
 
 from datetime import timedelta
+from typing import Any
 
 from awm import checks
 from awm.harness.conversation import Conversation
 from awm.recall import budget, rendering
 from awm.recall.marking import with_anchors
-from awm.recall.request import Request
 from awm.records import Checkpoint, Engram, Hit, Primed
-from awm.store import pins
+from awm.store import conflicts, memories, pins
+from awm.store.database import Transaction
+from awm.store.rows import Row
 from awm.tasks import checkpoints, tasks
 from awm.text.excerpts import excerpt
 from awm.text.printable import one_line
@@ -25,28 +27,33 @@ MAX_ITEMS = 5
 
 def start(conversation: Conversation, max_tokens: int) -> Primed:
     max_tokens = checks.integer("max_tokens", max_tokens, 1)
-    whys = _wanted(conversation)
-    hits = [_hit(engram, why) for engram, why in whys.items() if engram.id not in conversation.in_context]
+    hits = [hit for hit in _wanted(conversation) if hit.id not in conversation.in_context]
     state = _state(conversation, int(max_tokens * CHECKPOINT_SHARE) - budget.FENCE_TOKENS)
-    request = Request(query="", max_tokens=max_tokens - sum(count_tokens(entry) + 1 for entry in state))
-    hits = budget.fit(
-        with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, set(), chars)
+    left = max_tokens - sum(count_tokens(entry) + 1 for entry in state)
+    hits = budget.share_evenly(
+        with_anchors(hits, conversation.scope), left, lambda hit, chars: excerpt(hit.content, set(), chars)
     )
     text = rendering.fenced([*(rendering.entry(hit) for hit in hits), *state])
-    return conversation.hand_over("start", text, hits, [whys[hit.engram] for hit in hits])
+    return conversation.hand_over("start", text, hits, [hit.label or "" for hit in hits])
 
 
-def _wanted(conversation: Conversation) -> dict[Engram, str]:
+def _wanted(conversation: Conversation) -> list[Hit]:
     with conversation.engine.database.read() as tx:
-        whys = {mark.row.engram: "pinned" for mark in pins.listed(tx, conversation.scope, guards=False)}
+        marks = pins.listed(tx, conversation.scope, guards=False)
+        hits = {mark.row.engram.id: _pinned(tx, mark.row) for mark in marks}
     if task := tasks.next_task(conversation.engine, conversation.scope):
-        whys.setdefault(task, "next task")
-    return whys
+        hits.setdefault(task.id, _hit(task, "next task", summary=excerpt(task.content, set(), TASK_CHARS)))
+    return list(hits.values())
 
 
-def _hit(engram: Engram, why: str) -> Hit:
-    summary = None if why == "pinned" else excerpt(engram.content, set(), TASK_CHARS)
-    return Hit(engram=engram, score=1, confidence=1, summary=summary, label=why)
+def _pinned(tx: Transaction, row: Row) -> Hit:
+    """One that seems to be outdated is marked. The newer memory is only named: no one has pinned that."""
+    newer = [each.engram.id for each in memories.by_seq(tx, row.pool, conflicts.outdating(tx, row.pool, row.seq)[:1])]
+    return _hit(row.engram, "pinned", conflicts_with=tuple(newer), outdated_by=next(iter(newer), None))
+
+
+def _hit(engram: Engram, label: str, **details: Any) -> Hit:
+    return Hit(engram=engram, score=1, confidence=1, label=label, **details)
 
 
 def _state(conversation: Conversation, tokens: int) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+import time
 
 from awm import places
 from awm.mcp import wire
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Starting the server sooner would take the processor from the handshake.
 START_AFTER_SECONDS = 0.05
 PARENT_POLL_SECONDS = 0.5
+KEEP_WARM_SECONDS = 600
 # Clients kill a server two seconds after closing its input, and what is unanswered must be spooled by then.
 LAST_CALLS_SECONDS = 1.5
 
@@ -45,7 +47,7 @@ class _Relay:
         self._pending: dict[Forwarded, object] = {}
 
     def serve(self) -> None:
-        parent = os.getppid()
+        parent, touched = os.getppid(), time.monotonic()
         threading.Thread(target=self._read, daemon=True).start()
         if not self._input_closed.wait(START_AFTER_SECONDS) and self._handshake.tools:
             from awm.client import server
@@ -54,6 +56,9 @@ class _Relay:
         while not self._ended and os.getppid() == parent:
             if self._input_closed.wait(PARENT_POLL_SECONDS):
                 break
+            if time.monotonic() - touched > KEEP_WARM_SECONDS and self._handshake.tools:
+                touched = time.monotonic()
+                self._keep_warm()
         with self._settling:
             self._settling.wait_for(lambda: not self._pending, LAST_CALLS_SECONDS)
             for call in list(self._pending):
@@ -62,6 +67,17 @@ class _Relay:
     def end(self) -> None:
         """Takes no lock, as it may interrupt the thread that holds it."""
         self._ended = True
+
+    def _keep_warm(self) -> None:
+        """While a client is open, its next prompt should not have to wait for a server to start."""
+        from awm.client import faults, server
+        from awm.errors import AwmError
+
+        try:
+            if running := server.find(self._environ):
+                running.request("GET", "/stats", None, None, PARENT_POLL_SECONDS * 4)
+        except AwmError as error:
+            faults.record(self._environ, f"The background server did not answer. {error}")
 
     def _read(self) -> None:
         try:

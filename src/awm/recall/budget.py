@@ -27,6 +27,16 @@ def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter) -> list[Hit]:
     return shown if request.max_tokens is None else _within(shown, request.max_tokens - FENCE_TOKENS, excerpt)
 
 
+def share_evenly(hits: Sequence[Hit], tokens: int, excerpt: Excerpter) -> list[Hit]:
+    """For hits that matter alike. The short ones stay whole, and the long ones share what is left."""
+    left, fitted = tokens - FENCE_TOKENS, {}
+    for done, hit in enumerate(sorted(hits, key=_cost)):
+        share = left // (len(hits) - done)
+        fitted[hit.id] = hit if _cost(hit) <= share else _cut(hit, share, excerpt) or hit
+        left -= min(_cost(fitted[hit.id]), share)
+    return _within([fitted[hit.id] for hit in hits], tokens - FENCE_TOKENS, excerpt)
+
+
 def _at_granularity(hit: Hit, rank: int, request: Request, excerpt: Excerpter) -> Hit:
     if hit.engram.stage == "fading" and hit.label is None:
         return replace(hit, summary=excerpt(hit, FADED_CHARS))

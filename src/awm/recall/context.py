@@ -76,7 +76,8 @@ def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
 
 
 def from_brevity(corpus: Corpus, slots: Slots) -> Scores:
-    """Only for a conversation's turns: a note that someone wrote on purpose may be as short as it likes."""
+    """Only for a session's turns as they came. What capture picked out says something, however short it is."""
     shortfall = np.log(np.clip(corpus.lengths[slots], 1, FULL_TERMS) / FULL_TERMS)
-    penalty: Scores = BREVITY_WEIGHT * shortfall * (corpus.sessions[slots] != 0)
+    is_turn = (corpus.sessions[slots] != 0) & (corpus.flags[slots] & entries.CAPTURED == 0)
+    penalty: Scores = BREVITY_WEIGHT * shortfall * is_turn
     return penalty

@@ -1,5 +1,7 @@
 """Where a newer memory seems to outdate an older one, the newer comes first and the older is marked."""
 
+from datetime import datetime
+
 import numpy as np
 
 from awm.recall.field import Field
@@ -17,16 +19,19 @@ _JUST_AHEAD = 1e-4
 
 
 def pairs_among(field: Field, places: list[int]) -> list[Pair]:
-    """The conflicts in which these are the older, in slots. Their newer sides join the field and `places`."""
+    """The conflicts in which these are the older, in slots. Their newer sides join the field and `places`,
+    unless a filter keeps them out.
+    """
     found: list[Pair] = []
     slots, seen = field.slots[places], set(places)
     for _ in range(MAX_CHAIN):
-        pairs = [
+        known = [
             pair._replace(older=offset + pair.older, newer=offset + pair.newer)
             for pool, offset, seqs in field.corpus.by_pool(slots)
             for pair in conflicts.undismissed(field.corpus.tx, pool, seqs)
-            if field.allowed[offset + pair.newer]
         ]
+        pairs = [pair for pair in known if field.allowed[pair.newer]]
+        found += [pair for pair in known if pair.flagged and not field.allowed[pair.newer]]
         found += pairs
         field.admit(pair.newer for pair in pairs if pair.flagged)
         joined = {place for pair in pairs if (place := field.place(pair.newer)) is not None} - seen
@@ -36,6 +41,19 @@ def pairs_among(field: Field, places: list[int]) -> list[Pair]:
         seen |= joined
         slots = np.array([field.slots[place] for place in joined])
     return found
+
+
+def mark_past_filters(field: Field, candidates: list[Candidate], pairs: list[Pair], as_of: datetime | None) -> None:
+    """A tag filter decides whether the newer memory is returned, and not whether the older one is marked."""
+    if hidden := [pair for pair in pairs if not field.allowed[pair.newer]]:
+        holding = field.corpus.allowed(as_of=as_of)
+        newer_of = {
+            pair.older: pair.newer for pair in sorted(hidden, key=lambda pair: pair.newer) if holding[pair.newer]
+        }
+        rows = field.corpus.rows(np.array(sorted(set(newer_of.values())), np.intp))
+        for candidate in candidates:
+            if candidate.slot in newer_of:
+                candidate.outdated_by_unshown = rows[newer_of[candidate.slot]].engram.id
 
 
 def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:

@@ -19,7 +19,7 @@ ASSOCIATING_SEEDS = 2
 FIRST_HOP_SEEDS = 3
 # A candidate this far behind the best is no lead worth following.
 SEED_GAP = 0.4
-# A term that more memories than this hold links none of them.
+# A term that more memories than this hold links none of them. In a small pool the bar is lower.
 RARE = 8
 TITLE_SHARE = 0.5
 ENTITY_SHARE = 0.8
@@ -103,8 +103,8 @@ def _named(corpus: Corpus, said: set[str], new: set[str]) -> Shares:
 
 
 def _rare(corpus: Corpus, found: set[str]) -> dict[str, int]:
-    listed = list(found)
-    return {term: count for term, count in zip(listed, corpus.frequencies(listed), strict=True) if 1 < count <= RARE}
+    listed, most = list(found), min(RARE, 2 + corpus.indexed // 20)
+    return {term: count for term, count in zip(listed, corpus.frequencies(listed), strict=True) if 1 < count <= most}
 
 
 def _strongest(shares: Iterable[tuple[int, float]]) -> Shares:

@@ -73,14 +73,15 @@ def fitted(ranking: Ranking, chosen: list[Candidate], request: Request, scope: S
 
 def _hit(candidate: Candidate) -> Hit:
     newest = max(candidate.outdated_by, key=lambda other: other.row.engram.created_at, default=None)
+    unshown = [candidate.outdated_by_unshown] if candidate.outdated_by_unshown else []
     return Hit(
         engram=candidate.row.engram,
         score=candidate.score,
         confidence=candidate.confidence,
         signals=candidate.signals,
         replaces=candidate.replaces,
-        conflicts_with=tuple(other.id for other in candidate.outdated_by + candidate.outdates),
-        outdated_by=newest.id if newest else None,
+        conflicts_with=(*(other.id for other in candidate.outdated_by + candidate.outdates), *unshown),
+        outdated_by=newest.id if newest else candidate.outdated_by_unshown,
     )
 
 

@@ -93,6 +93,7 @@ def _shortlist(engine: Engine, scope: Scope, request: Request, ranking: Ranking,
     ranking.pairs = currency.pairs_among(field, places)
     ranking.candidates = reader.candidates(places)
     reader.add_what_they_replaced(scope, ranking.candidates)
+    currency.mark_past_filters(field, ranking.candidates, ranking.pairs, request.as_of)
     ranking.echoes = precedence.echoes_among(field.corpus.tx, ranking.candidates)
     background = calibration.background(field.scores[order[: calibration.BACKGROUND_RANK]].tolist())
     for place, candidate in zip(places, ranking.candidates, strict=True):

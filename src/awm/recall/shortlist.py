@@ -36,6 +36,7 @@ class Candidate:
     logit: float | None = None
     confidence: float = 0.0
     outdated_by: list["Candidate"] = field(default_factory=list)
+    outdated_by_unshown: str | None = None
     outdates: list["Candidate"] = field(default_factory=list)
 
     @property
@@ -73,7 +74,12 @@ class Reader:
     def passage(self, place: int) -> str:
         engram = self.row(place).engram
         start, end = passage_span(engram.content, int(self._field.passages[place]))
-        return f"{engram.concept}: {engram.content[start:end]}"
+        # An episode's concept only says who spoke.
+        return (
+            engram.content[start:end]
+            if engram.origin == "capture"
+            else f"{engram.concept}: {engram.content[start:end]}"
+        )
 
     def candidates(self, places: list[int]) -> list[Candidate]:
         field = self._field

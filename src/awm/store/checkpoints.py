@@ -4,10 +4,12 @@ import json
 from dataclasses import asdict, replace
 from datetime import datetime
 
-from awm.records import Checkpoint
+from awm.records import Checkpoint, Engram
 from awm.store.database import Transaction
 from awm.store.memories import MIN_ID_CHARS
 from awm.store.rows import from_millis, to_json, to_millis
+
+_AUTOMATIC = '"automatic":true'
 
 
 def save(tx: Transaction, agent: str, checkpoint: Checkpoint) -> None:
@@ -33,25 +35,24 @@ def delete(tx: Transaction, agent: str, session_id: str | None) -> bool:
     return tx.run("delete from checkpoints where agent = ? and session_id = ?", [agent, session_id or ""]) > 0
 
 
-def erase(tx: Transaction, id: str) -> None:
-    """Removes a forgotten memory's id, whole or shortened."""
-    start = id[:MIN_ID_CHARS]
+def erase(tx: Transaction, engram: Engram) -> None:
+    """Removes a forgotten memory's id, whole or shortened, and the automatic checkpoint that may quote it."""
+    id, start = engram.id, engram.id[:MIN_ID_CHARS]
+    if engram.origin == "capture":
+        own = "agent = ? and session_id = ? and strpos(state, ?) > 0"
+        tx.run(f"delete from checkpoints where {own}", [engram.agent, engram.session_id, _AUTOMATIC])
     found = tx.all("select agent, session_id, saved_at, state from checkpoints where strpos(state, ?) > 0", [start])
     for agent, *stored in found:
         checkpoint = _checkpoint(*stored)
         related = tuple(
             other for other in checkpoint.related_memory_ids if not (other.startswith(start) and id.startswith(other))
         )
-        if checkpoint.automatic and related != checkpoint.related_memory_ids:
-            # Its task quotes the prompt that the memory was captured from.
-            delete(tx, agent, checkpoint.session_id)
-        else:
-            save(tx, agent, replace(checkpoint, related_memory_ids=related))
+        save(tx, agent, replace(checkpoint, related_memory_ids=related))
 
 
 def drop_automatic(tx: Transaction, agent: str, before: datetime) -> None:
     old = "agent = ? and saved_at < ? and strpos(state, ?) > 0"
-    tx.run(f"delete from checkpoints where {old}", [agent, to_millis(before), '"automatic":true'])
+    tx.run(f"delete from checkpoints where {old}", [agent, to_millis(before), _AUTOMATIC])
 
 
 def _checkpoint(session_id: str, saved_at: int, state: str) -> Checkpoint:

@@ -9,7 +9,7 @@ import numpy as np
 
 from awm.store import entries, memories
 from awm.store.database import Transaction, scalar
-from awm.store.entries import _facts, _packed_terms, _session
+from awm.store.entries import facts_of, packed_terms, session_key
 from awm.store.pools import Change
 from awm.store.rows import Row
 from awm.text.passages import passages
@@ -80,10 +80,10 @@ def _wrong_entries(now: Change, rows: Sequence[Row]) -> int:
 
 def _matches(now: Change, row: Row, entry: Sequence[Any]) -> bool:
     stored_flags, stored_standing, *stored_rest, stored_terms = entry
-    flags, standing, created_at, retired_at, *_ = _facts(now, row)
-    length, terms = _packed_terms(row.engram)
+    flags, standing, created_at, retired_at, *_ = facts_of(now, row)
+    length, terms = packed_terms(row.engram)
     return (
-        [stored_flags, *stored_rest] == [flags, created_at, retired_at, _session(row.engram), length]
+        [stored_flags, *stored_rest] == [flags, created_at, retired_at, session_key(row.engram), length]
         and isinstance(stored_standing, float)
         # PostgreSQL keeps it in single precision.
         and isclose(stored_standing, standing or 0, abs_tol=1e-5)

@@ -33,6 +33,7 @@ EPHEMERAL = 32
 NOT_A_CLAIM = 64
 # It ends in a question, so the next memory of its session is likely the answer.
 ASKS = 128
+CAPTURED = 256
 
 SYNTHESIS_TAG = "synth=true"
 # Only sleep gives this reason, so that a writer's own memory never passes for a synthesis, whatever its tags.
@@ -60,7 +61,7 @@ def index_text(change: Change, rows: Sequence[Row]) -> None:
         "created_at = excluded.created_at, retired_at = excluded.retired_at, version = excluded.version, "
         "terms_version = excluded.terms_version, session = excluded.session, length = excluded.length, "
         "terms = excluded.terms",
-        [(*_facts(change, row), change.version, _session(row.engram), *_packed_terms(row.engram)) for row in rows],
+        [(*facts_of(change, row), change.version, session_key(row.engram), *packed_terms(row.engram)) for row in rows],
     )
     change.tx.run_many(
         "insert into tags values (?, ?, ?) on conflict do nothing",
@@ -72,7 +73,7 @@ def index_facts(change: Change, rows: Sequence[Row]) -> None:
     change.tx.run_many(
         "update entries set flags = ?, standing = ?, created_at = ?, retired_at = ?, version = ? "
         "where pool = ? and seq = ?",
-        [_facts(change, row) for row in rows],
+        [facts_of(change, row) for row in rows],
     )
 
 
@@ -122,7 +123,7 @@ def is_claim(engram: Engram) -> bool:
     return not (engram.task_status or engram.source or engram.memory_class == "structural")
 
 
-def _facts(change: Change, row: Row) -> tuple[float | None, ...]:
+def facts_of(change: Change, row: Row) -> tuple[float | None, ...]:
     engram = row.engram
     flags = (
         RETRACTED * bool(engram.retracted_at)
@@ -131,6 +132,7 @@ def _facts(change: Change, row: Row) -> tuple[float | None, ...]:
         | ARCHIVED * (engram.stage == "archived" and not engram.retired_at)
         | EPHEMERAL * (engram.memory_class == "ephemeral")
         | NOT_A_CLAIM * (not is_claim(engram))
+        | CAPTURED * (engram.origin == "capture")
         | ASKS * engram.content.rstrip().endswith(("?", "？"))
     )
     retired_at = to_millis(engram.retired_at) if engram.retired_at else None
@@ -142,11 +144,11 @@ def _triggers(engram: Engram) -> bool:
     return is_claim(engram) and SAID_BY_ASSISTANT not in engram.tags
 
 
-def _session(engram: Engram) -> int:
+def session_key(engram: Engram) -> int:
     return digest(engram.session_id) if engram.session_id else 0
 
 
-def _packed_terms(engram: Engram) -> tuple[int, bytes]:
+def packed_terms(engram: Engram) -> tuple[int, bytes]:
     """The number of terms, and each one's key and count. A title's marks count how many terms that title has."""
     counts = Counter(map(term_key, index_terms(engram.concept, engram.content, engram.tags)))
     title = set(terms(engram.concept))

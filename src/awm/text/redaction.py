@@ -11,6 +11,13 @@ SECRET = "<SECRET>"
 _PRIVATE = re.compile(r"`</?private>`|<(/?)private>", re.IGNORECASE)
 # The library knows whole key blocks only, and pasted ones are often cut short.
 _CUT_KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\n)*[A-Za-z0-9+/=]{16,})+")
+# Passwords as commands and JSON carry them. A variable or a placeholder in their place is no secret.
+_PASSWORD = re.compile(
+    r"""(?:\b[A-Z_]{0,40}(?:PASSWORD|PASSWD|_PWD)=|--password[= ]"""
+    r"""|\b(?:mysql|mariadb)\w{0,8} [^\n]{0,200}?(?<= )-p(?=\S))"""
+    r"""(?P<bare>'[^'\n$<]{1,200}'|"[^"\n$<]{1,200}"|(?![-$<{.*'"`])[^\s`]{3,200})"""
+    r"""|(?i:["']passw(?:or)?d["']): ?["'](?P<quoted>(?![$<{.*])[^"'\n]{3,200})["']"""
+)
 _LIMITS = redact_secret.WholeInputLimits(max_input_bytes=1 << 27, max_findings=1 << 22)
 
 # Where a piece of text starts and ends, and what takes its place.
@@ -26,8 +33,13 @@ def redact_keeping_lines(text: str) -> str:
     return _redact(text, keep_lines=True)
 
 
+def leaves_private_open(text: str) -> bool:
+    """Whether a `<private>` is never closed, and so takes all the rest of the text with it."""
+    return any(end == len(text) and not text.lower().endswith("</private>") for _, end, _ in _private_spans(text))
+
+
 def _redact(text: str, *, keep_lines: bool) -> str:
-    for find in (_private_spans, _secrets, _cut_key_blocks):
+    for find in (_private_spans, _secrets, _cut_key_blocks, _passwords):
         kept, position = [], 0
         for start, end, replacement in find(text):
             kept += [text[position:start], replacement, "\n" * text.count("\n", start, end) * keep_lines]
@@ -58,6 +70,16 @@ def _secrets(text: str) -> Iterator[Cut]:
 
 def _cut_key_blocks(text: str) -> Iterator[Cut]:
     return ((*block.span(), SECRET) for block in _CUT_KEY_BLOCK.finditer(text))
+
+
+def _passwords(text: str) -> Iterator[Cut]:
+    lower = text.lower()
+    if any(hint in lower for hint in ("passw", "_pwd", "mysql", "mariadb")):
+        for found in _PASSWORD.finditer(text):
+            value = found["bare"] or found["quoted"]
+            # "--password flag" is prose about the option.
+            if not (found[0].startswith("--password ") and value.rstrip(".,;:").isalpha() and value.islower()):
+                yield *found.span("bare" if found["bare"] else "quoted"), SECRET
 
 
 def _looks_random(value: str) -> bool:

@@ -37,7 +37,7 @@ _JOINER = re.compile(r"[-./\\:@_+#]+")
 _PATH_JOINER = re.compile(r"[/\\:@]+")
 _LINE_NUMBER = re.compile(r"(?::\d+)+$")
 _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[a-z]{2})(?=[A-Z])")
-_SENTENCE_OPENING = re.compile(r"[.!?\n]\s+$")
+_SENTENCE_OPENING = re.compile(r"(?:^|[.!?:]\s|\n)\W*$")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 _SHORTENED = itemgetter(slice(MAX_WORD_CHARS))
@@ -107,7 +107,7 @@ def entities(text: str) -> set[str]:
     for word in located_words(text):
         if is_identifier(word[0]):
             found.update(exact_forms(word[0]))
-        elif word[0][0].isupper() and not _SENTENCE_OPENING.search(text, max(word.start() - 3, 0), word.start()):
+        elif word[0][0].isupper() and not _SENTENCE_OPENING.search(text[max(word.start() - 5, 0) : word.start()]):
             found.update(terms_of_word(word[0]))
     return found
 

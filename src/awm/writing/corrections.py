@@ -48,7 +48,12 @@ def supersede_concept(
     """Finds the match and writes its successor under one lock, so that two writers make a chain and not a fork."""
     concept = notes.clean_text("match", concept, checks.MAX_CONCEPT_CHARS)
     tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
-    engram = notes.to_engram(notes.to_note({"concept": concept, "tags": tags, **wording}), author(scope), engine.now())
+    given = {"concept": concept, "tags": tags, **wording}
+    if given.get("workspace") is None:
+        with engine.database.read() as tx:
+            seen = memories.by_concept(tx, scope, concept, tags)
+        given["workspace"] = seen.engram.workspace if seen else None
+    engram = notes.to_engram(notes.to_note(given), author(scope), engine.now())
     engram = notes.anchored(engram, scope, engine.settings)
     embedded = embedding.embed_now(engine, engram)
     with engine.database.write() as tx:

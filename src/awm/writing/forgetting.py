@@ -19,7 +19,7 @@ def forget(engine: Engine, scope: Scope, id: str) -> None:
         _drop_references(tx, row.engram.id)
         activity.erase(tx, row.engram)
         primings.erase(tx, row.engram)
-        checkpoints.erase(tx, row.engram.id)
+        checkpoints.erase(tx, row.engram)
         memories.delete(change, row)
         activity.note(tx, scope.agent or row.engram.agent, "forget", engine.now())
     engine.database.erase_deleted()

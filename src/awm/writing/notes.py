@@ -13,7 +13,7 @@ from awm.records import Engram, EventType, Features, MemoryClass, MemoryType, No
 from awm.settings import Settings
 from awm.store import stages
 from awm.store.pools import Scope
-from awm.text.redaction import redact
+from awm.text.redaction import leaves_private_open, redact
 
 SESSION_TAG = "sid="
 LOW_SALIENCE_TAG = "low-salience"
@@ -91,6 +91,10 @@ def inherited(old: Engram) -> dict[str, Any]:
 
 
 def clean_text(field: str, value: object, most: int) -> str:
+    if leaves_private_open(checks.string(field, value, most)):
+        raise InvalidInput(
+            f"{field} opens a <private> span and never closes it. Add </private>, or quote the tag in backticks."
+        )
     # Pasted logs hold stray NULs, which PostgreSQL cannot store. That is no reason to lose the rest.
     cleaned = redact(checks.text(field, checks.string(field, value, most).replace("\x00", "\ufffd"), most))
     if not cleaned.strip():

@@ -78,6 +78,11 @@ def is_denial(old: Statement, new: Statement) -> bool:
     return old.negated != new.negated and old.body == new.body and not _titles_name_siblings(old, new)
 
 
+def abandons(old: Statement, new: Statement) -> bool:
+    """The new one leaves behind the very thing that the old one names."""
+    return bool(new.abandoned) and new.abandoned <= set(old.body) and not old.abandoned & new.abandoned
+
+
 def only_a_number_changed(old: Statement, new: Statement) -> bool:
     """Such as "The deadline is 3 May" and "4 May". A number at the start names the subject: "Replica 2 is down"."""
     titles_add_nothing = old.stems == set(old.body) and new.stems == set(new.body)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from awm.cognition.changes.features import (
     Features,
+    abandons,
     compare,
     elaborates,
     is_copy,
@@ -106,7 +107,7 @@ def judge(
         return Verdict(Relation.DISTINCT, 0.0)
     if roles_swapped(old, new) or names_differ(old, new):
         return Verdict(Relation.DISTINCT, 0.0)
-    if is_denial(old, new) or only_a_number_changed(old, new):
+    if is_denial(old, new) or abandons(old, new) or only_a_number_changed(old, new):
         return Verdict(Relation.UPDATE, 1.0)
     features = compare(old, new, cosine)
     chance = models.by_words(features)

@@ -3,13 +3,18 @@
 import re
 from dataclasses import dataclass
 
-from awm.text.terms import is_identifier, terms_of_word, words
+from awm.text.terms import is_identifier, terms, terms_of_word, words
 
 _CHANGE_CUE = re.compile(
     r"\b(?:now|no longer|any ?more|instead|rather than|used to|previously|formerly|from (?:this|next|today)|as of"
     r"|(?:chang|switch|mov|migrat|replac|renam|rais|lower|increas|decreas|reduc|extend|shorten|doubl|halv|bump|upgrad"
     r"|downgrad|dropp|remov|revers|revert|stopp|retir|deprecat|cancell?|postpon|reschedul|updat|correct)ed"
     r"|(?:took|taken|takes) over|(?:up|down) from)\b",
+    re.IGNORECASE,
+)
+_LEAVING = re.compile(
+    r"\b(?:(?:switched|moved|migrated) (?:away |over )?(?:from|off)|no longer us(?:e|es|ing)|stopped using|replaced) "
+    r"(?P<left>[\w.+#-]+(?: [\w.+#-]+)??)(?: to | with | for |[,;]|\.?$|\. )",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(r"\b(?:no|not|never|none|nobody|nothing|neither|cannot|without)\b|n['’]t\b", re.IGNORECASE)
@@ -43,6 +48,8 @@ class Statement:
     opening_clause: tuple[str, ...]
     names: frozenset[str]
     numbers: frozenset[str]
+    # What it says was left behind: the "pnpm" of "we switched from pnpm to bun".
+    abandoned: frozenset[str]
     announces_change: bool
     negated: bool
     chatter: bool
@@ -66,6 +73,7 @@ def read(concept: str, content: str) -> Statement:
         opening_clause=tuple(words(_CLAUSE_END.split(content, maxsplit=1)[0].lower())),
         names=frozenset(stem for word in _names(written) for stem in terms_of_word(word)),
         numbers=frozenset(number.lstrip("0") for stem in body for number in _NUMBER.findall(stem)),
+        abandoned=frozenset(stem for found in _LEAVING.finditer(content) for stem in terms(found["left"])),
         announces_change=bool(_CHANGE_CUE.search(f"{concept}\n{content}")),
         negated=bool(_NEGATION.search(content)),
         chatter=bool(_CHATTER.search(content)),

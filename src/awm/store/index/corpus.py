@@ -38,7 +38,7 @@ class Corpus:
         return self._column("created_at")
 
     @cached_property
-    def flags(self) -> NDArray[np.uint8]:
+    def flags(self) -> NDArray[np.uint16]:
         return self._column("flags")
 
     @cached_property

@@ -16,7 +16,7 @@ NOBODY = -1
 
 # Each per-memory array, with its type and what an unknown memory has there.
 _COLUMNS: dict[str, tuple[Any, int]] = {
-    "flags": (np.uint8, entries.GONE),
+    "flags": (np.uint16, entries.GONE),
     "ordinary": (np.bool_, False),
     "created_at": (np.int64, 0),
     "retired_at": (np.int64, entries.NEVER),
