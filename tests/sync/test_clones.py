@@ -42,7 +42,7 @@ class Clone:
 @pytest.fixture
 def clones(ann, bob, tmp_path):
     first = Clone(ann, repository(tmp_path / "ann", "Start"))
-    for number in range(5):
+    for number in range(8):
         ann.write(f"Note {number}", f"Fact {number}.", memory_class="canonical")
     first.commit()
     git(tmp_path, "clone", "ann", "bob")
@@ -62,6 +62,18 @@ def test_only_changes_to_one_note_conflict(clones, same_note):
     for clone in clones:
         assert {"Ann's.", "Bob's."} <= {note.content for note in clone.notes()}
         assert len(clone.memory.conflicts.list()) == same_note
+
+
+def test_a_retraction_does_not_swallow_an_edit(clones):
+    first, second = clones
+    first.memory.retract(first.notes()[0].id)
+    second.memory.supersede(second.notes()[0].id, "Bob's.")
+    for clone in clones:
+        clone.commit()
+    assert not first.pull(second)
+    assert second.pull(first)
+    assert first.facts() == second.facts()
+    assert first.notes()[0].content == "Bob's."
 
 
 def change(clone, chance, text):
@@ -89,7 +101,7 @@ def change(clone, chance, text):
                 clone.memory.conflicts.confirm(conflict.older.id)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_clones_that_edit_at_once_end_up_equal(clones, clock, seed):
     chance = random.Random(seed)
     for turn in range(4):

@@ -52,6 +52,7 @@ def test_only_chosen_notes_leave_and_the_choice_is_remembered(ann, folder, tmp_p
     ann.ingest(tmp_path / "guide.md", tags=["team"])
     for details in [{"origin": "capture"}, {"origin": "outside"}, {"workspace": ann.personal}]:
         share(ann, "Private", f"Private: {details}", tags=["team"], **details)
+    share(ann, "Commit", "Raise the cap", tags=["team", "commit=abc"], origin="import")
     share(ann)
     assert ann.sync(folder, tags=["team"]).files == 0
     ann.write("Port", "The port is 80.", tags=["Team"])

@@ -118,7 +118,7 @@ class Folder:
         ours, theirs = markers.sides(text)
         if markers.first_line(ours):
             raise markdown.Damage(markers.first_line(text) or 1, "Git's conflict markers are not whole. Resolve them.")
-        first, second = markdown.parse(ours, name), markdown.parse(theirs, name)
+        first, second = (markdown.parse(side, name, is_side=True) for side in (ours, theirs))
         self.put(name, first)
         if pages.wording(first) != pages.wording(second):
             other = self.free_name(second.title, f"{pages.wording(second) % 2**32:08x}")

@@ -41,17 +41,27 @@ def render(page: Page) -> str:
     }
     given = {key: value for key, value in fields.items() if value}
     header = yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=_MAX_HEADER_CHARS)
+    text = markers.escaped(page.text)
+    # Every line changes, so git cannot merge a retraction with somebody's new text, and retract that unseen.
+    if page.retracted:
+        text = "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
     # A control character would make it a binary file to git, and could hide text from a reviewer.
-    return printable(f"---\n{header}---\n\n# {page.title}\n\n{markers.escaped(page.text)}\n")
+    return printable(f"---\n{header}---\n\n# {page.title}\n\n{text}\n")
 
 
-def parse(text: str, name: str) -> Page:
-    """The page, without its secrets."""
+def parse(text: str, name: str, *, is_side: bool = False) -> Page:
+    """The page, without its secrets. One side of a git conflict may have been given the other's front matter."""
     if line := markers.first_line(text):
         raise Damage(line, "Git's conflict markers are in it. Resolve them, or sync with --keep-both to review both.")
     fields, start = _front_matter(text)
     heading = None if "title" in fields else _HEADING.match(text, start)
-    body = pages.trimmed(markers.unescaped(text[heading.end() if heading else start :]))
+    body = pages.trimmed(text[heading.end() if heading else start :])
+    if fields.get("status") == "retracted":
+        if all(line.startswith(">") for line in body.split("\n")):
+            body = pages.trimmed(re.sub("(?m)^> ?", "", body))
+        elif is_side:
+            fields |= {"status": "current", "reason": None}
+    body = markers.unescaped(body)
     line = text.count("\n", 0, heading.end() if heading else start) + 1
     if not body:
         raise Damage(line, "The note has no text. Write some below its title, or delete the file.")

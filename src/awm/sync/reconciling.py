@@ -134,8 +134,8 @@ class Reconciling:
             else:
                 self._add(name, page)
         for name in names:
-            if (page := self._folder.pages.get(name)) and page.rival and page.rival in self._links:
-                self._flag(page.rival, self._note(name))
+            if (kept := self._folder.pages.get(name)) and kept.rival and kept.rival in self._links:
+                self._flag(kept.rival, self._note(name))
 
     def _link_from_elsewhere(self, name: str, page: Page, chosen: set[int]) -> Link | None:
         """The folder may have moved, or be in a second checkout. A name alone gives it no note that is not chosen."""
@@ -221,7 +221,8 @@ class Reconciling:
 
     def _unlinked(self) -> list[Row]:
         """The notes that should have a file and have none."""
-        rows = [*syncing.chosen(self._change, self._choice), *map(self._versions.newest, self._displaced)]
+        rows = [row for row in syncing.chosen(self._change, self._choice) if not pages.is_commit(row.engram)]
+        rows += map(self._versions.newest, self._displaced)
         linked = self._linked()
         return list({row.seq: row for row in rows if row.seq not in linked and pages.shared(row.engram)}.values())
 

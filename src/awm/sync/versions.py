@@ -61,7 +61,8 @@ class Versions:
         if pages.is_private(row.engram):
             return self.add(page)
         if row.engram.retired_at:
-            return row if page.retracted else self.add(page)
+            is_known = pages.wording(page) == pages.wording(replace(pages.of_note(row.engram), status="retracted"))
+            return row if is_known else self.add(page)
         if pages.wording(replace(page, status="current")) != pages.wording(pages.of_note(row.engram)):
             row = self._supersede(row, page)
         return self._retract(row, page.reason) if page.retracted else row
