@@ -1,6 +1,7 @@
 """SQLite in WAL mode: one file, shared safely by many threads and processes."""
 
 import os
+import shlex
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -154,8 +155,13 @@ class SqliteDatabase:
             return 0
         if scalar(tx, "pragma application_id") == APPLICATION_ID:
             return migrations.format_of(tx)
-        owner = "the original AWM" if "engrams" in tables else "another program"
-        raise StoreError(f"{self.path} is not an awm store: it is a database of {owner}. Name another file.")
+        if "engrams" in tables:
+            old, new = shlex.quote(str(self.path)), shlex.quote(str(self.path.with_name(f"{self.path.stem}.awm.db")))
+            raise StoreError(
+                f"{self.path} is not an awm store: it is a database of the original AWM. "
+                f"Convert it with `awm import {old} --db {new}`, which leaves it as it is. Then set AWM_DB_PATH={new}"
+            )
+        raise StoreError(f"{self.path} is not an awm store: it is a database of another program. Name another file.")
 
     def _switch_to_wal(self) -> None:
         # This pragma does not always honour the busy timeout when several processes create the store at once.

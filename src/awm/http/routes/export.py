@@ -1,25 +1,28 @@
-"""Memories and their edges, as rows of the original's tables."""
+"""Memories and their edges, as rows of the original's tables or as an export of ours."""
 
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import count
-from typing import Annotated, get_args
+from itertools import chain, islice
+from typing import Annotated, Literal
 
 from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
-from awm import checks
 from awm.http import shapes
 from awm.http.routing import AgentQuery, Caller, WorkspaceQuery, reply, topic
-from awm.memory import Memory
-from awm.records import EdgeType, Engram, MemoryClass, Origin, Stage, Status
+from awm.records import EdgeType, MemoryClass, Origin, Stage, Status
 
 router = topic("export")
 
-PAGE = checks.MAX_RESULTS
+# Lines to a chunk of the stream. Each chunk costs a trip to a worker thread.
+PAGE = 500
 
 AllQuery = Annotated[bool, Query(alias="all", description="Every stage and status, and not only active and current.")]
+FormatQuery = Annotated[
+    Literal["original", "awm"], Query(description="`awm` gives the complete export, as JSON Lines, whatever `all` is.")
+]
 
 
 class EngramRow(TypedDict):
@@ -75,16 +78,26 @@ class Export(TypedDict):
 
 @router.get("/memory/export", response_model=Export)
 def export(
-    caller: Caller, agent_id: AgentQuery = None, workspace: WorkspaceQuery = None, everything: AllQuery = False
+    caller: Caller,
+    agent_id: AgentQuery = None,
+    workspace: WorkspaceQuery = None,
+    everything: AllQuery = False,
+    format: FormatQuery = "original",
 ) -> Response:
     """An agent's memories, or with no `agentId`, everyone's."""
     view = caller.view(agent_id, workspace)
+    if format == "awm":
+        return StreamingResponse(_chunks(view.transfer.lines()), media_type="application/x-ndjson")
     presenter = shapes.Presenter(view)
-    # By id, because a backdated write between two pages makes one memory come twice.
-    rows = {engram.id: _engram_row(presenter.engram(engram)) for engram in _engrams(view, everything)}
+    engrams, associations = view.transfer.snapshot()
+    rows = {
+        engram.id: _engram_row(presenter.engram(engram))
+        for engram in engrams
+        if everything or (engram.status, engram.stage) == ("current", "active")
+    }
     edges = [
         _association_row(shapes.association(edge))
-        for edge in view.associations()
+        for edge in associations
         if edge.source in rows and edge.target in rows
     ]
     return reply(
@@ -100,13 +113,10 @@ def export(
     )
 
 
-def _engrams(view: Memory, everything: bool) -> Iterator[Engram]:
-    # Filtered here: one that is retired or fades between two pages would shift a filtered listing past another.
-    for offset in count(0, PAGE):
-        page = view.search(statuses=get_args(Status), order="asc", limit=PAGE, offset=offset)
-        yield from (each for each in page if everything or (each.status, each.stage) == ("current", "active"))
-        if len(page) < PAGE:
-            return
+def _chunks(lines: Iterator[str]) -> Iterator[str]:
+    """The first is read at once, while a failure can still set the status."""
+    pages = iter(lambda: "".join(islice(lines, PAGE)), "")
+    return chain([next(pages)], pages)
 
 
 def _engram_row(engram: shapes.Engram) -> EngramRow:

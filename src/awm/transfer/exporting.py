@@ -1,0 +1,91 @@
+"""A scope as lines of text, from one snapshot and in constant memory."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from awm.engine import Engine
+from awm.errors import InvalidInput
+from awm.records import Association, Engram
+from awm.store import checkpoints, edges, moving, pools
+from awm.store.database import Transaction
+from awm.store.pools import Scope
+from awm.transfer.fields import plain
+from awm.transfer.format import NAME, PARTS, VERSION, Record
+
+_ENGRAM_FIELDS = [field.name for field in fields(Engram)]
+
+
+def lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterator[str]:
+    """Each ends in a line break. They are all ASCII, so no editor, pipe or terminal can change or obey them."""
+    engine.journal.try_flush()
+    with engine.database.read() as tx:
+        yield _line({"type": "header", "format": NAME, "version": VERSION, "exported_at": engine.now()})
+        count = 0
+        for record in records(tx, scope, retracted=not active_only):
+            count += 1
+            yield _line(record)
+    yield _line({"type": "end", "records": count})
+
+
+def records(tx: Transaction, scope: Scope, *, retracted: bool = True) -> Iterator[Record]:
+    for pool, name, _ in pools.in_scope(tx, scope):
+        yield {"type": "pool", "pool": name, "last_sequence": moving.last_sequence(tx, pool)}
+        for row in moving.memories(tx, pool, retracted=retracted):
+            yield {"type": "memory"} | {field: getattr(row.engram, field) for field in _ENGRAM_FIELDS}
+        for kind, part in PARTS.items():
+            for values in moving.rows(tx, pool, part.table, retracted=retracted):
+                columns = zip(part.columns.items(), values[len(part.ends) :], strict=True)
+                yield (
+                    {"type": kind}
+                    | (dict(zip(part.ends, values, strict=False)) or {"pool": name})
+                    | {field: None if value is None else column.write(value) for (field, column), value in columns}
+                )
+    for agent, session_id in moving.checkpoints(tx, scope):
+        for checkpoint in checkpoints.latest(tx, agent, session_id, 1):
+            yield {"type": "checkpoint", "agent": agent} | asdict(checkpoint)
+    for agent, alias in moving.aliases(tx, scope):
+        yield {"type": "alias", "agent": agent, "alias": alias}
+
+
+def snapshot(engine: Engine, scope: Scope) -> tuple[list[Engram], list[Association]]:
+    with engine.database.read() as tx:
+        found = [row.engram for pool, _, _ in pools.in_scope(tx, scope) for row in moving.memories(tx, pool)]
+        return sorted(found, key=lambda engram: engram.created_at), edges.associations(tx, scope, None)
+
+
+def save(engine: Engine, file: Path, text: Iterable[str]) -> None:
+    """The file appears whole or not at all, and only its owner may read it."""
+    if file.is_dir():
+        raise InvalidInput(f"{file} is a folder. Name a file, such as {file / 'memory.jsonl'}.")
+    if file.exists() and not file.is_file():
+        # A pipe or a device is written to, and never replaced.
+        with file.open("w", encoding="utf-8") as stream:
+            stream.writelines(text)
+        return
+    file = file.resolve()
+    store = Path(engine.database.description).resolve()
+    if str(file) in (f"{store}{suffix}" for suffix in ("", "-wal", "-shm")):
+        raise InvalidInput(f"{file} is the store itself. Name another file.")
+    if not file.parent.is_dir():
+        raise InvalidInput(f"There is no folder {file.parent}.")
+    descriptor, draft = tempfile.mkstemp(prefix=".awm-export-", dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as stream:
+            stream.writelines(text)
+            stream.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def as_json(record: Record) -> str:
+    return json.dumps(record, default=plain, separators=(",", ":"))
+
+
+def _line(record: Record) -> str:
+    return as_json(record) + "\n"
