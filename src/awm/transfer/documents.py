@@ -12,11 +12,23 @@ CONFLICT = "this is one of git's conflict markers. Finish the merge first."
 CUT_OFF = "Left out the last line, which is cut off."
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[{}\n]')
+_START = re.compile(r'\s*(<{7}.*\s*)?(\{|\[\s*($|[]{"<]))')
+# No JSON string spans lines, so a line that starts so is never part of one.
+_ASIDE = re.compile(r"^[ \t]*(```|//|#).*", re.MULTILINE)
+_LAST_COMMA = re.compile(r'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+")|,(?=\s*[]}])')
 _GAP = re.compile(r"[\s,]*")
 
 
 class Placed(dict[str, Any]):
     place: str
+
+
+def as_json(text: str) -> str | None:
+    """Without the fences, comments and last commas that typing and pasting leave. Nothing, if it is not JSON."""
+    bare = _ASIDE.sub("", text)
+    if not _START.match(bare):
+        return None
+    return _LAST_COMMA.sub(r"\1", bare) if re.search(r",\s*[]}]", bare) else bare
 
 
 def read(cargo: Cargo, text: str) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -100,12 +101,12 @@ def _record(row: Mapping[str, Any], day_first: bool | None) -> Record:
         elif field in ("tags", "metadata"):
             record["tags"] = checks.tags("tags", [*record.get("tags", ()), *_tags(value)])
         else:
-            record[field] = str(value).strip() if isinstance(value, str | int | float) else value
+            record[field] = str(value).rstrip("\x00").strip() if isinstance(value, str | int | float) else value
     return record
 
 
 def _number(field: str, value: object) -> float:
-    text = str(value).strip().replace(",", ".")
+    text = unicodedata.normalize("NFKC", str(value)).strip().replace(",", ".")
     try:
         number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError as error:

@@ -1,7 +1,6 @@
 """Tells what a source is by its content, and reads it."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -19,7 +18,6 @@ from awm.text.decoding import decode
 from awm.transfer import documents, exporting, format, notes, original, tables
 from awm.transfer.cargo import Cargo, Owners
 
-_JSON = re.compile(r"\s*(<{7}.*\s*)?(\{|\[\s*($|[]{\"<]))")
 _LISTINGS = ("results", "memories", "notes", "items", "data")
 
 
@@ -66,10 +64,10 @@ def _read_text(cargo: Cargo, data: bytes) -> None:
         raise cargo.refusal(None, str(error)) from error
     if not text.strip():
         raise cargo.refusal(None, "the file is empty.")
-    if not _JSON.match(text):
+    if (bare := documents.as_json(text)) is None:
         notes.read(cargo, list(tables.read(cargo, text)))
         return
-    values = documents.read(cargo, text)
+    values = documents.read(cargo, bare)
     first = next(values)
     if _is_header(first[1]):
         _read_export(cargo, chain([first], values))

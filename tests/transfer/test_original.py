@@ -1,0 +1,53 @@
+"""Moving from the original AWM."""
+
+import re
+import shlex
+from contextlib import closing
+
+import apsw
+import pytest
+
+
+@pytest.mark.parametrize("name", ["memory.db", "export.json", "export-http.json"])
+def test_its_files_import_and_recall_gives_the_current_facts(open_memory, shared_data, name):
+    memory = open_memory(agent="ledger-backend")
+
+    done = memory.unscoped().transfer.load(shared_data / "original" / name)
+
+    assert (done.added, done.edges, done.checkpoints) == (46, 76, name == "memory.db")
+    for query, fact in [
+        ("what is the API rate limit?", "300"),
+        ("which Postgres version is the primary database?", "to 16"),
+        ("when does staging deploy?", "every merge"),
+    ]:
+        assert fact in memory.recall(query)[0].content
+    assert memory.search(statuses=["retracted"])[0].retracted_by
+    assert memory.backups.check().faults == ()
+
+
+def test_the_suggested_command_converts_a_live_database_with_few_columns(awm, tmp_path, monkeypatch):
+    folder = tmp_path / "old data"
+    folder.mkdir()
+    monkeypatch.setenv("AWM_DB_PATH", str(folder / "memory.db"))
+    monkeypatch.delenv("AWM_AGENT_ID")
+    with closing(apsw.Connection(str(folder / "memory.db"))) as live:
+        live.pragma("journal_mode", "wal")
+        live.execute(
+            "create table engrams (content, id, agent_id, concept, created_at); "
+            "insert into engrams values ('It is 80.', 'a', 'shop', 'Port', '2025-03-01 10:00:00')"
+        )
+        suggested = shlex.split(re.search("`awm (.*?)`", awm("list").err)[1])
+        files = [folder / "memory.db", folder / "memory.db-wal"]
+        before = [file.read_bytes() for file in files]
+
+        result = awm(*suggested)
+
+        assert (result.code, [file.read_bytes() for file in files]) == (0, before)
+        assert "--tie shop" in result.err
+    assert awm(*suggested, "--tie", "shop").code == 0
+    assert sorted(file.name for file in folder.iterdir()) == ["memory.awm.db", "memory.db"]
+    monkeypatch.setenv("AWM_DB_PATH", suggested[-1])
+    assert [each["created_at"] for each in awm.json("list")] == ["2025-03-01T10:00:00.000Z"]
+    assert "### Port" in awm("export", "--markdown").out
+    assert awm.json("merge", "--target", "all.db", "--source", suggested[-1], "--remap", "shop=x")[0]["agents"] == ["x"]
+    assert "the store itself" in awm("export", "--output", suggested[-1]).err
