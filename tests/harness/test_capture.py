@@ -138,3 +138,14 @@ def test_the_users_own_change_of_mind_comes_first_and_nothing_unrelated_comes_al
 
     assert shown in ([change], [change, before])
     assert len(memory.search()) == 4
+
+
+def test_going_back_to_an_earlier_decision_counts_and_a_replay_does_not(memory):
+    kafka = "We decided to use Kafka for the job queue, because we need replay."
+    turn(memory, DECISION, "Noted.")
+    turn(memory, kafka, "Noted.")
+
+    memory.learn(Primed(session="monday", prompt=DECISION), "Noted.")
+    assert memory.recall("which broker does the job queue use?")[0].content == kafka
+    turn(memory, DECISION, "Noted.")
+    assert memory.recall("which broker does the job queue use?")[0].content == DECISION

@@ -8,8 +8,9 @@ from awm.errors import InvalidInput
 from awm.harness.conversation import Conversation
 from awm.recall.request import clean_query
 from awm.records import Engram, EventType, Fix, Note
-from awm.store import memories, pools, primings, sources
-from awm.store.rows import digest
+from awm.store import conflicts, memories, pools, primings, sources
+from awm.store.database import Transaction
+from awm.store.rows import Row, digest
 from awm.text.terms import SAID_BY, terms
 from awm.upkeep import catch_up
 from awm.writing import write
@@ -34,12 +35,18 @@ def keep(
     files: Sequence[str] = (),
     at: datetime | None = None,
     tags: Sequence[str] = (),
+    *,
+    just_said: bool = False,
 ) -> Engram | None:
-    """Returns the new memory, or nothing if the store had it already."""
+    """Returns the new memory, or nothing if the store had it already.
+
+    What the user has `just_said` is no replay, so it may go back to a decision that had been given up.
+    """
     engine, scope = conversation.engine, conversation.scope
     key = digest(_wording(episode))
     with engine.database.read() as tx:
-        if primings.already_captured(tx, [pool for pool, _, _ in pools.in_scope(tx, scope)], key):
+        earlier = primings.captured_as(tx, [pool for pool, _, _ in pools.in_scope(tx, scope)], key)
+        if earlier and not (just_said and episode.speaker == "user" and _given_up(tx, earlier)):
             return None
     if episode.speaker == "assistant" and _echoes(conversation, episode):
         return None
@@ -62,6 +69,10 @@ def checked_fixes(fixes: Sequence[Fix]) -> list[Fix]:
     if not all(isinstance(fix, Fix) for fix in fixes):
         raise InvalidInput("Each of fixes needs the command that failed and the one that worked.")
     return [Fix(*(clean_query("fixes", text) for text in (fix.failed, fix.worked, fix.error))) for fix in fixes]
+
+
+def _given_up(tx: Transaction, rows: list[Row]) -> bool:
+    return all(row.engram.retired_at or conflicts.outdating(tx, row.pool, row.seq) for row in rows)
 
 
 def _wording(episode: Episode) -> str:

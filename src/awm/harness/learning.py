@@ -45,8 +45,11 @@ def learn(
     used = [engram.id for engram in shown if _was_used(engram, prompt, answer)]
     if used and priming.used is None:
         feedback.credit(engine, scope, used, priming.id)
+    just_said = priming.id == primed.id and priming.used is None
     found = episodes(prompt, answer, fixes) if conversation.captures else []
-    captured = [kept for episode in found if (kept := capturing.keep(conversation, episode, files))]
+    captured = [
+        kept for episode in found if (kept := capturing.keep(conversation, episode, files, just_said=just_said))
+    ]
     _close(conversation, priming, used, captured, files)
     return Learned(used=tuple(used), captured=tuple(captured))
 

@@ -6,10 +6,11 @@ from dataclasses import asdict
 from datetime import datetime
 
 from awm.records import Engram, Priming, Shown
+from awm.store import memories
 from awm.store.activity import telltale
 from awm.store.database import Transaction, Values, marks
 from awm.store.pools import Change
-from awm.store.rows import from_millis, to_json, to_millis
+from awm.store.rows import Row, from_millis, to_json, to_millis
 
 MAX_KEPT = 5000
 
@@ -73,12 +74,16 @@ def erase(tx: Transaction, engram: Engram) -> None:
     tx.run("update primings set prompt = '' where strpos(prompt, ?) > 0", [telltale(engram)])
 
 
-def already_captured(tx: Transaction, pools: Sequence[int], digest: int) -> bool:
-    return bool(tx.all(f"select 1 from captured where pool in ({marks(pools)}) and digest = ?", [*pools, digest]))
+def captured_as(tx: Transaction, pools: Sequence[int], digest: int) -> list[Row]:
+    found = tx.all(f"select pool, seq from captured where pool in ({marks(pools)}) and digest = ?", [*pools, digest])
+    return [row for pool, seq in found for row in memories.by_seq(tx, pool, [seq])]
 
 
 def mark_captured(change: Change, digest: int, seq: int) -> None:
-    change.tx.run("insert into captured values (?, ?, ?) on conflict do nothing", [change.pool, digest, seq])
+    change.tx.run(
+        "insert into captured values (?, ?, ?) on conflict (pool, digest) do update set seq = excluded.seq",
+        [change.pool, digest, seq],
+    )
 
 
 def _outcome(priming: Priming) -> list[str | None]:
