@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from awm.store import migrations, pools, vectors
 from awm.store.database import Database, Transaction
+from awm.store.index.arrays import release_freed_memory
 from awm.store.index.corpus import Corpus
 from awm.store.index.matrix import Matrix
 from awm.store.index.pgvector import Pgvector
@@ -15,6 +16,7 @@ from awm.store.index.pool import PoolIndex
 
 # The pools in use always stay, however large.
 BUDGET_BYTES = 768 << 20
+LARGE_LOAD = 20_000
 
 
 @dataclass
@@ -72,11 +74,15 @@ class IndexCache:
         key, version, size = state
         if index is None or index.key != key or index.version > version:
             index = PoolIndex(key)
+        added = size - index.size
         index.follow(tx, version, size)
         if model is not None:
+            added = size if index.vectors is None else added
             if index.vectors is None or index.vectors.model != model:
                 index.vectors = (Pgvector if self._database.searches_vectors else Matrix)(key, model)
             index.vectors.follow(tx, version, size)
+        if added > LARGE_LOAD:
+            release_freed_memory()
         entry.index = index
         return index
 

@@ -14,7 +14,7 @@ from awm.store import backlog, entries, memories
 from awm.store.database import Transaction
 from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
 from awm.store.index.pool import NOBODY, PoolIndex
-from awm.store.index.postings import Counts, Seqs
+from awm.store.index.postings import Counts, Keys, Seqs
 from awm.store.rows import Row, to_millis
 from awm.text.terms import title_term
 
@@ -82,10 +82,7 @@ class Corpus:
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         """How many memories hold each term."""
-        keys = entries.term_keys(terms)
-        return list(
-            sum((index.postings.frequencies(keys) for index, _ in self._parts), np.zeros(len(keys), int)).tolist()
-        )
+        return list(self._frequencies(entries.term_keys(terms)).tolist())
 
     def occurrences(self, terms: Sequence[str]) -> list[tuple[Slots, NDArray[np.uint8]]]:
         """For each term, the memories that hold it, and how often."""
@@ -100,16 +97,18 @@ class Corpus:
     def coverage(self, terms: Sequence[str]) -> Scores:
         """BM25 over the terms' summed idf, unseen ones included, so that a chance match on one word stays small."""
         scores = np.zeros(self.size, np.float32)
-        found = self.postings([*terms, *map(title_term, terms)])
-        anywhere, in_titles = found[: len(terms)], found[len(terms) :]
-        weights = bm25.idf(np.array([sum(len(slots) for slots, _ in pieces) for pieces in anywhere]), self.indexed)
+        keys = entries.term_keys([*terms, *map(title_term, terms)])
+        weights = bm25.idf(self._frequencies(keys[: len(terms)]), self.indexed)
         weights /= weights.sum()
-        if any(anywhere):
-            slots, counts, shares = _joined(anywhere, weights)
-            np.add.at(scores, slots, shares * bm25.saturation(counts, self.lengths[slots], self.mean_length))
-        if any(in_titles):
-            slots, _, shares = _joined(in_titles, weights * np.float32(bm25.TITLE_BONUS))
-            np.add.at(scores, slots, shares)
+        weights = np.concatenate([weights, weights * np.float32(bm25.TITLE_BONUS)])
+        for index, offset in self._parts:
+            # A segment at a time, so that in a large pool the arrays in between stay in the processor's cache.
+            for lengths, seqs, counts in index.postings.gather(keys):
+                shares, in_text = weights.repeat(lengths), slice(lengths[: len(terms)].sum())
+                shares[in_text] *= bm25.saturation(
+                    counts[in_text], index.column("length")[seqs[in_text]], self.mean_length
+                )
+                np.add.at(scores[offset:], seqs, shares)
         return scores
 
     def holds(self, term: str, slots: Slots) -> Mask:
@@ -182,6 +181,9 @@ class Corpus:
                 merged[position].append((seqs + offset if offset else seqs, counts))
         return merged
 
+    def _frequencies(self, keys: Keys) -> NDArray[np.int64]:
+        return sum((index.postings.frequencies(keys) for index, _ in self._parts), np.zeros(len(keys), np.int64))
+
     def _by_pool(self, slots: Slots) -> Iterator[tuple[PoolIndex, Slots, Slots]]:
         if len(self._parts) == 1 and len(slots):
             yield self._parts[0][0], np.arange(len(slots)), slots
@@ -194,10 +196,3 @@ class Corpus:
     def _column(self, name: str) -> NDArray[Any]:
         columns = [index.column(name) for index, _ in self._parts]
         return columns[0] if len(columns) == 1 else np.concatenate(columns or [PoolIndex(0).column(name)])
-
-
-def _joined(postings: list[list[tuple[Seqs, Counts]]], weights: Scores) -> tuple[Slots, Counts, Scores]:
-    """Every posting's slot and count, and its term's weight."""
-    slots = np.concatenate([slots for pieces in postings for slots, _ in pieces], dtype=np.intp)
-    counts = np.concatenate([counts for pieces in postings for _, counts in pieces])
-    return slots, counts, weights.repeat([sum(len(slots) for slots, _ in pieces) for pieces in postings])

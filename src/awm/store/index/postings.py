@@ -69,6 +69,17 @@ class Postings:
             total += ends - starts
         return total
 
+    def gather(self, keys: Keys) -> Iterator[tuple[Seqs, NDArray[np.intp], Counts]]:
+        """For each segment that has any: how many postings each key has there, and all of them, key after key."""
+        for segment in self._segments:
+            starts, ends = segment.spans(keys)
+            spans = [
+                slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True) if end > start
+            ]
+            if spans:
+                seqs = np.concatenate([segment.seqs[span] for span in spans], dtype=np.intp)
+                yield ends - starts, seqs, np.concatenate([segment.counts[span] for span in spans])
+
     def find(self, keys: Keys) -> Iterator[tuple[int, Seqs, Counts]]:
         """A key's position, some memories that hold it, and how often. Each segment gives its own piece."""
         for segment in self._segments:
