@@ -11,6 +11,7 @@ from awm import checks
 from awm.encoders.protocols import Embedder
 from awm.engine import Clock, Engine, Progress
 from awm.errors import InvalidInput
+from awm.facade.backups import Backups
 from awm.facade.checkpoints import Checkpoints
 from awm.facade.conflicts import Conflicts
 from awm.facade.conversations import Conversations
@@ -18,9 +19,11 @@ from awm.facade.pins import Guards, Pins
 from awm.facade.records import Records
 from awm.facade.sleep import Sleep
 from awm.facade.tasks import Tasks
+from awm.facade.transfer import Transfer
 from awm.harness import learning, priming
 from awm.harness.conversation import Conversation
-from awm.ingest.flow import Paths, ingest
+from awm.ingest.flow import Paths, ingest, load
+from awm.ingest.survey import survey
 from awm.metrics import figures
 from awm.recall.explaining import explain
 from awm.recall.pipeline import recall
@@ -36,6 +39,7 @@ from awm.records import (
     History,
     Ingested,
     Learned,
+    MemoryClass,
     Metrics,
     Note,
     NoteDetails,
@@ -47,9 +51,12 @@ from awm.records import (
     RecallOptions,
     Retraction,
     SortKey,
+    SourceKind,
     Stage,
     Stats,
     Status,
+    Survey,
+    Synced,
     Written,
 )
 from awm.settings import Settings, user_path
@@ -57,6 +64,7 @@ from awm.sleep.night import consolidate
 from awm.sleep.schedule import Schedule
 from awm.store import edges, listing, memories, pools
 from awm.store.pools import EVERYONE, Scope
+from awm.sync.flow import sync
 from awm.upkeep import catch_up
 from awm.upkeep.health import health
 from awm.upkeep.reindex import reindex
@@ -243,16 +251,55 @@ class Memory:
         forgetting.forget(self._engine, self._scope, id)
 
     def ingest(
-        self, paths: Paths, *, tags: Sequence[str] = (), workspace: str | None = None, progress: Progress | None = None
+        self,
+        paths: Paths,
+        *,
+        tags: Sequence[str] = (),
+        workspace: str | None = None,
+        code: bool = False,
+        progress: Progress | None = None,
     ) -> Ingested:
-        """Reads Markdown and text files, or folders of them. Run again, it stores only what has changed."""
-        return ingest(self._engine, self._scope, paths, tags, workspace, progress)
+        """Reads documents, transcripts, git history and, with `code`, source files. It adds nothing twice."""
+        return ingest(self._engine, self._scope, paths, tags, workspace, code, progress)
+
+    def survey(
+        self,
+        *,
+        claude_code: str | os.PathLike[str] | None = None,
+        codex: str | os.PathLike[str] | None = None,
+        code: bool = False,
+        skip: Sequence[SourceKind] = (),
+    ) -> Survey:
+        """Finds what this folder's project has to `load`. `claude_code` and `codex` are those clients' own folders."""
+        claude_folder, codex_folder = (None if each is None else _folder(each) for each in (claude_code, codex))
+        return survey(self._engine.settings, self._folder, claude_folder, codex_folder, code, skip)
+
+    def load(self, survey: Survey, *, progress: Progress | None = None) -> Ingested:
+        """Ingests what a survey found. After an interruption, it goes on where it stopped."""
+        return load(self._engine, self._scope, survey, progress)
 
     def associations(self, id: str | None = None) -> list[Association]:
         """The edges of one memory, or of all in scope."""
         scope = self._scope
         with self._engine.database.read() as tx:
             return edges.associations(tx, scope, None if id is None else memories.find(tx, scope, id))
+
+    def sync(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        tags: Sequence[str] = (),
+        classes: Sequence[MemoryClass] = (),
+        keep_both: bool = False,
+        restore: bool = False,
+        dry_run: bool = False,
+    ) -> Synced:
+        """Keeps notes and a folder of Markdown files in step, both ways.
+
+        It shares the notes that have any of `tags` or `classes`: by default as last time, and at first the canonical.
+        `keep_both` splits a file with git's conflict markers in two, and `restore` writes missing files again.
+        """
+        return sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, dry_run)
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
         """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""
@@ -289,6 +336,14 @@ class Memory:
     @property
     def guards(self) -> Guards:
         return Guards(self._engine, self._scope)
+
+    @property
+    def transfer(self) -> Transfer:
+        return Transfer(self._engine, self._scope)
+
+    @property
+    def backups(self) -> Backups:
+        return Backups(self._engine, self._scope)
 
     @property
     def conflicts(self) -> Conflicts:

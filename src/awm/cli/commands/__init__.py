@@ -10,9 +10,11 @@ _SECTIONS = {
     "Connect an agent": ("setting_up",),
     "Write and find": ("writing", "ingesting", "recalling", "finding"),
     "Correct and teach": ("correcting", "reviewing", "teaching"),
+    "Steer what agents are shown": ("pinning", "priming", "projects"),
     "Track work": ("tasks", "checkpoints"),
     "Query tagged records": ("records",),
-    "Look after the store": ("sleeping", "figures", "upkeep", "serving"),
+    "Move and share": ("transferring", "syncing", "backing_up"),
+    "Look after the store": ("sleeping", "figures", "upkeep", "serving", "background", "mcp"),
 }
 
 for _heading, _topics in _SECTIONS.items():
