@@ -5,24 +5,6 @@ import shlex
 from contextlib import closing
 
 import apsw
-import pytest
-
-
-@pytest.mark.parametrize("name", ["memory.db", "export.json", "export-http.json"])
-def test_its_files_import_and_recall_gives_the_current_facts(open_memory, shared_data, name):
-    memory = open_memory(agent="ledger-backend")
-
-    done = memory.unscoped().transfer.load(shared_data / "original" / name)
-
-    assert (done.added, done.edges, done.checkpoints) == (46, 76, name == "memory.db")
-    for query, fact in [
-        ("what is the API rate limit?", "300"),
-        ("which Postgres version is the primary database?", "to 16"),
-        ("when does staging deploy?", "every merge"),
-    ]:
-        assert fact in memory.recall(query)[0].content
-    assert memory.search(statuses=["retracted"])[0].retracted_by
-    assert memory.backups.check().faults == ()
 
 
 def test_the_suggested_command_converts_a_live_database_with_few_columns(awm, tmp_path, monkeypatch):

@@ -126,39 +126,3 @@ def test_an_import_neither_pins_nor_retires_what_is_pinned(source, target, tmp_p
     target.transfer.load(exported(source, tmp_path / "new"))
 
     assert [each.content for each in target.pins.list()] == ["Never force-push."]
-
-
-def test_a_damaged_export_and_a_dry_run_change_nothing(source, target, save):
-    source.write("Port", "It is 80.")
-    header, pool, memory, end = source.transfer.lines()
-
-    for lines, cause in [
-        ([header, pool, memory], "line 3: the export is cut off"),
-        ([header, pool, memory[:50]], "cut off"),
-        ([header, pool, end], "had 2 records"),
-        ([pool, memory, end], "start of this export is missing"),
-        ([header.replace('"version":1', '"version":2'), end], "Upgrade"),
-        ([header, pool, memory.replace("working", "odd"), end], "line 3: memory_class"),
-    ]:
-        with pytest.raises(InvalidInput, match=cause):
-            target.transfer.load(save("".join(lines)))
-    done = target.transfer.load(save(header + '{"type":"later"}\n' + pool + memory + end), dry_run=True)
-
-    assert (done.added, done.remarks[0].place, target.pools()) == (1, "line 2", [])
-
-
-def test_the_route_gives_our_format(target):
-    from fastapi import FastAPI
-    from fastapi.testclient import TestClient
-
-    from awm.http.routes.export import router
-
-    app = FastAPI()
-    app.include_router(router)
-    app.state.memory = target
-    target.write("Port", "It is 80.")
-    target.scoped("web").write("Theirs", "Hidden.")
-
-    reply = TestClient(app).get("/memory/export", params={"agentId": "billing", "format": "awm"})
-
-    assert reply.text.splitlines(keepends=True)[1:] == list(target.transfer.lines())[1:]

@@ -15,7 +15,7 @@ _CLOCK = re.compile(
 )
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*[,.]?\s+")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _NAMED = (
     re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th)?[-. ]+(?P<month>[a-z]{3})[a-z]*[-., ]+(?P<year>\d{4}|\d\d)"),
     re.compile(r"(?P<month>[a-z]{3})[a-z]*[-. ]+(?P<day>\d\d?)(?:st|nd|rd|th)?[-, ]+(?P<year>\d{4})"),
@@ -63,6 +63,10 @@ def _spelled(field: str, text: str, day_first: bool | None) -> datetime:
     return datetime.fromisoformat(f"{day.date()}T{hours:02}:{minute}:{second or '00'}.{fraction or 0}{zone or 'Z'}")
 
 
+def _year(digits: str) -> int:
+    return int(digits) if len(digits) == 4 else datetime.strptime(f"{digits} Z", "%y %z").year
+
+
 def _day(field: str, text: str, day_first: bool | None) -> datetime:
     if found := _YEAR_FIRST.fullmatch(text):
         return datetime(int(found[1]), int(found[2]), int(found[3]), tzinfo=UTC)
@@ -72,10 +76,11 @@ def _day(field: str, text: str, day_first: bool | None) -> datetime:
             day_first = first > 12
         elif day_first is None and found[2] != ".":
             raise InvalidInput(f"{field} {text} is ambiguous: day first, or month first? Write it like 2024-03-25.")
+        if len(found[4]) == 2 and day_first is not False:
+            raise InvalidInput(f"{field} {text} is ambiguous: day first, or year first? Write it like 2024-03-25.")
         day, month = (second, first) if day_first is False else (first, second)
-        return datetime(int(found[4]), month, day, tzinfo=UTC)
+        return datetime(_year(found[4]), month, day, tzinfo=UTC)
     for pattern in _NAMED:
         if found := pattern.fullmatch(text):
-            year = int(found["year"]) + 2000 * (len(found["year"]) == 2)
-            return datetime(year, _MONTHS.index(found["month"]) + 1, int(found["day"]), tzinfo=UTC)
+            return datetime(_year(found["year"]), _MONTHS.index(found["month"]) + 1, int(found["day"]), tzinfo=UTC)
     raise ValueError(text)

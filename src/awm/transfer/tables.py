@@ -20,9 +20,11 @@ def read(cargo: Cargo, text: str) -> Iterator[tuple[str, dict[str, str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * checks.MAX_CONTENT_CHARS))
     lines = list(io.StringIO(text))
     start, delimiter = _find_header(cargo, lines)
-    for number, line in enumerate(lines[:start], 1):
-        if CONFLICT_MARKER.match(line):
+    for number, line in enumerate(lines, 1):
+        # Inside a quoted cell too, where a row of equals signs may only underline a heading.
+        if CONFLICT_MARKER.match(line) and not line.startswith("="):
             raise cargo.refusal(f"line {number}", CONFLICT)
+    for number, line in enumerate(lines[:start], 1):
         if line.strip(_DELIMITERS + ' \n"') and not line.startswith("sep="):
             cargo.remark(f"line {number}", "Left out a line above the header.")
     rows = _rows(cargo, lines, start, delimiter)
@@ -39,6 +41,8 @@ def read(cargo: Cargo, text: str) -> Iterator[tuple[str, dict[str, str]]]:
         if unfinished and len(cells) < width:
             cargo.remark(place, CUT_OFF)
         elif cells != header:
+            if unfinished and not text.endswith('"'):
+                cargo.remark(place, "The last line has no line end. It was read as it is: check that it is whole.")
             yield place, {name or f"column {n}": cell for n, (name, cell) in enumerate(zip(header, cells), 1)}  # noqa: B905
 
 
