@@ -38,7 +38,7 @@ bench-learning: setup
 	$(BIN)/python -m benchmarks.learning $(ARGS)
 
 floors: setup
-	$(BIN)/python -m benchmarks.floors
+	$(BIN)/python -m benchmarks.floors $(ARGS)
 
 # Pins for every platform and supported Python. Those that still fit are kept, unless ARGS=--upgrade.
 lock: | $(BIN)/python

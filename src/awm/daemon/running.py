@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-import uvicorn
 from fastapi import APIRouter, Response
 
 from awm import __version__
@@ -28,7 +27,7 @@ from awm.daemon.options import Options
 from awm.hooks.handling import PATH as HOOK_PATH
 from awm.http.app import create_app
 from awm.http.routing import reply, topic
-from awm.http.server import KEEP_ALIVE_SECONDS
+from awm.http.server import web_server
 from awm.mcp import hosting
 from awm.memory import Memory
 from awm.settings import Settings
@@ -62,7 +61,7 @@ def run(environ: Mapping[str, str]) -> None:
         app.include_router(sidecar.routes(memory, answering, given.agent))
         # Ours go first, because the sidecar's /health adds to the API's.
         app.router.routes[:] = [*app.router.routes[api:], *app.router.routes[:api]]
-        web = uvicorn.Server(_config(Door(app, token=token, secret=options.secret, use=use)))
+        web = web_server(Door(app, token=token, secret=options.secret, use=use), SHUTDOWN_SECONDS)
         for number in (signal.SIGINT, signal.SIGTERM):
             # uvicorn raises the signal again once it has stopped, which by default would leave the store open.
             signal.signal(number, web.handle_exit)
@@ -89,19 +88,6 @@ def _own_routes(answering: Answering, wake: Callable[[], None], end: Callable[[]
         return reply({"status": "stopping"})
 
     return router
-
-
-def _config(app: Door) -> uvicorn.Config:
-    return uvicorn.Config(
-        app,
-        access_log=False,
-        log_config=None,
-        proxy_headers=False,
-        server_header=False,
-        ws="none",
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
 
 
 def _listen(port: int) -> socket.socket:

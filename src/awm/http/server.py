@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from awm import checks
 from awm.errors import InvalidInput
@@ -33,20 +34,24 @@ def serve(settings: Settings, *, host: str = "127.0.0.1", port: int) -> None:
     with _listen(family, address) as listener, Memory(settings=settings, background=True) as memory:
         app = create_app(memory, api_key=settings.api_key, hosts=[host] if local else None)
         hosting.mount(app, memory)
-        config = uvicorn.Config(
-            app,
-            access_log=False,
-            log_config=None,
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        server = uvicorn.Server(config)
+        server = web_server(app, SHUTDOWN_SECONDS)
         with _stopped_by_signals(server):
             print(f"awm is listening on {_url(listener)}", file=sys.stderr, flush=True)
             server.run([listener])
+
+
+def web_server(app: ASGIApp, shutdown_seconds: int) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=shutdown_seconds,
+    )
+    return uvicorn.Server(config)
 
 
 def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
