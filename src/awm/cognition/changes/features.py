@@ -80,7 +80,8 @@ def is_denial(old: Statement, new: Statement) -> bool:
 
 def abandons(old: Statement, new: Statement) -> bool:
     """The new one leaves behind the very thing that the old one names."""
-    return bool(new.abandoned) and new.abandoned <= set(old.body) and not old.abandoned & new.abandoned
+    left = bool(new.abandoned) and new.abandoned <= set(old.body) and not old.abandoned & new.abandoned
+    return left and not _titles_name_siblings(old, new)
 
 
 def only_a_number_changed(old: Statement, new: Statement) -> bool:
