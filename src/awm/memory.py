@@ -59,7 +59,7 @@ from awm.records import (
     Synced,
     Written,
 )
-from awm.settings import Settings, user_path
+from awm.settings import Settings, checked_path
 from awm.sleep.night import consolidate
 from awm.sleep.schedule import Schedule
 from awm.store import edges, listing, memories, pools
@@ -80,8 +80,8 @@ class Memory:
     environment; the agent, failing that, from the project in `folder`, or in the working folder. A memory with
     a folder also reads the user's personal pool, and anchors its notes to the code there.
 
-    With `background`, a thread loads the
-    models, makes the vectors, checks batches and sleeps on schedule, so that no call waits for these.
+    With `background`, a thread loads the models, makes the vectors, checks batches and sleeps on schedule, so that no
+    call waits for these.
 
     Wherever an id is asked for, its first four or more characters will do.
     """
@@ -445,7 +445,7 @@ class Memory:
 
 
 def _folder(folder: str | os.PathLike[str]) -> Path:
-    return user_path(checks.text("folder", os.fspath(folder))).resolve()
+    return checked_path("folder", folder).resolve()
 
 
 def _wording(concept: str | None, content: str, details: NoteDetails) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import platformdirs
 
-from awm import places
+from awm import checks, places
 from awm.errors import InvalidInput
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -86,6 +86,10 @@ class Settings:
 def user_path(path: str | os.PathLike[str]) -> Path:
     """`~` is the home folder. Unlike pathlib, this leaves a name such as `~notes.md` as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def checked_path(field: str, path: str | os.PathLike[str]) -> Path:
+    return user_path(checks.text(field, os.fspath(path)))
 
 
 def _user() -> str:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from awm.records import Engram, Recall
+from awm.text.timestamps import timestamp
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -17,10 +18,6 @@ _DERIVED: dict[type, tuple[str, ...]] = {Engram: ("status",), Recall: ("confiden
 def to_json(data: object) -> str:
     """All ASCII, so that no stored text can drive a terminal."""
     return json.dumps(data, default=_plain, indent=2)
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def as_fields(record: "DataclassInstance") -> dict[str, object]:

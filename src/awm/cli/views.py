@@ -8,7 +8,7 @@ from typing import TypeVar
 from awm.cli import scores
 from awm.cli.output import Line, Span
 from awm.recall.rendering import anchor_remark
-from awm.records import SHORT_ID_CHARS, AnchorState, Association, Engram, History, Hit, Reference, Source
+from awm.records import ORIGIN_NOTES, SHORT_ID_CHARS, AnchorState, Association, Engram, History, Hit, Reference, Source
 from awm.text.printable import one_line
 
 INDENT = 2
@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 _PREVIEW_CHARS = 120
 _STATUS_STYLES = {"current": "green", "superseded": "yellow", "retracted": "red", "removed": "yellow"}
-_ORIGIN_NOTES = {"outside": "outside text", "capture": "captured"}
 
 
 def short(id: str) -> str:
@@ -178,8 +177,8 @@ def _provenance(engram: Engram) -> Iterator[Line]:
         yield remark(f"from {_place(engram.source)}", "dim")
     if engram.workspace:
         yield remark(f"by {engram.agent} in {engram.workspace}", "dim")
-    if engram.origin in _ORIGIN_NOTES:
-        yield remark(_ORIGIN_NOTES[engram.origin], "dim")
+    if engram.origin in ORIGIN_NOTES:
+        yield remark(ORIGIN_NOTES[engram.origin], "dim")
 
 
 def _ending(engram: Engram) -> str | None:

@@ -2,14 +2,12 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 
-from awm import checks
 from awm.backups import checking, making, restoring, shelf
 from awm.engine import Progress
 from awm.facade.group import Group
 from awm.records import Backup, Checked, Restoration
-from awm.settings import user_path
+from awm.settings import checked_path
 
 
 class Backups(Group):
@@ -17,14 +15,14 @@ class Backups(Group):
 
     def create(self, file: str | os.PathLike[str] | None = None) -> Backup:
         """Writes one verified file, by default among the automatic ones. Others may write meanwhile."""
-        return making.back_up(self._engine.settings, None if file is None else _path(file))
+        return making.back_up(self._engine.settings, None if file is None else checked_path("file", file))
 
     def restore(self, file: str | os.PathLike[str]) -> Restoration:
         """Replaces all that the store holds, after checking the backup and keeping what it replaces."""
         settings = self._engine.settings
         self._engine.journal.try_flush()
         return restoring.restore(
-            settings if self._engine.writable else replace(settings, incognito="read"), _path(file)
+            settings if self._engine.writable else replace(settings, incognito="read"), checked_path("file", file)
         )
 
     def check(self, progress: Progress | None = None) -> Checked:
@@ -34,7 +32,3 @@ class Backups(Group):
     def list(self) -> list[Backup]:
         """Those in the store's own backup folder, newest first."""
         return shelf.listed(self._engine.settings)
-
-
-def _path(file: str | os.PathLike[str]) -> Path:
-    return user_path(checks.text("file", os.fspath(file)))

@@ -9,7 +9,7 @@ from awm.engine import Progress
 from awm.errors import ModelError, StoreError
 from awm.facade.group import Group
 from awm.records import Association, Engram, Imported
-from awm.settings import user_path
+from awm.settings import checked_path
 from awm.transfer import exporting, importing, tying
 from awm.transfer import markdown as document
 from awm.transfer.cargo import Owners
@@ -30,7 +30,7 @@ class Transfer(Group):
     def export(self, file: File, *, active_only: bool = False, markdown: bool = False) -> None:
         """Writes `lines` to a file that appears whole or not at all, and that only its owner may read."""
         text = self.lines(active_only=active_only, markdown=markdown)
-        exporting.save(self._engine, user_path(_text("file", file)), text)
+        exporting.save(self._engine, checked_path("file", file), text)
 
     def snapshot(self) -> tuple[list[Engram], list[Association]]:
         """Every memory, oldest first, and every edge, as they were at one moment."""
@@ -71,7 +71,7 @@ class Transfer(Group):
 
     def tie(self, agent: str, folder: File) -> str:
         """Makes that agent's pool the one of the project in `folder`. Returns the agent that the project had."""
-        place = user_path(_text("folder", folder)).resolve()
+        place = checked_path("folder", folder).resolve()
         return tying.tie(self._engine, self._scope, checks.name("agent", agent), place)
 
     def _load(

@@ -1,7 +1,6 @@
 """The one place where the library's records become JSON. The keys are the original's, with our additions last."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Annotated, Literal, NotRequired
 from uuid import NAMESPACE_URL, uuid5
 
@@ -22,6 +21,7 @@ from awm.records import (
     Status,
     TaskStatus,
 )
+from awm.text.timestamps import timestamp
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
@@ -185,10 +185,6 @@ class Hit(TypedDict):
     replaces: NotRequired[Replaced]
 
 
-def time(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def association(edge: records.Association) -> Association:
     return {
         "id": str(uuid5(NAMESPACE_URL, f"awm:edge:{edge.source}:{edge.target}:{edge.type}")),
@@ -198,8 +194,8 @@ def association(edge: records.Association) -> Association:
         "confidence": min(edge.weight, 1.0),
         "type": edge.type,
         "activationCount": edge.activation_count,
-        "createdAt": time(edge.created_at),
-        "lastActivated": time(edge.last_activated),
+        "createdAt": timestamp(edge.created_at),
+        "lastActivated": timestamp(edge.last_activated),
     }
 
 
@@ -221,8 +217,8 @@ class Presenter:
             "confidence": engram.confidence,
             "salience": engram.salience,
             "accessCount": engram.access_count,
-            "lastAccessed": time(engram.last_accessed),
-            "createdAt": time(engram.created_at),
+            "lastAccessed": timestamp(engram.last_accessed),
+            "createdAt": timestamp(engram.created_at),
             "salienceFeatures": {
                 "surprise": features.surprise,
                 "decisionMade": features.decision_made,
@@ -235,7 +231,7 @@ class Presenter:
             "ttl": engram.ttl_ms,
             "retracted": engram.status == "retracted",
             "retractedBy": engram.retracted_by,
-            "retractedAt": time(engram.retracted_at) if engram.retracted_at else None,
+            "retractedAt": timestamp(engram.retracted_at) if engram.retracted_at else None,
             "tags": list(engram.tags),
             "episodeId": engram.episode_id,
             "memoryClass": engram.memory_class,
@@ -250,10 +246,10 @@ class Presenter:
             "origin": engram.origin,
             "workspace": engram.workspace,
             "status": engram.status,
-            "recordedAt": time(engram.recorded_at),
+            "recordedAt": timestamp(engram.recorded_at),
             "source": {"path": engram.source.path, "line": engram.source.line} if engram.source else None,
             "sessionId": engram.session_id,
-            "retiredAt": time(engram.retired_at) if engram.retired_at else None,
+            "retiredAt": timestamp(engram.retired_at) if engram.retired_at else None,
             "retiredReason": engram.retired_reason,
             "anchors": [_anchor(each) for each in engram.anchors],
             "branch": engram.branch,
@@ -278,7 +274,7 @@ class Presenter:
         if hit.summary is not None:
             shaped["summary"] = hit.summary
         if old := hit.replaces:
-            shaped["replaces"] = {"id": old.id, "text": old.text, "reason": old.reason, "date": time(old.date)}
+            shaped["replaces"] = {"id": old.id, "text": old.text, "reason": old.reason, "date": timestamp(old.date)}
         return shaped
 
     def revision(self, revision: records.Revision) -> Revision:
@@ -288,7 +284,7 @@ class Presenter:
             "content": revision.content,
             "tags": list(revision.tags),
             "origin": revision.origin,
-            "recordedAt": time(revision.recorded_at),
+            "recordedAt": timestamp(revision.recorded_at),
         }
 
 

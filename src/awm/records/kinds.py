@@ -22,6 +22,8 @@ SortKey = Literal["last_accessed", "created_at", "sequence", "salience", "confid
 Order = Literal["asc", "desc"]
 
 SHORT_ID_CHARS = 8
+# The origins that are remarked on wherever a memory is shown.
+ORIGIN_NOTES = {"outside": "outside text", "capture": "captured"}
 
 # A time may be given as ISO 8601 text. Without a zone it is read as UTC.
 Moment = datetime | str

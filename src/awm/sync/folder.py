@@ -10,7 +10,7 @@ from pathlib import Path
 from awm import checks
 from awm.errors import InvalidInput
 from awm.records import SHORT_ID_CHARS, SyncProblem
-from awm.settings import user_path
+from awm.settings import checked_path
 from awm.sync import markdown, markers, pages
 from awm.sync.pages import Page
 from awm.text.decoding import decode
@@ -23,7 +23,7 @@ _SUFFIXES = (".md", ".markdown")
 
 
 def locate(given: str | os.PathLike[str]) -> Path:
-    path = user_path(checks.text("folder", os.fspath(given))).absolute()
+    path = checked_path("folder", given).absolute()
     for step in (path, *path.parents):
         # Above a checkout, a link is the user's own.
         if step.is_symlink() and (step == path or any((above / ".git").exists() for above in step.parents)):

@@ -12,6 +12,7 @@ from awm import checks
 from awm.errors import InvalidInput
 from awm.store.rows import from_millis, to_json, to_millis
 from awm.text.redaction import redact
+from awm.text.timestamps import timestamp
 
 Reader = Callable[[str, Any], Any]
 
@@ -64,10 +65,6 @@ def checked(given: object, readers: Mapping[str, Reader], *required: str) -> dic
 def plain(value: Any) -> object:
     """For `json.dumps`."""
     return timestamp(value) if isinstance(value, datetime) else asdict(value)
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _digest(field: str, value: object) -> int:

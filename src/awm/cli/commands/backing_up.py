@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import click
 
-from awm import checks
 from awm.cli import failures, views
 from awm.cli.app import command
 from awm.cli.call import Call
@@ -22,7 +21,7 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
     A backup still holds what is forgotten later.
     """
     from awm.backups import making, shelf
-    from awm.settings import user_path
+    from awm.settings import checked_path
 
     if listing and file is not None:
         raise click.UsageError("Give FILE or --list, not both.")
@@ -32,7 +31,7 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
         if not found:
             call.output.note(f"No backups yet. `{call.suggestion('backup')}` makes one.")
     else:
-        made = making.back_up(call.settings, None if file is None else user_path(checks.text("file", file)))
+        made = making.back_up(call.settings, None if file is None else checked_path("file", file))
         call.reply(made, [Line(("Backed up ", "green"), f"to {made.path} ({_size(made)}).")])
 
 
@@ -44,9 +43,9 @@ def restore(call: Call, file: str) -> None:
     The backup is checked first, and what it replaces is kept. Agents and servers may stay running.
     """
     from awm.backups import restoring
-    from awm.settings import user_path
+    from awm.settings import checked_path
 
-    done = restoring.restore(call.settings, user_path(checks.text("file", file)))
+    done = restoring.restore(call.settings, checked_path("file", file))
     lines = [Line(("Restored ", "green"), views.counted(done.memories, "memory", "memories"), f" to {done.store}.")]
     call.reply(done, [*lines, Line(f"What it held before is kept in {done.kept}")] if done.kept else lines)
 

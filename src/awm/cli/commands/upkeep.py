@@ -10,8 +10,8 @@ from awm.cli import views
 from awm.cli.app import command
 from awm.cli.call import Call
 from awm.cli.output import Line
-from awm.cli.serializing import timestamp
 from awm.records import Health
+from awm.text.timestamps import timestamp
 
 
 @command("reindex")

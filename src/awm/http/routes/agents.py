@@ -14,6 +14,7 @@ from awm.http.failures import spelled
 from awm.http.routing import AgentPath, Caller, WorkspaceQuery, reply, topic
 from awm.recall.request import Request
 from awm.sleep import clustering, schedule
+from awm.text.timestamps import timestamp
 from awm.writing import linking
 
 router = topic("agents")
@@ -163,7 +164,7 @@ def metrics(agent_id: AgentPath, caller: Caller, window: float = 24, workspace: 
     held = view.stats()
     figures = Metrics(
         agentId=agent_id,
-        timestamp=shapes.time(served.at),
+        timestamp=timestamp(served.at),
         window=f"{window:g}h" if window <= 24 or window % 24 else f"{window / 24:g}d",
         activationCount=served.recalls,
         avgPrecisionAtK=served.precision or 0,
@@ -198,7 +199,7 @@ def activity(agent_id: AgentPath, caller: Caller, limit: int = 50) -> Response:
     """The agent's log, newest first."""
     lines = [
         ActivityLine(
-            at=shapes.time(line.at),
+            at=timestamp(line.at),
             event=line.event,
             engramIds=list(line.memory_ids),
             activationEventId=line.recall_id,

@@ -10,6 +10,7 @@ from awm.http import shapes
 from awm.http.bodies import Body, Items
 from awm.http.routing import AgentPath, Caller, WorkspaceQuery, reply, topic
 from awm.records import Checkpoint
+from awm.text.timestamps import timestamp
 
 router = topic("checkpoints")
 
@@ -80,7 +81,7 @@ def restore(
     return reply(
         Restored(
             executionState=_state(saved) if saved else None,
-            checkpointAt=shapes.time(saved.saved_at) if saved else None,
+            checkpointAt=timestamp(saved.saved_at) if saved else None,
             recalledMemories=[
                 ScoredWording(id=hit.id, concept=hit.concept, content=hit.content, score=hit.score)
                 for hit in found.recalled

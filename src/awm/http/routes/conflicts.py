@@ -11,6 +11,7 @@ from awm.http.bodies import Body
 from awm.http.failures import spelled
 from awm.http.routing import Caller, EmbeddingQuery, WorkspaceQuery, reply, topic
 from awm.memory import Memory
+from awm.text.timestamps import timestamp
 
 router = topic("conflicts")
 
@@ -75,7 +76,7 @@ def list_conflicts(
             older=presenter.engram(each.older),
             newer=presenter.engram(each.newer),
             chance=each.chance,
-            noticedAt=shapes.time(each.noticed_at),
+            noticedAt=timestamp(each.noticed_at),
         )
         for each in view.conflicts.list(limit=limit, offset=offset)
     ]

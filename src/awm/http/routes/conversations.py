@@ -13,6 +13,7 @@ from awm.http.bodies import Body, Items
 from awm.http.failures import spelled
 from awm.http.routing import AgentPath, Caller, reply, topic
 from awm.memory import Memory
+from awm.text.timestamps import timestamp
 
 router = topic("conversations")
 
@@ -186,7 +187,7 @@ def _priming(priming: records.Priming) -> Priming:
     return Priming(
         primingId=priming.id,
         sessionId=priming.session,
-        at=shapes.time(priming.at),
+        at=timestamp(priming.at),
         occasion=priming.occasion,
         prompt=priming.prompt,
         tokens=priming.tokens,

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from awm.http import shapes
 from awm.http.routing import AgentQuery, Caller, WorkspaceQuery, reply, topic
 from awm.records import EdgeType, MemoryClass, Origin, Stage, Status
+from awm.text.timestamps import timestamp
 
 router = topic("export")
 
@@ -102,7 +103,7 @@ def export(
     ]
     return reply(
         Export(
-            exported_at=shapes.time(datetime.now(UTC)),
+            exported_at=timestamp(datetime.now(UTC)),
             agent_id=agent_id,
             include_all=everything,
             engrams_count=len(rows),

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from awm.errors import StoreError
 from awm.http import shapes
 from awm.http.routing import Caller, reply, topic
+from awm.text.timestamps import timestamp
 
 router = topic("health")
 
@@ -38,7 +39,7 @@ def health(caller: Caller) -> Response:
     return reply(
         Health(
             status="ok",
-            timestamp=shapes.time(datetime.now(UTC)),
+            timestamp=timestamp(datetime.now(UTC)),
             version=state.version,
             coordination=False,
             ready=state.ready,

@@ -12,6 +12,7 @@ from awm.http.bodies import Body, Items
 from awm.http.failures import spelled
 from awm.http.routing import AgentPath, Caller, WorkspaceQuery, reply, topic
 from awm.records import EffectiveState, Order, ReferenceType, Status
+from awm.text.timestamps import timestamp
 
 router = topic("records")
 
@@ -116,7 +117,7 @@ def resolve(body: ResolveRequest, caller: Caller) -> Response:
             engram=shapes.Presenter(view, body.include_embedding).engram(found.engram),
             effectiveState=found.state,
             resolvingEvents=[
-                ResolvingEvent(id=event.id, type=event.type, createdAt=shapes.time(event.created_at))
+                ResolvingEvent(id=event.id, type=event.type, createdAt=timestamp(event.created_at))
                 for event in found.events
             ],
         )
