@@ -10,8 +10,8 @@ from typing import Any
 
 from awm import InvalidInput, Memory, Settings
 from awm.anchors.definitions import definition
-from awm.capture import chatter, rules, transcripts, wrappers
 from awm.cognition.changes import statements
+from awm.conversations import chatter, rules, transcripts, wrappers
 from awm.hooks import clients, events
 from awm.ingest import gitignore, outline, sections, symbols
 from awm.records import Engram

@@ -9,6 +9,8 @@ from typing import Any, Self, Unpack, cast
 
 from awm import checks, places
 from awm.access import keys
+from awm.conversations import learning, priming
+from awm.conversations.conversation import Conversation
 from awm.encoders.protocols import Embedder
 from awm.engine import Clock, Engine, Progress
 from awm.errors import InvalidInput
@@ -24,8 +26,6 @@ from awm.facade.records import Records
 from awm.facade.sleep import Sleep
 from awm.facade.tasks import Tasks
 from awm.facade.transfer import Transfer
-from awm.harness import learning, priming
-from awm.harness.conversation import Conversation
 from awm.hive.peers import with_peers
 from awm.ingest.flow import Paths, ingest, load
 from awm.ingest.intake import Intake

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from awm.capture.transcripts import Turn, last_turns
 from awm.client import faults
+from awm.conversations.transcripts import Turn, last_turns
 from awm.daemon.events import Event
 from awm.errors import InvalidInput, ReadOnly
 from awm.memory import Memory

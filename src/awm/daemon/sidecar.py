@@ -8,7 +8,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from awm.capture.transcripts import last_turns
+from awm.conversations.transcripts import last_turns
 from awm.daemon.answering import Answering
 from awm.errors import InvalidInput
 from awm.http.routes.health import health

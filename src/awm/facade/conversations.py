@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from awm import checks
+from awm.conversations import learning, opening, saving, triggers
+from awm.conversations.conversation import Conversation
 from awm.facade.group import Group
-from awm.harness import learning, opening, saving, triggers
-from awm.harness.conversation import Conversation
 from awm.records import Checkpoint, Primed, Priming
 from awm.store import primings
 

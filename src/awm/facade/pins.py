@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from awm.conversations import pinning
 from awm.facade.group import Group
-from awm.harness import pinning
 from awm.records import Engram, Guard
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from awm import checks
-from awm.capture.rules import Episode, episodes
-from awm.capture.transcripts import Turn, turns
+from awm.conversations import capturing
+from awm.conversations.conversation import Conversation
+from awm.conversations.learning import MAX_FILES, MAX_FIXES
+from awm.conversations.priming import bounded
+from awm.conversations.rules import Episode, episodes
+from awm.conversations.transcripts import Turn, turns
 from awm.engine import Engine
 from awm.errors import InvalidInput
-from awm.harness import capturing
-from awm.harness.conversation import Conversation
-from awm.harness.learning import MAX_FILES, MAX_FIXES
-from awm.harness.priming import bounded
 from awm.ingest.discovery import TRANSCRIPT_SUFFIX, is_transcript
 from awm.ingest.documents import path_text
 from awm.recall.request import clean_query

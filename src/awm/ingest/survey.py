@@ -11,7 +11,7 @@ from typing import get_args
 from awm import checks, preferences
 from awm.access.project import Project
 from awm.anchors import checkout
-from awm.capture.transcripts import turns
+from awm.conversations.transcripts import turns
 from awm.errors import InvalidInput
 from awm.ingest import commits
 from awm.ingest.discovery import TRANSCRIPT_SUFFIX, discover, is_markdown

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from awm.harness import triggers
+from awm.conversations import triggers
 from awm.records import Guard
 from awm.remote import codec
 from awm.store.pools import Scope

@@ -3,8 +3,21 @@
 import re
 from collections.abc import Iterator
 
-from awm.capture.events import Call, Event, Place, Prompt, Reply, Result, Row, blocks, mapping, moment, string, text_of
-from awm.capture.wrappers import unwrapped
+from awm.conversations.events import (
+    Call,
+    Event,
+    Place,
+    Prompt,
+    Reply,
+    Result,
+    Row,
+    blocks,
+    mapping,
+    moment,
+    string,
+    text_of,
+)
+from awm.conversations.wrappers import unwrapped
 
 _NOT_CONVERSATION = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")

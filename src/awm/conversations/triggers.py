@@ -10,7 +10,7 @@ import numpy as np
 from awm import checks
 from awm.access.visitors import workplace_of
 from awm.anchors.checkout import root_of
-from awm.harness.conversation import Conversation
+from awm.conversations.conversation import Conversation
 from awm.recall import budget, rendering
 from awm.recall.marking import with_anchors
 from awm.recall.request import Request

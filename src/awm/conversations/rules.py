@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from awm.capture import answer_cues, user_cues
-from awm.capture.chatter import is_chatter
-from awm.capture.prose import MAX_CHARS, Sentence, plain, sentences
+from awm.conversations import answer_cues, user_cues
+from awm.conversations.chatter import is_chatter
+from awm.conversations.prose import MAX_CHARS, Sentence, plain, sentences
 from awm.records import Fix
 from awm.text.terms import terms
 

@@ -14,9 +14,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from awm.capture import claude_code, codex
-from awm.capture.events import Call, Event, Place, Prompt, Reply, Result, mapping
-from awm.capture.fixes import Attempts
+from awm.conversations import claude_code, codex
+from awm.conversations.events import Call, Event, Place, Prompt, Reply, Result, mapping
+from awm.conversations.fixes import Attempts
 from awm.errors import InvalidInput
 from awm.records import Fix
 

@@ -5,8 +5,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from awm.capture.events import Call, Event, Place, Prompt, Reply, Result, Row, mapping, moment, string, text_of
-from awm.capture.wrappers import unwrapped
+from awm.conversations.events import Call, Event, Place, Prompt, Reply, Result, Row, mapping, moment, string, text_of
+from awm.conversations.wrappers import unwrapped
 
 _SHELLS = ("shell", "shell_command", "exec_command", "local_shell")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from awm.capture.wrappers import unwrapped
+from awm.conversations.wrappers import unwrapped
 
 MAX_CHARS = 600
 # Nobody types more than this with no full stop.

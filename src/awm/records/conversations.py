@@ -1,4 +1,4 @@
-"""What goes in front of a model, and what is learned from its answer."""
+"""The turns of a conversation, what goes in front of a model, and what is learned from its answer."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +16,42 @@ class Fix:
     failed: str
     worked: str
     error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A command that ran in a turn. `error` is what it printed if it failed, and `None` if it worked."""
+
+    run: str
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What the user added within a turn: a `message`, a `choice` as `"question"="answer"`, or a `refusal`'s reason."""
+
+    kind: Literal["message", "choice", "refusal"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """One request and its final answer. `files` were changed, and `read` only read. The store gives the `id`.
+
+    The prompt of an `automated` turn was written by a program or another agent, so none of it is the user's word.
+    """
+
+    session: str
+    prompt: str
+    answer: str = ""
+    at: datetime | None = None
+    branch: str | None = None
+    replies: tuple[Reply, ...] = ()
+    files: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    commands: tuple[Command, ...] = ()
+    automated: bool = False
+    id: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from awm import checks
-from awm.harness.conversation import Conversation
+from awm.conversations.conversation import Conversation
 from awm.recall import budget, rendering
 from awm.recall.marking import with_anchors
 from awm.records import Checkpoint, Engram, Hit, Primed

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from awm.access.visitors import workplace_of
-from awm.capture.rules import Episode
+from awm.conversations.conversation import Conversation
+from awm.conversations.rules import Episode
 from awm.errors import InvalidInput
-from awm.harness.conversation import Conversation
 from awm.recall.request import clean_query
 from awm.records import Engram, EventType, Fix, Note
 from awm.store import conflicts, memories, pools, primings, sources

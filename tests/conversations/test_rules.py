@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from awm.capture.rules import MAX_FROM_USER, Episode, episodes, is_chatter
+from awm.conversations.rules import MAX_FROM_USER, Episode, episodes, is_chatter
 from awm.recall.rendering import fenced
 from awm.records import Fix
 

@@ -2,7 +2,7 @@
 
 import re
 
-from awm.capture.wrappers import unwrapped
+from awm.conversations.wrappers import unwrapped
 
 # A path such as /etc/hosts is no command.
 _SLASH_COMMAND = re.compile(r"/[a-zA-Z][\w:-]*(?:\s|$)")

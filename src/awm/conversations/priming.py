@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from awm import checks
-from awm.capture.rules import is_chatter
-from awm.capture.wrappers import unwrapped
-from awm.harness.conversation import Conversation
+from awm.conversations.conversation import Conversation
+from awm.conversations.rules import is_chatter
+from awm.conversations.wrappers import unwrapped
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request, clean_query
 from awm.records import Hit, Primed

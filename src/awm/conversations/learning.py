@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from awm import checks
-from awm.capture.rules import episodes
+from awm.conversations import capturing
+from awm.conversations.conversation import Conversation
+from awm.conversations.priming import bounded
+from awm.conversations.rules import episodes
 from awm.engine import Engine
 from awm.errors import NotFound
-from awm.harness import capturing
-from awm.harness.conversation import Conversation
-from awm.harness.priming import bounded
 from awm.recall.request import clean_query
 from awm.records import SHORT_ID_CHARS, Engram, Fix, Learned, Primed, Priming
 from awm.store import activity, memories, primings

@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 from awm import checks
-from awm.capture.rules import is_chatter
+from awm.conversations.conversation import Conversation
+from awm.conversations.learning import LOGGED_PROMPT_CHARS, MAX_FILES
+from awm.conversations.priming import bounded
+from awm.conversations.rules import is_chatter
 from awm.engine import Engine
-from awm.harness.conversation import Conversation
-from awm.harness.learning import LOGGED_PROMPT_CHARS, MAX_FILES
-from awm.harness.priming import bounded
 from awm.recall.request import clean_query
 from awm.records import Checkpoint
 from awm.store import checkpoints, primings

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from awm.capture import transcripts
-from awm.capture.transcripts import Turn, last_turns, turns
+from awm.conversations import transcripts
+from awm.conversations.transcripts import Turn, last_turns, turns
 from awm.errors import InvalidInput
 from awm.records import Fix
 
