@@ -39,7 +39,7 @@ class Engine:
         self.models = Models(settings, embedder)
         shared = open_database(settings.location)
         self.database: Database = shared
-        self.claims, self.graphs = shared.claims, shared.graphs
+        self.shared, self.claims, self.graphs = shared, shared.claims, shared.graphs
         self.indexes = IndexCache(self.database, settings.cache_megabytes)
         self.journal = Journal(self.database)
         self.primings = PrimingLog(self.database)

@@ -1,15 +1,12 @@
 """A backup a day, while the store changes. Its times are the files' and the database's, and not the engine's clock."""
 
 import logging
-import os
-import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from awm.backups import making, shelf
-from awm.client import files
 from awm.engine import Engine
-from awm.errors import StoreError
+from awm.errors import StoreBusy, StoreError
 from awm.store import migrations, snapshots
 
 EVERY = timedelta(days=1)
@@ -26,28 +23,21 @@ def back_up_if_due(engine: Engine) -> None:
     folder = shelf.folder(engine.settings)
     looked = folder / ".looked"
     try:
-        if (
-            _is_within(looked, LOOK_EVERY)
-            or _is_new_or_away(engine)
-            or (lock := files.lock(str(folder / ".lock"))) is None
-        ):
+        if _is_within(looked, LOOK_EVERY) or _is_new_or_away(engine):
             return
-        try:
+        with shelf.locked(engine.settings, wait=False):
             looked.touch(0o600)
-            _rotate(engine, folder)
-        finally:
-            os.close(lock)
+            _rotate(engine)
+    except StoreBusy as error:
+        log.debug("The automatic backup has to wait: %s", error)
     except (StoreError, OSError) as error:
         log.warning("The automatic backup in %s failed: %s", folder, error)
 
 
-def _rotate(engine: Engine, folder: Path) -> None:
+def _rotate(engine: Engine) -> None:
     earlier = [Path(backup.path) for backup in shelf.listed(engine.settings) if backup.kind == "automatic"]
     if earlier and (_is_within(earlier[0], EVERY) or snapshots.is_up_to_date(earlier[0], engine.database)):
         return
-    for abandoned in folder.glob(f"{shelf.DRAFT_PREFIX}*"):
-        if not _is_within(abandoned, EVERY):
-            shutil.rmtree(abandoned)
     making.write(engine.database, shelf.new_path(engine.settings, "automatic"))
     # Only now, so that a failure costs no good backup.
     for old in earlier[engine.settings.keep_backups - 1 :]:

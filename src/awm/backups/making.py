@@ -1,5 +1,7 @@
 """Making one backup."""
 
+import logging
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from awm.backups import opening, shelf
@@ -9,11 +11,16 @@ from awm.settings import Settings
 from awm.store import snapshots
 from awm.store.database import Database
 
+log = logging.getLogger("awm")
+
 
 def back_up(settings: Settings, file: Path | None) -> Backup:
     with opening.existing(settings) as database, shelf.explained(f"write to {file or shelf.folder(settings)}"):
-        target = shelf.new_path(settings, "manual") if file is None else _free(file.resolve())
-        write(database, target)
+        if file is None:
+            with shelf.locked(settings):
+                write(database, target := shelf.new_path(settings, "manual"))
+        else:
+            _write_elsewhere(settings, database, target := _free(file.resolve()))
         return shelf.described(target, "manual")
 
 
@@ -22,6 +29,18 @@ def write(database: Database, target: Path) -> None:
     with shelf.draft(target.parent) as draft:
         snapshots.write(database, draft)
         shelf.publish(draft, target)
+
+
+def _write_elsewhere(settings: Settings, database: Database, target: Path) -> None:
+    """The store's own disk may be full or read-only, which is when a backup matters most."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(shelf.locked(settings))
+        write(database, target)
+        try:
+            shelf.note_elsewhere(settings, target)
+        except OSError as error:
+            log.warning("Cannot note this backup beside the store (%s), so `awm forget` will miss it.", error.strerror)
 
 
 def _free(file: Path) -> Path:

@@ -18,7 +18,8 @@ def restore(settings: Settings, file: Path) -> Restoration:
     _require_possible(settings, file, store)
     with (
         shelf.explained(f"restore {file}"),
-        shelf.draft(shelf.made_folder(settings)) as draft,
+        shelf.locked(settings) as folder,
+        shelf.draft(folder) as draft,
         closing(snapshots.stage(file, draft)) as staged,
     ):
         with staged.read() as tx:

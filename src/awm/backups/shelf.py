@@ -1,9 +1,12 @@
 """Where a store's backups lie, and how a file gets there whole or not at all."""
 
 import glob
+import json
 import os
 import re
+import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -14,12 +17,14 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from awm.client import files
-from awm.errors import StoreError
+from awm.errors import StoreBusy, StoreError
 from awm.records import Backup
 from awm.settings import Settings
 
 DRAFT_PREFIX = ".awm-draft-"
+LOCK_WAIT_SECONDS = 600
 
+_ELSEWHERE = ".elsewhere.json"
 _NAME = re.compile(r"(automatic|manual|replaced|damaged)-\d{8}-\d{6}-\d{6}\.db")
 
 
@@ -62,6 +67,42 @@ def listed(settings: Settings) -> list[Backup]:
 def described(path: Path, kind: Any) -> Backup:
     status = path.stat()
     return Backup(path=str(path), kind=kind, made_at=datetime.fromtimestamp(status.st_mtime, UTC), bytes=status.st_size)
+
+
+@contextmanager
+def locked(settings: Settings, *, wait: bool = True) -> Iterator[Path]:
+    """The folder, in which no other process makes, changes or restores a backup meanwhile."""
+    found = made_folder(settings)
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS * wait
+    while (lock := files.lock(str(found / ".lock"))) is None:
+        if time.monotonic() >= deadline:
+            raise StoreBusy(f"Another process is working on the backups in {found}. Try again when it has finished.")
+        time.sleep(0.05)
+    try:
+        # What a killed process left may hold text that has been forgotten since.
+        for abandoned in found.glob(f"{DRAFT_PREFIX}*"):
+            shutil.rmtree(abandoned)
+        yield found
+    finally:
+        os.close(lock)
+
+
+def note_elsewhere(settings: Settings, file: Path) -> None:
+    """Remembers a backup outside the folder, by its path and its date, so that forgetting can reach it."""
+    known = _elsewhere(settings) | {str(file): file.stat().st_mtime_ns}
+    files.write(str(folder(settings) / _ELSEWHERE), json.dumps(known).encode(), durable=True)
+
+
+def made_elsewhere(settings: Settings) -> tuple[list[Path], list[Path]]:
+    """Those that are still as they were made, and those that are not."""
+    own = {Path(backup.path) for backup in listed(settings)}
+    known = {Path(path): made for path, made in _elsewhere(settings).items() if Path(path) not in own}
+    present = [file for file, made in known.items() if os.path.isfile(file) and file.stat().st_mtime_ns == made]  # noqa: PTH113
+    return present, [file for file in known if file not in present]
+
+
+def _elsewhere(settings: Settings) -> dict[str, int]:
+    return dict(json.loads(files.read(str(folder(settings) / _ELSEWHERE)) or "{}"))
 
 
 @contextmanager

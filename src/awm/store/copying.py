@@ -28,10 +28,13 @@ def damage(tx: Transaction, format: int | None = None) -> list[str]:
 
 
 def replace_all(source: Transaction, target: Transaction, *, but: Collection[str] = ()) -> None:
-    """Gives `target` the rows of `source` in place of its own, `but` for those tables. Both are of one format."""
+    """Gives `target` the rows of `source` in place of its own, `but` for those tables.
+
+    A target of an older format gets the tables and columns that it has.
+    """
     source_types, target_types = source.tables(), target.tables()
-    for table, columns in _contents(migrations.format_of(source)).items():
-        if table in but:
+    for table, columns in _contents(migrations.format_of(target)).items():
+        if table in but or table not in source_types:
             continue
         conversions = {
             place: convert

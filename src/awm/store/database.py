@@ -35,7 +35,7 @@ class Transaction(Protocol):
 
     def run_many(self, sql: str, rows: Iterable[Values]) -> None: ...
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+    def pages(self, sql: str, values: Values = ()) -> Iterator[list[tuple[Any, ...]]]:
         """The rows of a result that may not fit in RAM."""
 
     def tables(self) -> Tables: ...
@@ -98,6 +98,12 @@ class SharedDatabase(Database, Protocol):
 
     @property
     def graphs(self) -> Graphs: ...
+
+    def upgrade_copies(self) -> list[str]:
+        """The copies from before an upgrade that the database itself holds. SQLite's are files."""
+
+    def upgrade_copy(self, name: str) -> AbstractContextManager[Transaction]:
+        """A write transaction in one of those."""
 
 
 def marks(values: Sequence[object]) -> str:

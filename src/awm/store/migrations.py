@@ -32,10 +32,9 @@ def generation(tx: Transaction) -> str | None:
 
 def start_generation(tx: Transaction) -> None:
     """Makes every process drop what it holds in RAM."""
-    tx.run(
-        "insert into migrations values (0, ?) on conflict (number) do update set applied_at = excluded.applied_at",
-        [os.urandom(16).hex()],
-    )
+    stamp = [os.urandom(16).hex()]
+    if not tx.run("update migrations set applied_at = ? where number = 0", stamp):
+        tx.run("insert into migrations values (0, ?) on conflict do nothing", stamp)
 
 
 def is_current(found: int, store: str) -> bool:

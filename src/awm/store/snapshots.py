@@ -2,31 +2,67 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import apsw
 
-from awm.errors import StoreError, StoreFull
+from awm.errors import ReadOnly, StoreError, StoreFull
 from awm.store import copying, migrations
-from awm.store.database import WRITE_WAIT_SECONDS, Database, StoreDamaged, scalar
-from awm.store.sqlite import APPLICATION_ID, SqliteDatabase, SqliteTransaction
+from awm.store.database import WRITE_WAIT_SECONDS, Database, StoreDamaged, Transaction, scalar
+from awm.store.sqlite import APPLICATION_ID, SqliteDatabase, SqliteTransaction, add_functions, new_store
 
 _HEADER_BYTES = 100
 
 
-def write(database: Database, target: Path) -> None:
-    """Copies one snapshot to a new file, and verifies that. No writer waits for it."""
-    if "://" in database.description:
-        with closing(SqliteDatabase(target)) as copy, database.read() as source, copy.write() as tx:
-            copying.replace_all(source, tx)
+class _Readable:
+    """A backup as a database, for a job that may find nothing to do there."""
+
+    searches_vectors = False
+
+    def __init__(self, file: Path) -> None:
+        self._file, self.description = file, str(file)
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return _reading(self._file)
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        raise ReadOnly(f"{self._file} is a backup.")
+
+    def erase_deleted(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def write(database: Database, target: Path, format: int | None = None) -> None:
+    """Copies one snapshot to a new file, in the present format or an older one, and verifies that. No writer waits."""
+    if "://" in database.description or format not in (None, len(migrations.STEPS)):
+        with database.read() as source:
+            copy_rows(source, target, format)
     else:
         _compact(Path(database.description), target)
     with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
         connection.pragma("journal_mode", "delete")
-        if found := copying.damage(SqliteTransaction(connection)):
+        if found := copying.damage(SqliteTransaction(connection), format):
             raise _damaged(database.description, found[0])
         connection.pragma("user_version", _checksum(target))
+
+
+def copy_rows(source: Transaction, target: Path, format: int | None = None) -> None:
+    """Makes a new SQLite store of them, by default in the source's format."""
+    target.touch(0o600)
+    with _translated(target), new_store(str(target), format or migrations.format_of(source)) as tx:
+        copying.replace_all(source, tx)
+
+
+def format_of(backup: Path) -> int:
+    with _reading(backup) as tx:
+        return migrations.format_of(tx)
+
+
+def readable(backup: Path) -> Database | None:
+    """The backup itself, to be read only. It is nothing if it has an older format."""
+    return _Readable(backup) if migrations.is_current(format_of(backup), str(backup)) else None
 
 
 def stage(backup: Path, target: Path) -> SqliteDatabase:
@@ -107,6 +143,7 @@ def _reading(file: Path) -> Iterator[SqliteTransaction]:
     uri = file.absolute().as_uri() + ("" if Path(f"{file.resolve()}-wal").exists() else "?immutable=1")
     flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     with _translated(file), closing(apsw.Connection(uri, flags=flags)) as connection:
+        add_functions(connection)
         yield SqliteTransaction(connection)
 
 

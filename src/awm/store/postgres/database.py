@@ -51,6 +51,19 @@ class PostgresDatabase:
             yield PostgresTransaction(connection)
             self._commit(connection)
 
+    def upgrade_copies(self) -> list[str]:
+        with self.read() as tx:
+            query = "select nspname::text from pg_namespace where nspname ~ '^awm_format_[0-9]+$' order by 1"
+            return [name for (name,) in tx.all(query)]
+
+    @contextmanager
+    def upgrade_copy(self, name: str) -> Iterator[PostgresTransaction]:
+        begin = f"begin; select set_config('search_path', '{name},' || current_setting('search_path'), true)"
+        # Statements that a pooled connection has prepared would be for the store's own tables.
+        with closing(Connections(self._server)) as connections, connections.begun(begin) as connection:
+            yield PostgresTransaction(connection, name)
+            self._commit(connection)
+
     def erase_deleted(self) -> None:
         """Dead rows are left to the server's vacuum, and its log to whoever runs it."""
 

@@ -15,8 +15,8 @@ from awm.store.postgres.server import Connection
 class PostgresTransaction:
     bytewise = 'collate "C"'
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, schema: str = "awm") -> None:
+        self._connection, self._schema = connection, schema
 
     def all(self, sql: str, values: Values = ()) -> list[tuple[Any, ...]]:
         return self._connection.execute(_native(sql), values, binary=True).fetchall()
@@ -28,9 +28,9 @@ class PostgresTransaction:
         if listed := list(rows):
             self._connection.cursor().executemany(_native(sql), listed)
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+    def pages(self, sql: str, values: Values = ()) -> Iterator[list[tuple[Any, ...]]]:
         with self._connection.cursor("pages", binary=True) as cursor:
-            cursor.execute(sql)
+            cursor.execute(_native(sql), values)
             while page := cursor.fetchmany(PAGE_ROWS):
                 yield page
 
@@ -40,8 +40,9 @@ class PostgresTransaction:
         for table, column, kind in self.all(
             "select relname::text, attname::text, typname::text from pg_class "
             "join pg_attribute on attrelid = pg_class.oid join pg_type on pg_type.oid = atttypid "
-            "where relnamespace = to_regnamespace('awm') and relkind in ('r', 'p') and not relispartition "
-            "and attnum > 0 order by relname, attnum"
+            "where relnamespace = to_regnamespace(?) and relkind in ('r', 'p') and not relispartition "
+            "and attnum > 0 order by relname, attnum",
+            [self._schema],
         ):
             found.setdefault(table, {})[column] = kind
         return found
@@ -63,7 +64,8 @@ class PostgresTransaction:
     def skip_used_keys(self) -> None:
         for table, column in self.all(
             "select table_name::text, column_name::text from information_schema.columns "
-            "where table_schema = 'awm' and is_identity = 'YES'"
+            "where table_schema = ? and is_identity = 'YES'",
+            [self._schema],
         ):
             # A sequence is not rolled back, so it only ever moves forward.
             self.run(

@@ -20,6 +20,10 @@ from awm.store.sqlite.schema import APPLICATION_ID, TYPES
 from awm.store.sqlite.transaction import SqliteTransaction
 
 MAX_IDLE_CONNECTIONS = 8
+ERASE_WAIT_SECONDS = 10
+
+_RETRY_SECONDS = 0.002
+_FEW_PAGES = 1000
 
 
 class NoGraphs:
@@ -66,22 +70,36 @@ class SqliteDatabase:
             raise busy(self.path)
         try:
             with self._connection() as connection:
-                with _waiting(connection, WRITE_WAIT_SECONDS if wait else 0):
-                    connection.execute("begin immediate")
+                _begin(connection, WRITE_WAIT_SECONDS if wait else 0)
                 yield SqliteTransaction(connection)
                 connection.execute("commit")
         finally:
             self._writing.release()
 
     def erase_deleted(self) -> None:
-        # secure_delete has zeroed the rows, but the log still holds the pages as they were.
-        with self._connection() as connection:
-            blocked, *_ = connection.execute("pragma wal_checkpoint(truncate)").fetchall()[0]
-        if blocked:
-            raise StoreBusy(
-                f"The memory is deleted, but a long reader keeps old pages in {self.path}-wal. "
-                "They go when every program has closed the store."
-            )
+        """secure_delete has zeroed the rows, but the log still holds the pages as they were.
+
+        Emptying it keeps writers out while it waits for readers, so it is tried often and briefly.
+        """
+        deadline = time.monotonic() + ERASE_WAIT_SECONDS
+        with self._connection() as connection, _waiting(connection, 0.1):
+            tx = SqliteTransaction(connection)
+            while True:
+                _, pages, copied = tx.all("pragma wal_checkpoint(passive)")[0]
+                if pages - copied <= _FEW_PAGES and not scalar(tx, "pragma wal_checkpoint(truncate)"):
+                    return
+                if time.monotonic() > deadline:
+                    raise StoreBusy(
+                        f"A long reader keeps old pages in {self.path}-wal. "
+                        "They go when every program has closed the store."
+                    )
+                time.sleep(0.1)
+
+    def upgrade_copies(self) -> list[str]:
+        return []
+
+    def upgrade_copy(self, name: str) -> AbstractContextManager[SqliteTransaction]:
+        raise LookupError(name)
 
     def close(self) -> None:
         self._closed = True
@@ -185,9 +203,7 @@ class SqliteDatabase:
         connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
         connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
         connection.execute("pragma synchronous = full; pragma secure_delete = on; pragma journal_size_limit = 8388608")
-        # PostgreSQL's spellings, and lower case for all of Unicode.
-        connection.create_scalar_function("lower", _lower, 1, deterministic=True)
-        connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
+        add_functions(connection)
         return connection
 
     def _release(self, connection: apsw.Connection, inode: int) -> None:
@@ -197,6 +213,12 @@ class SqliteDatabase:
             connection.close()
         else:
             self._idle.append((connection, inode))
+
+
+def add_functions(connection: apsw.Connection) -> None:
+    """PostgreSQL's spellings, and lower case for all of Unicode."""
+    connection.create_scalar_function("lower", _lower, 1, deterministic=True)
+    connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
 
 
 def _lower(*arguments: Any) -> str:
@@ -213,9 +235,23 @@ def _create_private(path: Path) -> None:
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 
 
+def _begin(connection: apsw.Connection, seconds: float) -> None:
+    """SQLite's own waiting sleeps for up to 100 ms, and would miss the pauses between a big job's steps."""
+    deadline = time.monotonic() + seconds
+    with _waiting(connection, 0):
+        while True:
+            try:
+                connection.execute("begin immediate")
+                return
+            except apsw.BusyError:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
+
+
 @contextmanager
-def _waiting(connection: apsw.Connection, seconds: int) -> Iterator[None]:
-    connection.set_busy_timeout(seconds * 1000)
+def _waiting(connection: apsw.Connection, seconds: float) -> Iterator[None]:
+    connection.set_busy_timeout(int(seconds * 1000))
     try:
         yield
     finally:

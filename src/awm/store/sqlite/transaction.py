@@ -27,8 +27,8 @@ class SqliteTransaction:
     def run_many(self, sql: str, rows: Iterable[Values]) -> None:
         self._connection.executemany(sql, rows)
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
-        cursor = self._connection.execute(sql)
+    def pages(self, sql: str, values: Values = ()) -> Iterator[list[tuple[Any, ...]]]:
+        cursor = self._connection.execute(sql, values)
         while page := list(islice(cursor, PAGE_ROWS)):
             yield page
 
