@@ -57,6 +57,18 @@ def test_a_fork_has_its_own_pool_and_a_renamed_remote_does_not(agent_in, tmp_pat
     assert agent_in(template) == "template"
 
 
+@pytest.mark.parametrize(
+    ("variable", "place"), [("GIT_DIR", ".git"), ("GIT_COMMON_DIR", ".git"), ("GIT_CONFIG", ".git/config")]
+)
+def test_the_working_folder_decides_and_not_what_git_handed_down(agent_in, tmp_path, monkeypatch, variable, place):
+    other, shop = repository(tmp_path / "other", "other"), repository(tmp_path / "shop", "shop")
+    git(other, "remote", "add", "origin", "https://git.invalid/team/other")
+    (tmp_path / "notes").mkdir()
+    assert agent_in(other) == "other"
+    monkeypatch.setenv(variable, str(other / place))
+    assert (agent_in(shop), agent_in(tmp_path / "notes")) == ("shop", "notes")
+
+
 def test_the_environment_names_the_agent_outright(store, monkeypatch):
     monkeypatch.setenv("AWM_AGENT_ID", "chosen")
     monkeypatch.setenv("AWM_STORE_URL" if "://" in store else "AWM_DB_PATH", store)

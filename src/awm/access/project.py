@@ -1,5 +1,6 @@
 """What identifies the project that a folder belongs to."""
 
+import os
 import re
 import subprocess
 from functools import cached_property
@@ -8,6 +9,9 @@ from pathlib import Path
 from awm.errors import InvalidInput
 
 _GIT_SECONDS = 30
+# Git sets its variables for the hooks, aliases and editors that it starts, and they would lead to that repository.
+# These others are the user's own standing choices, such as the file that has `safe.directory`.
+_KEPT_VARIABLES = ("GIT_CEILING_DIRECTORIES", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # Scheme, credentials, port and suffix differ between two clones of one repository.
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?(?P<host>[^/:]*)(?::\d+(?=/))?[:/]*(?P<path>.*?)(?:\.git)?/*")
 
@@ -41,10 +45,12 @@ class Project:
         return re.sub(r"[^\w.]+", "-", (self.remote or self.root.name).rpartition("/")[2].lower())[:80] or "root"
 
     def _git(self, *arguments: str) -> list[str]:
+        environ = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name in _KEPT_VARIABLES}
         try:
             done = subprocess.run(
                 ["git", *arguments],
                 cwd=self._folder,
+                env=environ,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
