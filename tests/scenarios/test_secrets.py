@@ -49,7 +49,7 @@ def test_32_no_secret_reaches_the_store_by_any_field(store, memory, tmp_path, ca
         ("mysql -uroot -pS3cretPass99 shop", "mysql -uroot -p<SECRET> shop"),
         (
             'login --password hunter2222, or {"password": "swordfish"}',
-            'login --password <SECRET> or {"password": "<SECRET>"}',
+            'login --password <SECRET>, or {"password": "<SECRET>"}',
         ),
         ("Set DB_PASSWORD=$SECRET, or the --password option.", "Set DB_PASSWORD=$SECRET, or the --password option."),
         ("Wrap it in `<private>` tags.", "Wrap it in `<private>` tags."),
