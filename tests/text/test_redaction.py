@@ -59,8 +59,14 @@ def test_prose_hashes_and_names_stay():
         ("The wifi password is sandpiper, if you need it.", "The wifi password is <SECRET>, if you need it."),
         ("Server=db;Password=puffin;Encrypt=true", "Server=db;Password=<SECRET>;Encrypt=true"),
         ("mssql://sa:a@b#c@db/x?a=1", "mssql://sa:<SECRET>@db/x?a=1"),
-        ("name,password,role\nann,Blue8ird,admin\nbo,R3dstart,guest", "name,password,role\nann,<SECRET>,admin\nbo,<SECRET>,guest"),
-        ("insert into u (name, password) values ('ann', 'wren');", "insert into u (name, password) values ('ann', '<SECRET>');"),
+        (
+            "name,password,role\nann,Blue8ird,admin\nbo,R3dstart,guest",
+            "name,password,role\nann,<SECRET>,admin\nbo,<SECRET>,guest",
+        ),
+        (
+            "insert into u (name, password) values ('ann', 'wren');",
+            "insert into u (name, password) values ('ann', '<SECRET>');",
+        ),
         ("İİ SMTP_PASS=wren İ", "İİ SMTP_PASS=<SECRET> İ"),
         ("a <private >b</private > c", "a  c"),
         ('a <Private reason="x" by=me>b</private> c', "a  c"),
@@ -68,7 +74,7 @@ def test_prose_hashes_and_names_stay():
         ("a <pri<private>b</private>vate>c</private> d", "a  d"),
         ("a <private/> b", "a <private/> b"),
     ],
-)  # fmt: skip
+)
 def test_only_the_secret_goes(text, left):
     assert redact(text) == left
 
