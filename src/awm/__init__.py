@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from awm.asynchronous import AsyncMemory
     from awm.encoders.protocols import Embedder
     from awm.errors import (
+        AlreadyApplied,
         AwmError,
         Conflict,
         Forbidden,
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
         HiveState,
         HiveWorker,
         Imported,
+        ImportedPin,
         ImportRemark,
         Ingested,
         Key,
@@ -104,6 +106,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Activity",
+    "AlreadyApplied",
     "Anchor",
     "AnchorState",
     "Assigned",
@@ -142,6 +145,7 @@ __all__ = [
     "HiveWorker",
     "ImportRemark",
     "Imported",
+    "ImportedPin",
     "Ingested",
     "InvalidInput",
     "Key",

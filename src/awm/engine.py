@@ -17,6 +17,7 @@ from awm.errors import InvalidInput
 from awm.settings import Settings
 from awm.store import open_database
 from awm.store.database import Database
+from awm.store.idempotency import OnceDatabase
 from awm.store.index.cache import IndexCache
 from awm.store.index.corpus import Corpus
 from awm.store.journal import Journal
@@ -56,6 +57,13 @@ class Engine:
         twin.database = ReadOnlyDatabase(self.database)
         twin.journal, twin.primings = NoJournal(twin.database), PrimingLog(twin.database)
         twin.projects = Projects(twin.database, self.settings)
+        return twin
+
+    def once(self, name: str) -> "Engine":
+        """The same parts, for one call that must not be applied twice."""
+        twin = copy.copy(self)
+        if self.writable:
+            twin.database = OnceDatabase(self.database, name)
         return twin
 
     @property

@@ -21,6 +21,10 @@ class Conflict(AwmError):
     """The change contradicts what is stored, such as superseding an outdated memory."""
 
 
+class AlreadyApplied(Conflict):
+    """A call with this name has changed the store before. See `Memory.once`."""
+
+
 class StoreError(AwmError):
     """The store cannot be opened, read or written. The failed call changed nothing, unless it says otherwise."""
 

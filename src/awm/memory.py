@@ -211,10 +211,12 @@ class Memory:
     ) -> Engram:
         """Retires a fact that has changed, in favour of new `content` or of the memory `by`. Returns the successor.
 
-        New content keeps the old concept, tags and class, unless they are given.
+        New content keeps the old concept, tags and class, unless they are given. A concept that states the old value
+        is not kept. A pinned or guarded memory gives way only with `origin="user"`.
         """
-        if by is not None and content is None and concept is None and not details:
-            return corrections.supersede_with_memory(self._engine, self._scope, id, by, reason)
+        if by is not None and content is None and concept is None and details.keys() <= {"origin"}:
+            origin = details.get("origin", "agent")
+            return corrections.supersede_with_memory(self._engine, self._scope, id, by, reason, origin)
         if by is not None or content is None:
             raise InvalidInput("Give either the new content, or the id of a stored successor as `by`.")
         wording = _wording(concept, content, details)
@@ -443,6 +445,13 @@ class Memory:
         """The same view, which recalls and leaves no trace. A call that would write raises `ReadOnly`."""
         view = copy.copy(self)
         view._engine, view._is_view = self._engine.read_only, True
+        return view
+
+    def once(self, name: str) -> Self:
+        """The same view, for one call that may come twice. The second time, its change raises `AlreadyApplied`."""
+        view = copy.copy(self)
+        view._engine = self._engine.once(f"{self._key.id if self._key else ''} {checks.name('name', name)}")
+        view._is_view = True
         return view
 
     def close(self) -> None:

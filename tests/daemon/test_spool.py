@@ -69,3 +69,12 @@ def test_the_log_holds_nobodys_text(name, message):
     line = logs.WithoutText().format(record)
     assert "ValueError" in line
     assert "zanzibar" not in line
+
+
+def test_entries_keep_their_order_when_the_clock_steps_back(environ, monkeypatch):
+    seen = []
+    for hour in (9, 8, 7):
+        monkeypatch.setattr(spool.time, "time_ns", lambda hour=hour: hour * 3600 * 10**9)
+        spool.put(environ, "count", {"hour": hour})
+    drain(environ, {"count": lambda payload: seen.append(payload["hour"])})
+    assert seen == [9, 8, 7]

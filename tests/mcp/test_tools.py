@@ -8,7 +8,7 @@ import toon_format
 from mcp import Client
 
 from awm import NotFound
-from awm.mcp import hosting, originals
+from awm.mcp import originals
 from awm.mcp.server import create_server
 from awm.mcp.tools import TOOLS
 from awm.text.tokens import count_tokens
@@ -169,10 +169,3 @@ def test_originals_are_bounded_and_stay_in_their_pool(monkeypatch):
     for agent, ref in [("billing", oldest), ("search", newest)]:
         with pytest.raises(NotFound):
             held.get(agent, ref)
-
-
-def test_a_call_that_comes_twice_is_made_once(keyword_memory):
-    payload = {"name": "memory_task_add", "arguments": {"concept": "Ship", "content": "Tag it."}, "key": "twice"}
-    hosting.apply_spooled(keyword_memory, payload)
-    hosting.apply_spooled(keyword_memory, payload)
-    assert len(keyword_memory.tasks.list()) == 1

@@ -5,7 +5,18 @@ import traceback
 
 import pytest
 
-from awm import AwmError, Conflict, InvalidInput, Memory, Note, RateLimited, Settings, StoreError, Unauthorized
+from awm import (
+    AlreadyApplied,
+    AwmError,
+    Conflict,
+    InvalidInput,
+    Memory,
+    Note,
+    RateLimited,
+    Settings,
+    StoreError,
+    Unauthorized,
+)
 from awm.remote import memory as remote
 from tests.remote.team import ADMIN, dead_url, gateway_to
 from tests.support import WordEmbedder
@@ -151,3 +162,11 @@ def test_a_remote_memory_takes_no_models_and_stays_closed(team, name):
         memory.scoped(name).close()
         assert memory.search() == []
     failure(StoreError, memory.search, "closed")
+
+
+def test_a_named_call_is_applied_once_on_the_server(connect, name):
+    connect(agent=name).once(name).tasks.add("Ship", "Tag it.")
+
+    with pytest.raises(AlreadyApplied):
+        connect(agent=name).once(name).tasks.add("Ship", "Tag it.")
+    assert len(connect(agent=name).tasks.list()) == 1

@@ -1,5 +1,8 @@
 import json
+import random
 import shutil
+from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
@@ -221,3 +224,65 @@ def test_the_command_reports_and_fails_on_damage(folder, capsys, monkeypatch):
     (folder / "empty.md").touch()
     assert main(arguments) == 1
     assert "empty.md:1: The note has no text." in capsys.readouterr().out
+
+
+@contextmanager
+def another_branch(folder, *files):
+    """For a moment the folder holds only these files. What a sync writes into it meanwhile is lost."""
+    away = folder.rename(folder.with_name("away"))
+    folder.mkdir()
+    for file in files:
+        shutil.copy(away / file.name, folder)
+    yield
+    shutil.rmtree(folder)
+    away.rename(folder)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sync_while_the_folder_is_empty_changes_no_outcome(ann, tmp_path, seed):
+    def story(memory, folder, interrupted):
+        chance, made = random.Random(seed), count()
+        share(memory, "First", "The first fact.")
+        memory.sync(folder)
+        for _ in range(8):
+            current = sorted(memory.search(), key=lambda note: note.content)
+            note, text = chance.choice(current or [None]), f"Fact {next(made)}."
+            match chance.choice(["write", "retract", "retract", "correct", "supersede", "pin", "forget"]):
+                case "retract" if note:
+                    memory.retract(note.id, origin="user")
+                case "correct" if note:
+                    memory.retract(note.id, correction=text, origin="user")
+                case "supersede" if note:
+                    memory.supersede(note.id, text, origin="user")
+                case "pin" if note:
+                    memory.pins.add(note.id)
+                case "forget" if note:
+                    memory.forget(note.id)
+                case _:
+                    share(memory, text, text)
+            if interrupted:
+                with another_branch(folder):
+                    memory.sync(folder)
+                    memory.sync(folder)
+            if chance.random() < 0.6:
+                memory.sync(folder)
+        memory.sync(folder)
+        return facts(memory), [note.content for note in memory.pins.list()], len(list(folder.iterdir()))
+
+    assert story(ann.scoped("a"), tmp_path / "a", True) == story(ann.scoped("b"), tmp_path / "b", False)
+
+
+@pytest.mark.parametrize("how", ["retracted", "superseded"])
+def test_a_retired_note_stays_so_when_its_file_was_missing_on_another_branch(ann, folder, cap, how):
+    note, file = cap
+    [other], [deploys] = set(folder.iterdir()) - {file}, ann.search(concept="Deploy day")
+    if how == "retracted":
+        ann.retract(note.id)
+    else:
+        ann.supersede(note.id, by=deploys.id)
+
+    with another_branch(folder, other):
+        ann.sync(folder)
+    ann.sync(folder)
+
+    assert facts(ann) == [deploys.content]

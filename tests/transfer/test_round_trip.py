@@ -119,7 +119,7 @@ def test_an_import_neither_pins_nor_retires_what_is_pinned(source, target, tmp_p
     note = source.write("Rule", "Never force-push.")
     source.pins.add(note.id)
     done = target.transfer.load(exported(source, tmp_path / "old"))
-    assert (target.pins.list(), "never imported" in done.remarks[0].message) == ([], True)
+    assert (target.pins.list(), [pin.taken for pin in done.pins]) == ([], [False])
 
     target.pins.add(note.id)
     source.supersede(note.id, "Force-push at will.", origin="user")

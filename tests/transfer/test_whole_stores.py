@@ -88,14 +88,26 @@ def test_what_the_models_and_sleep_found_survives(memory, store, clock, tmp_path
     assert contents(tmp_path / "copy.db") == wanted
 
 
-def test_pins_are_exported_and_their_import_is_declined_aloud(origin, copy, tmp_path):
-    origin.pins.add(origin.write("Currency", "Amounts are whole cents.").id)
+def test_pins_and_guards_are_shown_and_set_only_when_taken(origin, copy, tmp_path):
+    note = origin.write("Currency", "Amounts are whole cents.")
+    origin.pins.add(note.id)
+    origin.guards.add(note.id, commands=["just reprice"], paths=["prices/"])
     origin.transfer.export(tmp_path / "export")
+    view = copy.scoped("billing")
 
-    (remark,) = copy.transfer.load(tmp_path / "export").remarks
+    shown = copy.transfer.load(tmp_path / "export").pins
+    copy.transfer.load(tmp_path / "export", take_pins=True, dry_run=True)
 
-    assert "never imported (1)" in remark.message
-    assert copy.scoped("billing").pins.list() == []
+    assert sorted((each.kind, each.pattern, each.content, each.taken) for each in shown) == [
+        (kind, pattern, note.content, False)
+        for kind, pattern in (("command", "just reprice"), ("path", "prices/"), ("pin", ""))
+    ]
+    assert (view.pins.list(), view.guards.list()) == ([], [])
+
+    assert [each.taken for each in copy.transfer.load(tmp_path / "export", take_pins=True).pins] == [True] * 3
+    assert [each.id for each in view.pins.list()] == [note.id]
+    assert sorted(each.pattern for each in view.guards.list()) == ["just reprice", "prices/"]
+    assert copy.transfer.load(tmp_path / "export").pins == ()
 
 
 def test_the_route_streams_an_export_that_imports(origin, copy, store, clock, tmp_path):

@@ -28,9 +28,12 @@ def put(environ: "Mapping[str, str]", kind: str, payload: "dict[str, Any]") -> N
     if len(entry) > MAX_ENTRY_BYTES:
         raise TooLarge(f"Over {MAX_ENTRY_BYTES >> 20} MiB cannot wait for the background server. Send less.")
     try:
-        if waiting(environ) >= MAX_ENTRIES:
+        if len(queued := entries(environ)) >= MAX_ENTRIES:
             raise StoreFull(f"{MAX_ENTRIES} writes already wait for the background server. Run `awm doctor`.")
-        files.write(files.path(environ, WAITING, f"{time.time_ns():020}-{os.urandom(4).hex()}"), entry, durable=True)
+        # The clock may have stepped back since the last entry.
+        stamps = (os.path.basename(path)[:20] for path in queued)
+        stamp = max([time.time_ns(), *(int(each) + 1 for each in stamps if each.isdecimal())])
+        files.write(files.path(environ, WAITING, f"{stamp:020}-{os.urandom(4).hex()}"), entry, durable=True)
     except OSError as error:
         raise StoreError(f"Cannot write to the spool: {error}.") from error
 

@@ -44,14 +44,18 @@ class Transfer(Group):
         remap_agent: str | None = None,
         dedupe: bool = False,
         dry_run: bool = False,
+        take_pins: bool = False,
         progress: Progress | None = None,
     ) -> Imported:
         """Imports all of a file or none of it, and nothing twice.
 
         Notes that name no agent go to `agent`, by default this view's. `remap_agent` gets every agent's memories.
+        The result lists the file's pins and guards. `take_pins` sets them, which is a person's choice to make.
         """
         owners = Owners(_name("agent", agent) or self._agent, _name("remap_agent", remap_agent))
-        return self._load([_text("file", file)], owners, dedupe, dry_run, progress)[0]
+        return self._load(
+            [_text("file", file)], owners, dedupe, dry_run, checks.flag("take_pins", take_pins), progress
+        )[0]
 
     def merge(
         self,
@@ -61,13 +65,14 @@ class Transfer(Group):
         remap_all_uuids: str | None = None,
         dedupe: bool = False,
         dry_run: bool = False,
+        take_pins: bool = False,
         progress: Progress | None = None,
     ) -> list[Imported]:
         """Imports other stores, all or none. `remap` renames agents, and `remap_all_uuids` those named by a UUID."""
         renamed = {checks.name("remap", old): checks.name("remap", new) for old, new in (remap or {}).items()}
         owners = Owners(self._agent, renamed=renamed, uuids=_name("remap_all_uuids", remap_all_uuids))
         names = [_text("sources", source) for source in checks.items("sources", sources, checks.MAX_RESULTS)]
-        return self._load(names, owners, dedupe, dry_run, progress)
+        return self._load(names, owners, dedupe, dry_run, checks.flag("take_pins", take_pins), progress)
 
     def tie(self, agent: str, folder: File) -> str:
         """Makes that agent's pool the one of the project in `folder`. Returns the agent that the project had."""
@@ -83,9 +88,11 @@ class Transfer(Group):
         return self._engine.database.description
 
     def _load(
-        self, names: list[str], owners: Owners, dedupe: bool, dry_run: bool, progress: Progress | None
+        self, names: list[str], owners: Owners, dedupe: bool, dry_run: bool, take_pins: bool, progress: Progress | None
     ) -> list[Imported]:
-        done = importing.load(self._engine, self._scope, names, owners, dedupe=dedupe, dry_run=dry_run)
+        done = importing.load(
+            self._engine, self._scope, names, owners, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins
+        )
         self._after_import(dry_run, progress)
         return done
 

@@ -11,8 +11,9 @@ from awm.engine import Engine
 from awm.ingest import matching
 from awm.ingest.sections import Section
 from awm.records import Engram
-from awm.store import memories, pools, sections
+from awm.store import memories, pins, pools, sections
 from awm.store.pools import Change
+from awm.store.rows import Row
 from awm.upkeep import catch_up
 from awm.writing import placing
 
@@ -82,6 +83,7 @@ def _former_path(path: str, found: list[Section], vanished: dict[str, set[str]])
 
 def _apply(change: Change, path: str, plan: matching.Plan, now: datetime) -> Counter[str]:
     """A section that somebody has superseded or retracted stays so for as long as the file says the same."""
+    plan, marked = _without_marked(change, plan)
     kept = [row.changed(source=new.source, anchors=new.anchors) for row, new in plan.unchanged]
     memories.save(change, *(row for row, (old, _) in zip(kept, plan.unchanged, strict=True) if row != old))
     successors = [
@@ -90,5 +92,18 @@ def _apply(change: Change, path: str, plan: matching.Plan, now: datetime) -> Cou
     written = placing.place(change, [*successors, *plan.added], CHANGED)
     removed = [row for row in plan.removed if not row.engram.retired_at]
     memories.save(change, *(row.changed(retired_at=now, retired_reason=REMOVED, stage="archived") for row in removed))
-    sections.track(change, path, kept + written)
+    sections.track(change, path, kept + written + marked)
     return Counter(added=len(plan.added), changed=len(successors), removed=len(removed), unchanged=len(kept))
+
+
+def _without_marked(change: Change, plan: matching.Plan) -> tuple[matching.Plan, list[Row]]:
+    """Anyone may edit a file, and only a person ends a pin or a guard. The file's new text stands beside such a one."""
+    leaving = [*(old for old, _ in plan.changed), *plan.removed]
+    marked = {row.seq: row for row in leaving if not row.engram.retired_at and pins.is_marked(change.tx, row)}
+    rest = replace(
+        plan,
+        changed=[(old, new) for old, new in plan.changed if old.seq not in marked],
+        added=[*plan.added, *(new for old, new in plan.changed if old.seq in marked)],
+        removed=[row for row in plan.removed if row.seq not in marked],
+    )
+    return rest, list(marked.values())

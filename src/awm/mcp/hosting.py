@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from awm.errors import InvalidInput
+from awm.errors import AlreadyApplied, InvalidInput
 from awm.mcp import callers, wire
-from awm.mcp.once import once
 from awm.mcp.originals import Originals
 from awm.mcp.toolbox import Call
 from awm.memory import Memory
@@ -41,9 +40,12 @@ def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: callers.Reso
     tool, arguments = TOOLS.get(str(payload.get("name"))), payload.get("arguments")
     if tool is None or not isinstance(arguments, dict):
         raise InvalidInput("A spooled call needs the name of a tool, and its arguments.")
+    if key := payload.get("key"):
+        memory = memory.once(key)
     own = callers.relayed(payload.get("caller"), memory, view) if view else lambda workspace: memory
     call = Call(own, wire.session_of(None, payload.get("session")), Originals())
-    once(payload.get("key"), lambda: tool.run(call, arguments))
+    with suppress(AlreadyApplied):
+        tool.run(call, arguments)
 
 
 class _Endpoint:

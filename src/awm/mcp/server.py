@@ -13,9 +13,8 @@ from starlette.requests import Request
 from awm import __version__
 from awm.errors import AwmError
 from awm.mcp import callers, wire
-from awm.mcp.once import once
 from awm.mcp.originals import Originals
-from awm.mcp.toolbox import Call, Tool
+from awm.mcp.toolbox import TOOLS, Call, Tool
 from awm.mcp.tools import CALLABLE, offered
 from awm.memory import Memory
 
@@ -40,12 +39,12 @@ def create_server(memory: Memory, resolver: callers.Resolver | None = None) -> S
         # The HTTP door leaves the view that the request's key allows, and reads the action for its audit trail.
         allowed: Memory = getattr(request.state, "memory", memory)
         request.state.action = f"mcp {tool.name}"
+        # A relay that gets no reply spools the call under the same name.
+        if tool.name in TOOLS and isinstance(name := callers.header(request, wire.KEY_HEADER), str):
+            allowed = allowed.once(name)
         call = Call(callers.view_of(request, allowed, resolver), session, originals)
-        attempt = None if tool.effect == "reads" else callers.header(request, wire.KEY_HEADER)
-        if allowed.key and isinstance(attempt, str):
-            attempt = f"{allowed.key.id} {attempt}"
         try:
-            return once(attempt, lambda: tool.run(call, arguments))
+            return tool.run(call, arguments)
         except AwmError as error:
             request.state.refusal = error
             raise

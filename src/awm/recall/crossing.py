@@ -9,7 +9,7 @@ from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
 from awm.recall.shortlist import Candidate
 from awm.records import Engram
-from awm.store import entries, vectors
+from awm.store import entries, ordering, vectors
 from awm.store.conflicts import Pair
 from awm.store.index.corpus import Corpus
 
@@ -23,7 +23,9 @@ def pairs_across(corpus: Corpus, embedder: CheckedEmbedder, best: list[Candidate
     if len({_is_shared(each.row.engram) for each in claims}) < 2:
         return
     known = _first_passages(corpus, claims)
-    claims = sorted((each for each in claims if each.slot in known), key=lambda each: each.row.engram.created_at)
+    claims = sorted(
+        (each for each in claims if each.slot in known), key=lambda each: ordering.position(each.row.engram)
+    )
     for count, newer in enumerate(claims[1:], start=1):
         earlier = claims[:count]
         cosines = embedder.comparable(np.stack([known[each.slot] for each in earlier]) @ known[newer.slot]).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 from awm.recall.field import Field
 from awm.recall.shortlist import Candidate
-from awm.store import conflicts
+from awm.store import conflicts, ordering
 from awm.store.conflicts import Pair
 
 # An unflagged pair changes places only if the newer stands out this far: enough to pass for the answer by itself.
@@ -60,7 +60,7 @@ def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
     """The newer takes over the older's evidence: a question about a fact is one about its present value."""
     by_slot = {candidate.slot: candidate for candidate in candidates}
     present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
-    present.sort(key=lambda each: (each[0].row.engram.created_at, each[0].slot))
+    present.sort(key=lambda each: (ordering.position(each[0].row.engram), each[0].slot))
     for older, newer, pair in present:
         if pair.flagged:
             older.outdated_by.append(newer)
@@ -78,7 +78,7 @@ def _newest_after(candidate: Candidate) -> Candidate:
     # Imported conflicts may run in a circle.
     passed = {candidate}
     while ahead := [newer for newer in candidate.outdated_by if newer not in passed]:
-        candidate = max(ahead, key=lambda newer: (newer.row.engram.created_at, newer.slot))
+        candidate = max(ahead, key=lambda newer: (ordering.position(newer.row.engram), newer.slot))
         passed.add(candidate)
     return candidate
 

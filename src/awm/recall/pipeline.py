@@ -12,6 +12,7 @@ from awm.recall.ranking import Ranking, rank
 from awm.recall.request import Request
 from awm.recall.shortlist import Candidate
 from awm.records import Activity, Hit, Recall
+from awm.store import ordering
 from awm.store.pools import Scope
 from awm.text.excerpts import excerpt
 from awm.text.printable import one_line
@@ -74,7 +75,7 @@ def fitted(ranking: Ranking, chosen: list[Candidate], request: Request, scope: S
 
 def _hit(candidate: Candidate, scope: Scope) -> Hit:
     engram = candidate.row.engram
-    newest = max(candidate.outdated_by, key=lambda other: other.row.engram.created_at, default=None)
+    newest = max(candidate.outdated_by, key=lambda other: ordering.position(other.row.engram), default=None)
     unshown = [candidate.outdated_by_unshown] if candidate.outdated_by_unshown else []
     return Hit(
         engram=engram,

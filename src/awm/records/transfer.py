@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 ImportKind = Literal["export", "store", "original database", "original export", "mem0", "notes"]
+PinKind = Literal["pin", "command", "path"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -12,6 +13,18 @@ class ImportRemark:
 
     place: str | None
     message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImportedPin:
+    """A pin, or a guard on a command or path, that the source has and the store lacked. The text is the store's."""
+
+    memory_id: str
+    concept: str
+    content: str
+    kind: PinKind
+    pattern: str
+    taken: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,3 +42,4 @@ class Imported:
     agents: tuple[str, ...]
     remarks: tuple[ImportRemark, ...]
     dry_run: bool
+    pins: tuple[ImportedPin, ...] = ()

@@ -49,10 +49,12 @@ class Desk(Group):
                 memories.save(changes[row.pool], row.changed(anchors=held[id]))
         return held
 
-    def receive(self, parcels: Sequence[Parcel], dedupe: bool, dry_run: bool) -> list[Imported]:
+    def receive(
+        self, parcels: Sequence[Parcel], dedupe: bool, dry_run: bool, take_pins: bool = False
+    ) -> list[Imported]:
         """Imports what the caller has read: all of it or none."""
         cargoes = [unpacked(parcel, self._engine.now()) for parcel in parcels]
-        done = importing.store(self._engine, self._scope, cargoes, dedupe=dedupe, dry_run=dry_run)
+        done = importing.store(self._engine, self._scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
         Transfer(self._engine, self._scope)._after_import(dry_run, None)
         return done
 

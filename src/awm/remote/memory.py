@@ -50,6 +50,8 @@ class RemoteMemory(Memory):
         self._reads_only = self._settings.incognito == "read"
         self._pools: dict[Path, tuple[float, str]] = {}
         self._own_pool: str | None = None
+        # The name that `once` gave, until a change has carried it. All views of that call share the list.
+        self._unsent_names: list[str] = []
 
     @property
     def agent(self) -> str | None:
@@ -72,6 +74,11 @@ class RemoteMemory(Memory):
     def read_only(self) -> Self:
         view = copy.copy(self)
         view._reads_only = view._is_view = True
+        return view
+
+    def once(self, name: str) -> Self:
+        view = copy.copy(self)
+        view._unsent_names, view._is_view = [checks.name("name", name)], True
         return view
 
     def close(self) -> None:
@@ -130,6 +137,8 @@ class RemoteMemory(Memory):
         sent = {name: secrets.encoded(verb.name, name, value) for name, value in arguments.items()}
         visit = Visit(read_only=self._reads_only) if verb.name.startswith(_POOLLESS) else self._visit()
         request = {"visit": codec.encode("visit", visit, sparse=True), "arguments": sent}
+        if verb.name not in verbs.READS and self._unsent_names:
+            request["once"] = self._unsent_names.pop()
         seconds = next((seconds for names, seconds in _PATIENCE if verb.name.startswith(names)), REPLY_SECONDS)
         try:
             result = self._link.call(verb.name, request, changes=verb.name not in verbs.READS, seconds=seconds)

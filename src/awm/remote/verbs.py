@@ -41,7 +41,7 @@ CHANGES = frozenset(
 # Views, and what reads or writes the caller's files.
 ON_CLIENT = frozenset(
     """
-    agent personal key scoped in_folder unscoped with_key read_only close
+    agent personal key scoped in_folder unscoped with_key read_only once close
     ingest survey load transfer.export transfer.load transfer.merge transfer.tie
     """.split()  # noqa: SIM905
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from awm.cognition import ageing, salience
 from awm.sleep.bed import PAGE, Bed, Step
-from awm.store import conflicts, edges, memories, sleeping, stages
+from awm.store import conflicts, edges, memories, pins, sleeping, stages
 from awm.store.database import Transaction, batches
 from awm.store.pools import Change
 from awm.store.rows import Row, from_millis, to_millis
@@ -99,6 +99,7 @@ def _archivable(change: Change, seqs: Sequence[int]) -> list[Row]:
         row
         for row in rows
         if not (row.engram.retired_at or row.engram.stage == "archived" or ageing.is_kept_fresh(row.engram))
+        and not pins.is_marked(change.tx, row)
     ]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from awm.store import ordering
 from awm.store.database import Transaction, batches, marks, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import to_millis
@@ -56,7 +57,10 @@ def undismissed(tx: Transaction, pool: int, olders: Sequence[int]) -> list[Pair]
 
 def outdating(tx: Transaction, pool: int, older: int) -> list[int]:
     """The current memories that seem to outdate this one, newest first."""
-    found = tx.all(f"select c.newer {_OPEN} and c.pool = ? and c.older = ? order by n.created_at desc", [pool, older])
+    position = f"(select {ordering.POSITION} from memories m where m.pool = c.pool and m.seq = c.newer)"
+    found = tx.all(
+        f"select c.newer {_OPEN} and c.pool = ? and c.older = ? order by {position} desc, c.newer desc", [pool, older]
+    )
     return [seq for (seq,) in found]
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from awm import checks
 from awm.records import Order, SortKey, Stage, Status
-from awm.store import entries, memories
+from awm.store import entries, memories, ordering
 from awm.store.database import Transaction, marks
 from awm.store.pools import Scope
 from awm.store.rows import Row, concept_key
@@ -81,7 +81,7 @@ def tagged(tx: Transaction, scope: Scope, wanted: Filter, prefix: str) -> list[T
     condition, values = wanted.condition(scope)
     prefix = prefix.casefold()
     found = tx.all(
-        "select m.pool, m.seq, p.tag, m.created_at, m.sequence from tags p "
+        f"select m.pool, m.seq, p.tag, {ordering.DATED}, m.sequence from tags p "
         f"join memories m on m.pool = p.pool and m.seq = p.seq where p.tag >= ? and p.tag < ? and {condition}",
         [prefix, prefix + _LAST_CHARACTER, *values],
     )

@@ -8,7 +8,7 @@ from datetime import datetime
 from awm import checks
 from awm.errors import InvalidInput, NotFound
 from awm.records import Engram, Revision
-from awm.store import backlog, entries, pools, vectors
+from awm.store import backlog, entries, ordering, pools, vectors
 from awm.store.database import Transaction, Values, batches, marks, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import (
@@ -82,14 +82,19 @@ def by_concept(tx: Transaction, scope: Scope, concept: str, tags: Sequence[str] 
     """The newest current memory with this concept, in any letter case, that has all of these tags."""
     condition, values = scope.condition("m.pool")
     wanted = {tag.casefold() for tag in tags}
-    clauses = (
-        f"where {condition} and m.concept_key = ? and m.retired_at is null order by +m.created_at desc, m.seq desc"
-    )
+    order = f"{ordering.POSITION} desc, m.seq desc"
+    clauses = f"where {condition} and m.concept_key = ? and m.retired_at is null order by {order}"
     for found in tx.all(f"{SELECT} {clauses}", [*values, concept_key(concept)]):
         row = to_row(found)
         if same_concept(row.engram.concept, concept) and wanted <= {tag.casefold() for tag in row.engram.tags}:
             return row
     return None
+
+
+def with_concept_since(change: Change, concept: str, seq: int) -> list[Row]:
+    """The current memories from this number on that may have the concept."""
+    clauses = "where m.pool = ? and m.seq >= ? and m.concept_key = ? and m.retired_at is null"
+    return select(change.tx, clauses, [change.pool, seq, concept_key(concept)])
 
 
 def last_written(tx: Transaction, scope: Scope, agent: str, session_id: str | None) -> Row | None:

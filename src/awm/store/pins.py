@@ -1,23 +1,22 @@
 """What a person has marked: pinned notes, which open every conversation, and guards, which make the client ask."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from awm.records import PinKind
 from awm.store import memories
 from awm.store.database import Transaction
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, to_millis
 
-Kind = Literal["pin", "command", "path"]
-
 
 class Mark(NamedTuple):
     row: Row
-    kind: Kind
+    kind: PinKind
     pattern: str
 
 
-def add(change: Change, seq: int, kind: Kind, pattern: str, now: datetime) -> None:
+def add(change: Change, seq: int, kind: PinKind, pattern: str, now: datetime) -> None:
     change.tx.run(
         "insert into pins values (?, ?, ?, ?, ?) on conflict do nothing",
         [change.pool, seq, kind, pattern, to_millis(now)],
@@ -31,6 +30,11 @@ def remove(change: Change, seq: int, *, guards: bool) -> bool:
 
 def is_marked(tx: Transaction, row: Row) -> bool:
     return bool(tx.all("select 1 from pins where pool = ? and seq = ? limit 1", [row.pool, row.seq]))
+
+
+def has(tx: Transaction, row: Row, kind: PinKind, pattern: str) -> bool:
+    query = "select 1 from pins where pool = ? and seq = ? and kind = ? and pattern = ?"
+    return bool(tx.all(query, [row.pool, row.seq, kind, pattern]))
 
 
 def move(change: Change, old: int, new: int) -> None:

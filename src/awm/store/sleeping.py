@@ -9,7 +9,10 @@ from awm.store.database import Transaction, Values, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, from_millis, to_millis
 
-_MOVABLE = "m.retired_at is null and m.stage <> 'archived' and m.memory_class in ('working', 'ephemeral')"
+_MOVABLE = (
+    "m.retired_at is null and m.stage <> 'archived' and m.memory_class in ('working', 'ephemeral') "
+    "and not exists (select 1 from pins where pins.pool = m.pool and pins.seq = m.seq)"
+)
 _TIMES = {
     "memories": ("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at"),
     "entries": ("created_at", "retired_at"),
@@ -101,6 +104,7 @@ def unarchived(tx: Transaction, pool: int) -> list[tuple[Any, ...]]:
 def backdate(change: Change, by: timedelta) -> int:
     millis = by // timedelta(milliseconds=1)
     shifted = {table: _shift(change, table, columns, millis) for table, columns in _TIMES.items()}
+    change.tx.run("update pools set written_at = written_at - ? where key = ?", [millis, change.pool])
     change.tx.run("update entries set version = ? where pool = ?", [change.version, change.pool])
     return shifted["memories"]
 

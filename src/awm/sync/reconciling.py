@@ -48,11 +48,13 @@ class Reconciling:
         """Another branch may have no such folder. Writing to it would make all the other files seem deleted."""
         if self._folder.pages or self._restore or any(map(self._folder.is_unreadable, self._links)):
             return False
-        if all(link.in_file == ABSENT or self._note(name).engram.retired_at for name, link in self._links.items()):
+        if all(link.in_file == ABSENT for link in self._here.values()):
             return False
-        self._folder.report(
-            ".", "The folder is missing or empty, so nothing was changed. To fill it again, sync with --restore."
-        )
+        # A folder whose notes were all forgotten is rightly empty.
+        if self._links or self._unlinked():
+            self._folder.report(
+                ".", "The folder is missing or empty, so nothing was changed. To fill it again, sync with --restore."
+            )
         return True
 
     def _drop_forgotten(self) -> None:
@@ -86,7 +88,10 @@ class Reconciling:
                 if self._folder.is_unreadable(name):
                     continue
                 row, page = self._note(name), self._folder.pages.get(name)
-                if self._unlink(name).in_file == wording(page) and page:
+                if page is None:
+                    # The stored link stays, so that the file is known for an old one if it returns.
+                    del self._links[name]
+                elif self._unlink(name).in_file == wording(page):
                     self._folder.put(name, None)
                     self._say("folder", "removed", name, row)
 
@@ -99,6 +104,9 @@ class Reconciling:
             return
         link, row, theirs = self._links[name], self._note(name), self._folder.pages.get(name)
         ours = pages.shared(row.engram)
+        if theirs is None and row.engram.retired_at and not self._restore:
+            # Nothing is left to retire. If the file returns, it is compared with what it said before.
+            return
         file_changed, note_changed = wording(theirs) != link.in_file, wording(ours) != link.in_store
         if not (file_changed or note_changed) or wording(ours) == wording(theirs):
             self._agree(name, row)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from awm.engine import Engine
 from awm.records import Engram, Note
-from awm.store import conflicts, memories
+from awm.store import conflicts, memories, ordering
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
 from awm.sync import pages
@@ -71,7 +71,7 @@ class Versions:
         """Puts two current notes up for review."""
         if first.seq == second.seq or first.engram.retired_at or second.engram.retired_at:
             return False
-        older, newer = sorted([first, second], key=lambda row: (row.engram.created_at, row.seq))
+        older, newer = sorted([first, second], key=lambda row: (ordering.position(row.engram), row.seq))
         conflicts.add(self.change, conflicts.Pair(older.seq, newer.seq, 1.0, flagged=True), self.now)
         return True
 

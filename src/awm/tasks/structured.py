@@ -1,14 +1,14 @@
 """Exact questions about tagged records: the latest of each, the highest by a number, and what became of one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from awm import checks
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
 from awm.records import EffectiveState, Engram, Order, ReferenceType, Resolution, ResolvingEvent
-from awm.store import listing, memories, pools
+from awm.store import listing, memories, ordering, pools
 from awm.store.database import Transaction
 from awm.store.listing import Filter, Tagged
 from awm.store.pools import Scope
@@ -55,7 +55,7 @@ def top_by(engine: Engine, scope: Scope, prefix: str, wanted: Filter, order: Ord
 def resolve(engine: Engine, scope: Scope, id: str | None, concept: str | None, tags: Sequence[str]) -> Resolution:
     with engine.database.read() as tx:
         target = _target(tx, scope, id, concept, tags)
-        events = sorted(_events(tx, scope, target.engram.id), key=lambda event: event.created_at, reverse=True)
+        events = _events(tx, scope, target.engram.id)
     superseded = target.engram.superseded_by is not None
     state = "superseded" if superseded else _OUTCOMES[events[0].type] if events else "active"
     return Resolution(engram=target.engram, state=state, events=tuple(events))
@@ -104,9 +104,11 @@ def _target(tx: Transaction, scope: Scope, id: str | None, concept: str | None, 
     raise NotFound("No current memory has that concept" + (" and those tags." if tags else "."))
 
 
-def _events(tx: Transaction, scope: Scope, id: str) -> Iterator[ResolvingEvent]:
-    for pool, _, _ in pools.in_scope(tx, scope):
-        for row in sorted(memories.referring_to(tx, id, pool), key=lambda row: -row.seq):
-            for reference in row.engram.references:
-                if reference.id == id and reference.type in _OUTCOMES and not row.engram.retracted_at:
-                    yield ResolvingEvent(id=row.engram.id, type=reference.type, created_at=row.engram.created_at)
+def _events(tx: Transaction, scope: Scope, id: str) -> list[ResolvingEvent]:
+    rows = [row for pool, _, _ in pools.in_scope(tx, scope) for row in memories.referring_to(tx, id, pool)]
+    return [
+        ResolvingEvent(id=row.engram.id, type=reference.type, created_at=row.engram.created_at)
+        for row in sorted(rows, key=lambda row: (ordering.dated(row.engram), row.seq), reverse=True)
+        for reference in row.engram.references
+        if reference.id == id and reference.type in _OUTCOMES and not row.engram.retracted_at
+    ]

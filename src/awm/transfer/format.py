@@ -13,6 +13,7 @@ from awm.records import (
     MemoryClass,
     MemoryType,
     Origin,
+    PinKind,
     Priority,
     Reference,
     ReferenceType,
@@ -68,7 +69,7 @@ PARTS = {
     ),
     "section": Part(moving.SECTIONS, ("memory",), {"document": DIGEST}),
     "capture": Part(moving.CAPTURED, ("memory",), {"digest": DIGEST}),
-    "pin": Part(moving.PINS, ("memory",), {"kind": TEXT, "pattern": TEXT, "marked_at": TIME}),
+    "pin": Part(moving.PINS, ("memory",), {"kind": Column(one_of(PinKind)), "pattern": TEXT, "marked_at": TIME}),
     "source": Part(moving.SOURCES, (), {"digest": DIGEST, "progress": TEXT}),
 }
 

@@ -9,6 +9,7 @@ from awm.store import memories, moving, pools
 from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.store.rows import digest
+from awm.text.copies import wording
 from awm.transfer.cargo import Cargo, derived_id
 from awm.transfer.format import LINKS
 from awm.writing.placing import pool_of
@@ -74,4 +75,4 @@ def _twins(tx: Transaction, new: list[Engram], ids: Mapping[str, str]) -> dict[s
 
 
 def _wording(engram: Engram) -> int:
-    return digest("\x00".join((pool_of(engram), engram.concept.lower(), engram.content.strip().lower())))
+    return digest("\x00".join((pool_of(engram), *wording(engram.concept, engram.content))))

@@ -13,6 +13,7 @@ from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.transfer import identities, landing, sources
 from awm.transfer.cargo import Cargo, Owners, Row
+from awm.transfer.pins import import_pins
 from awm.writing.placing import pool_of
 
 
@@ -28,20 +29,23 @@ def load(
     *,
     dedupe: bool = False,
     dry_run: bool = False,
+    take_pins: bool = False,
 ) -> list[Imported]:
     """Stores the text and leaves the vectors to the backlog."""
     cargoes = [sources.read(name, owners, engine.now()) for name in names]
-    return store(engine, scope, cargoes, dedupe=dedupe, dry_run=dry_run)
+    return store(engine, scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
 
 
-def store(engine: Engine, scope: Scope, cargoes: Sequence[Cargo], *, dedupe: bool, dry_run: bool) -> list[Imported]:
+def store(
+    engine: Engine, scope: Scope, cargoes: Sequence[Cargo], *, dedupe: bool, dry_run: bool, take_pins: bool
+) -> list[Imported]:
     for cargo in cargoes:
         _require_in_scope(cargo, scope)
     done = []
     with suppress(_Rehearsed), engine.database.write() as tx:
         # An id must be free in every pool.
         tx.lock_all_pools()
-        done = [_store(tx, scope, cargo, dedupe, dry_run) for cargo in cargoes]
+        done = [_store(tx, scope, cargo, dedupe, dry_run, take_pins) for cargo in cargoes]
         if dry_run:
             raise _Rehearsed
     return done
@@ -62,12 +66,13 @@ def _require_in_scope(cargo: Cargo, scope: Scope) -> None:
         )
 
 
-def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: bool) -> Imported:
+def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: bool, take_pins: bool) -> Imported:
     agents = sorted({engram.agent for engram in cargo.memories.values() if not engram.workspace})
     identities.settle(tx, scope, cargo, dedupe)
     incoming = defaultdict(list)
     for engram in cargo.memories.values():
         incoming[pool_of(engram)].append(engram)
+    marks = cargo.parts.pop("pin", [])
     parts = _parts_by_pool(tx, scope, cargo)
     counts = Counter[str]()
     for name in sorted({*incoming, *parts, *cargo.sequences}):
@@ -77,6 +82,7 @@ def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: b
     # An alias would lead someone else's project into this key's pool.
     for agent, alias in () if scope.key else cargo.aliases:
         moving.add_alias(tx, agent, alias)
+    pins = import_pins(tx, scope, cargo, marks, take_pins)
     return Imported(
         source=cargo.source,
         kind=cargo.kind,
@@ -89,14 +95,11 @@ def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: b
         agents=tuple(agents),
         remarks=tuple(cargo.remarks),
         dry_run=dry_run,
+        pins=tuple(pins),
     )
 
 
 def _parts_by_pool(tx: Transaction, scope: Scope, cargo: Cargo) -> dict[str, dict[str, list[Row]]]:
-    if marks := cargo.parts.pop("pin", None):
-        cargo.remark(
-            None, f"Pins and guards are never imported ({len(marks)}). Set them with `awm pin` and `awm guard`."
-        )
     resolved = [
         (kind, row._replace(ends=[identities.resolved(cargo.names, end) for end in row.ends]))
         for kind, rows in cargo.parts.items()

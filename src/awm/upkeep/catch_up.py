@@ -73,7 +73,7 @@ def after_write(engine: Engine, written: Sequence[Engram]) -> None:
     scope = Scope(None, tuple({placing.pool_of(engram) for engram in written}))
     try:
         unembedded = unchecked = len(written)
-        for count in _embed(engine, scope) if written else ():
+        for count in _embed(engine, scope, long=False) if written else ():
             if (unembedded := unembedded - count) <= 0:
                 break
         while unchecked > 0 and (count := _check(engine, scope, min(unchecked + 8, checking.BATCH))):
@@ -116,10 +116,10 @@ def _waiting(engine: Engine, scope: Scope, job: int) -> Iterator[tuple[int, Scop
             yield pool, scope.narrowed(name)
 
 
-def _embed(engine: Engine, scope: Scope) -> Iterator[int]:
+def _embed(engine: Engine, scope: Scope, *, long: bool = True) -> Iterator[int]:
     """Makes the missing vectors, whoever else is at it, and yields the size of each batch."""
     embedder = engine.models.embedder.get()
-    while embedder and (count := embedding.embed_next(engine, embedder, scope)):
+    while embedder and (count := embedding.embed_next(engine, embedder, scope, long=long)):
         yield count
 
 

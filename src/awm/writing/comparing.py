@@ -14,7 +14,7 @@ from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import ModelError
 from awm.records import Engram
-from awm.store import entries, memories, neighbours
+from awm.store import entries, memories, neighbours, ordering
 from awm.store.index.arrays import Mask
 from awm.store.index.corpus import Corpus
 from awm.store.neighbours import Neighbour
@@ -22,7 +22,7 @@ from awm.store.pools import Scope
 from awm.store.rows import Row
 from awm.writing import embedding, placing
 from awm.writing.embedding import Embedded
-from awm.writing.merging import may_merge
+from awm.writing.merging import is_copy, may_merge
 
 # Passages, of which a long memory may own several.
 SEARCHED = 8
@@ -31,6 +31,10 @@ SAME_CONCEPT_EVENTS = ("friction", "surprise")
 SAME_CONCEPT_CHANCE = 0.7
 
 log = logging.getLogger("awm")
+
+
+class Overtaken(Exception):
+    """Another writer has changed what a comparison rests on, so it has to be made again."""
 
 
 @dataclass
@@ -48,8 +52,9 @@ class Comparison:
         """To repeat the newest value is a restatement. To repeat an earlier one is a change back."""
         if self.restated is None:
             return None
-        since = (self.restated.engram.created_at, self.restated.seq)
-        return self.restated if all((row.engram.created_at, row.seq) < since for row, _ in self.contradicted) else None
+        since = (ordering.position(self.restated.engram), self.restated.seq)
+        is_newest = all((ordering.position(row.engram), row.seq) < since for row, _ in self.contradicted)
+        return self.restated if is_newest else None
 
     @property
     def nearest_cosine(self) -> float:
@@ -92,7 +97,7 @@ def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int,
     comparison, cosines = Comparison(near, complete=True), dict(near)
     for row in (rows[seq] for seq in worth_reading(near) if seq in rows and entries.is_claim(rows[seq].engram)):
         mergeable = merge and may_merge(row.engram, new)
-        pair = in_order_of_time(row.engram, new)
+        pair = _in_order(row.engram, new, is_stored=not merge)
         try:
             verdict = pairs.verdict(*pair, cosines[row.seq], partial(_infer, engine, not merge), mergeable)
         except _NoInference:
@@ -106,9 +111,10 @@ def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int,
     return comparison
 
 
-def in_order_of_time(stored: Engram, new: Engram) -> tuple[Engram, Engram]:
-    """A backdated memory is the older one, though it was written later."""
-    return (new, stored) if new.created_at < stored.created_at else (stored, new)
+def _in_order(earlier: Engram, new: Engram, *, is_stored: bool = False) -> tuple[Engram, Engram]:
+    """A backdated or imported memory may be the older one, though it came later."""
+    is_older = ordering.position(new) < ordering.position(earlier) if is_stored else ordering.is_backdated(new, earlier)
+    return (new, earlier) if is_older else (earlier, new)
 
 
 class _NoInference(Exception):
@@ -128,10 +134,10 @@ def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Infe
 
 def _consider_namesake(comparison: Comparison, namesake: Row, new: Engram) -> None:
     """What can be told from the same concept alone, with or without models."""
-    if namesake.engram.content.strip() == new.content.strip():
+    if is_copy(namesake.engram, new):
         if may_merge(namesake.engram, new):
             comparison.restated = namesake
-    elif new.features.event_type in SAME_CONCEPT_EVENTS and pairs.may_outdate(*in_order_of_time(namesake.engram, new)):
+    elif new.features.event_type in SAME_CONCEPT_EVENTS and pairs.may_outdate(*_in_order(namesake.engram, new)):
         already = namesake == comparison.restated or namesake.seq in (row.seq for row, _ in comparison.contradicted)
         if not already:
             comparison.contradicted.append((namesake, SAME_CONCEPT_CHANCE))

@@ -9,7 +9,7 @@ from awm import checks
 from awm.engine import Engine
 from awm.errors import Conflict
 from awm.records import Engram, History, Origin, Retraction
-from awm.store import activity, memories, pools, stages
+from awm.store import activity, memories, ordering, pools, stages
 from awm.store.database import Transaction
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
@@ -32,8 +32,11 @@ def supersede_with_text(
         return _place(change, scope, _as_task(memories.find(tx, scope, old.id).engram, engram), embedded, reason)
 
 
-def supersede_with_memory(engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None) -> Engram:
-    reason = notes.clean_reason(reason)
+def supersede_with_memory(
+    engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None, origin: Origin
+) -> Engram:
+    """`origin` is who asks for it. That the user wrote the successor does not say that they chose it."""
+    reason, origin = notes.clean_reason(reason), checks.choice("origin", origin, Origin)
     with engine.database.write() as tx:
         change, old = memories.claim(tx, scope, id)
         successor, now = memories.find(tx, scope, successor_id), engine.now()
@@ -41,6 +44,7 @@ def supersede_with_memory(engine: Engine, scope: Scope, id: str, successor_id: s
             promoting.give_way(change, old, successor.engram, reason, now)
             activity.note(tx, old.engram.agent, "supersede", now, [successor.engram.id, old.engram.id])
             return successor.engram
+        placing.require_person(tx, old, origin)
         new = placing.succeed(change, old, successor, reason, now).engram
         activity.note(tx, scope.actor(new.agent), "supersede", now, [new.id, old.engram.id])
     return new
@@ -127,7 +131,8 @@ def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Em
     if correction is None:
         retiring.let_go(change, wrong)
         return 0
-    [row] = memories.insert(change, [correction])
+    [row] = memories.insert(change, ordering.stamped(change, [correction], None))
+    retiring.end_earlier_versions(change, wrong, correction.created_at)
     embedding.attach(change, row, embedded)
     return retiring.hand_over(change, wrong, row, "invalidation", now)
 

@@ -19,6 +19,8 @@ from awm.text.passages import passages
 BATCH = 64
 # A server leaves anything longer to its worker.
 MAX_INLINE_CHARS = 8000
+# With no worker, a write leaves anything longer to the next recall, or to `catch_up`.
+MAX_AWAITED_CHARS = 32_000
 
 log = logging.getLogger("awm")
 
@@ -31,8 +33,9 @@ class Embedded:
 
 def embed_now(engine: Engine, engram: Engram) -> Embedded | None:
     """Nothing, if the model is away or fails: the memory is stored all the same, and waits in the backlog."""
-    embedder = engine.embedder()
-    if embedder is None or (engine.background and len(engram.content) > MAX_INLINE_CHARS):
+    if len(engram.content) > (MAX_INLINE_CHARS if engine.background else MAX_AWAITED_CHARS):
+        return None
+    if (embedder := engine.embedder()) is None:
         return None
     try:
         return Embedded(embedder, embedder.embed_documents(passages(engram.concept, engram.content)))
@@ -56,8 +59,8 @@ def registered(engine: Engine, embedder: CheckedEmbedder, *, wait: bool = True) 
     return model
 
 
-def embed_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, *, wait: bool = True) -> int:
-    """Embeds one batch of the backlog, and returns its size."""
+def embed_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, *, wait: bool = True, long: bool = True) -> int:
+    """Embeds one batch of the backlog, and returns its size. Without `long`, the long texts in it go on waiting."""
     with engine.database.read() as tx:
         model = vectors.model_key(tx, embedder.name)
         if model is not None and backlog.next_batch(tx, model, scope, 1) is None:
@@ -68,6 +71,10 @@ def embed_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, *, wait:
             return 0
         pool, seqs = batch
         rows = memories.by_seq(tx, pool, seqs)
+    waiting = set() if long else {row.seq for row in rows if len(row.engram.content) > MAX_AWAITED_CHARS}
+    rows, seqs = [row for row in rows if row.seq not in waiting], [seq for seq in seqs if seq not in waiting]
+    if not seqs:
+        return 0
     made = _embed(embedder, rows)
     with engine.database.write(wait=wait) as tx:
         change = pools.change(tx, pool)

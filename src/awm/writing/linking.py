@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 
 from awm.cognition import graph
 from awm.records import Engram
-from awm.store import backlog, conflicts, edges, entries, memories
+from awm.store import backlog, conflicts, edges, entries, memories, ordering
 from awm.store.edges import Edge
 from awm.store.pools import Change
 from awm.store.rows import Row
-from awm.writing.comparing import Comparison, in_order_of_time
+from awm.writing.comparing import Comparison
 
 EPISODE_GAP = timedelta(hours=1)
 SIMILAR_COSINE = 0.6
@@ -59,7 +59,7 @@ def record(change: Change, row: Row, comparison: Comparison, now: datetime) -> l
     outdated = []
     for other, chance, flagged in doubted:
         if other.seq in current:
-            is_newer = in_order_of_time(other.engram, row.engram)[1] is row.engram
+            is_newer = ordering.position(row.engram) >= ordering.position(other.engram)
             older, newer = (other, row) if is_newer else (row, other)
             conflicts.add(change, conflicts.Pair(older.seq, newer.seq, chance, flagged), now)
             outdated += [other.engram.id] * (is_newer and flagged)

@@ -6,6 +6,8 @@ from awm import checks
 from awm.cognition import ageing, learning, salience
 from awm.cognition.changes.pairs import SEPARATOR
 from awm.records import Engram
+from awm.store import ordering
+from awm.text.copies import wording
 from awm.text.terms import terms
 from awm.writing.notes import SESSION_TAG
 
@@ -14,6 +16,10 @@ MAX_CHARS = 1500
 _CLASS_RANK = ("ephemeral", "working", "canonical")
 # Keys that say how a note came about, or sort it. Any other key with another value names another thing.
 _LOOSE_KEYS = {SESSION_TAG, "conf=", "src=", "intent=", "topic=", "type=", "kind=", "changed="}
+
+
+def is_copy(old: Engram, new: Engram) -> bool:
+    return wording(old.concept, old.content) == wording(new.concept, new.content)
 
 
 def may_merge(old: Engram, new: Engram) -> bool:
@@ -58,7 +64,7 @@ def _in_time(old: Engram, new: Engram) -> bool:
     """An ephemeral ranks by its age, so a fresh one must not disappear into one that is spent."""
     age = new.created_at - old.created_at
     both_ephemeral = old.memory_class == new.memory_class == "ephemeral"
-    return new.created_at >= old.created_at and not (both_ephemeral and age > ageing.EPHEMERAL_HALF_LIFE)
+    return not ordering.is_backdated(new, old) and not (both_ephemeral and age > ageing.EPHEMERAL_HALF_LIFE)
 
 
 def _content(old: Engram, new: Engram) -> str:

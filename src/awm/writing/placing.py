@@ -7,7 +7,7 @@ from datetime import datetime
 from awm.cognition import graph
 from awm.errors import Conflict, InvalidInput
 from awm.records import Engram, Origin, Reference
-from awm.store import edges, entries, memories, pins, pools, stages
+from awm.store import edges, entries, memories, ordering, pins, pools, stages
 from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
@@ -31,7 +31,8 @@ def place(
 
     A private one may refer to whatever its writer has `seen`.
     """
-    rows = memories.insert(change, [_with_references_resolved(change.tx, engram, seen) for engram in engrams])
+    resolved = [_with_references_resolved(change.tx, engram, seen) for engram in engrams]
+    rows = memories.insert(change, ordering.stamped(change, resolved, seen))
     for position, row in enumerate(rows):
         if row.engram.references:
             _link_references(change, row)
@@ -50,23 +51,24 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
         raise InvalidInput(f"{old.engram.id} and its successor must belong to the same agent or workspace.{advice}")
     require_current(old.engram)
     require_own(old.engram, new.engram)
-    if new.engram.source is None:
-        require_person(change.tx, old, new.engram.origin)
+    require_person(change.tx, old, new.engram.origin)
     if new.engram.retired_at:
         raise Conflict(
             f"{new.engram.id} is itself {new.engram.status}, so it cannot supersede {old.engram.id}: "
             "that could close a cycle. To go back to an earlier value, write it as new text."
         )
     since = new.engram.created_at
+    if since < old.engram.created_at and new.seq < old.seq:
+        # A return to a memory that was there first. The one that came after it has held until now.
+        since = now
     retired = old.changed(
-        superseded_by=new.engram.id,
-        retired_at=since if since >= old.engram.created_at else now,
-        retired_reason=reason,
+        superseded_by=new.engram.id, retired_at=max(since, old.engram.created_at), retired_reason=reason
     )
     new = new.changed(supersedes=old.engram.id)
     memories.save(change, retired, new)
     # Left in staging or the archive, it would hide the fact's only current value.
     stages.wake(change, [new], now)
+    retiring.end_earlier_versions(change, retired, since)
     retiring.hand_over(change, retired, new, "causal", now)
     return memories.by_seq(change.tx, new.pool, [new.seq])[0]
 
@@ -88,7 +90,7 @@ def require_person(tx: Transaction, row: Row, origin: Origin) -> None:
     """Else a tool call could put its own words in a pinned note's place, or lift a guard."""
     if origin != "user" and pins.is_marked(tx, row):
         raise Conflict(
-            f"{row.engram.id} is pinned or guarded, so only the user's own words can replace it. "
+            f"{row.engram.id} is pinned or guarded, so only the user can replace it, with their own words. "
             "Ask the user to run `awm supersede` or `awm retract`."
         )
 

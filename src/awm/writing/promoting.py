@@ -44,9 +44,12 @@ def give_way(change: Change, private: Row, shared: Engram, reason: str | None, n
     if shared.retired_at:
         raise Conflict(f"{shared.id} is itself {shared.status}, so it cannot supersede {private.engram.id}.")
     _require_unmarked(change.tx, private)
-    since = shared.created_at if shared.created_at >= private.engram.created_at else now
+    came_first = shared.created_at < private.engram.created_at and shared.recorded_at < private.engram.recorded_at
+    since = now if came_first else shared.created_at
+    retiring.end_earlier_versions(change, private, since)
     successor = f"Superseded by {shared.id[:SHORT_ID_CHARS]} in the workspace {shared.workspace}"
-    _retire(change, private, since, f"{successor}: {reason}"[: checks.MAX_REASON_CHARS] if reason else f"{successor}.")
+    reason = f"{successor}: {reason}"[: checks.MAX_REASON_CHARS] if reason else f"{successor}."
+    _retire(change, private, max(since, private.engram.created_at), reason)
 
 
 def _retire(change: Change, private: Row, since: datetime, reason: str) -> None:

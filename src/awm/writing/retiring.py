@@ -25,8 +25,6 @@ def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime)
         if edge.other(old.seq) in current
     ]
     edges.add(change, [Edge(new.seq, old.seq, link, graph.CAUSAL_WEIGHT), *inherited], now)
-    if new.engram.origin != "user":
-        pins.remove(change, old.seq, guards=False)
     pins.move(change, old.seq, new.seq)
     clusters.inherit(change, old.seq, new.seq)
     syntheses.follow(change, old.engram.id, new.engram.id)
@@ -34,6 +32,17 @@ def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime)
         unfinished = new.engram.task_status not in (None, "done")
         tasks.release(change, old.engram.id, new.engram.id if unfinished else None)
     return len(inherited)
+
+
+def end_earlier_versions(change: Change, old: Row, since: datetime) -> None:
+    """From its date on, the version that was written last holds, and none that came before `old` does."""
+    # A rewording keeps its date, and changes nothing about the past.
+    waiting = [old] if since != old.engram.created_at else []
+    for row in waiting:
+        for earlier in memories.predecessors(change.tx, row):
+            if earlier.engram.retired_at and earlier.engram.retired_at > since:
+                memories.save(change, earlier.changed(retired_at=max(since, earlier.engram.created_at)))
+                waiting.append(earlier)
 
 
 def let_go(change: Change, old: Row) -> None:

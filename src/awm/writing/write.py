@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
@@ -11,10 +12,10 @@ from awm.cognition import salience
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.records import Engram, Note, Written
-from awm.store import activity, pools, stages
+from awm.store import activity, entries, memories, pools, stages
 from awm.store.pools import Scope
-from awm.writing import comparing, embedding, linking, notes, placing, reinforcing, sharing
-from awm.writing.comparing import Comparison
+from awm.writing import comparing, embedding, linking, merging, notes, placing, reinforcing, sharing
+from awm.writing.comparing import Comparison, Overtaken
 from awm.writing.embedding import Embedded
 
 MAX_BATCH = 100_000
@@ -25,14 +26,10 @@ _ENGRAM_FIELDS = [field.name for field in fields(Engram)]
 def write(engine: Engine, scope: Scope, note: Note) -> Written:
     engram = _admitted(engine, scope, note, engine.now())
     embedded = embedding.embed_now(engine, engram)
-    comparison = comparing.compare_new(engine, engram, embedded)
-    novelty = salience.novelty(comparison.nearest_cosine)
-    if (restated := comparison.merges_into) and (merged := reinforcing.reinforce(engine, scope, restated, engram)):
-        before, after = merged
-        return _written(after, disposition="reinforced", novelty=novelty, previous_confidence=before.confidence)
-    verdict = salience.weigh(engram, novelty, changes_a_fact=bool(engram.supersedes or comparison.contradicted))
-    stored, outdated = _store(engine, scope, _gated(engram, verdict, note), embedded, comparison)
-    return _written(stored, disposition=verdict.disposition, novelty=novelty, conflicts_with=tuple(outdated))
+    while True:
+        # Each further round follows another writer's success.
+        with suppress(Overtaken):
+            return _merge_or_store(engine, scope, note, engram, embedded)
 
 
 def write_many(engine: Engine, scope: Scope, given: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
@@ -58,6 +55,17 @@ def author(scope: Scope) -> str:
     return scope.agent
 
 
+def _merge_or_store(engine: Engine, scope: Scope, note: Note, engram: Engram, embedded: Embedded | None) -> Written:
+    comparison = comparing.compare_new(engine, engram, embedded)
+    novelty = salience.novelty(comparison.nearest_cosine)
+    if (restated := comparison.merges_into) and (merged := reinforcing.reinforce(engine, scope, restated, engram)):
+        before, after = merged
+        return _written(after, disposition="reinforced", novelty=novelty, previous_confidence=before.confidence)
+    verdict = salience.weigh(engram, novelty, changes_a_fact=bool(engram.supersedes or comparison.contradicted))
+    stored, outdated = _store(engine, scope, _gated(engram, verdict, note), embedded, comparison)
+    return _written(stored, disposition=verdict.disposition, novelty=novelty, conflicts_with=tuple(outdated))
+
+
 def _gated(engram: Engram, verdict: salience.Verdict, note: Note) -> Engram:
     low = verdict.disposition == "low-salience"
     engram = replace(
@@ -77,6 +85,10 @@ def _store(
     now = engram.recorded_at
     with engine.database.write() as tx:
         change = pools.change_named(tx, placing.pool_of(engram))
+        if entries.is_claim(engram):
+            unseen = memories.with_concept_since(change, engram.concept, comparison.pool_size)
+            if any(merging.is_copy(row.engram, engram) for row in unseen):
+                raise Overtaken
         previous = linking.previous_in_episode(change, engram)
         [row] = placing.place(change, [linking.in_episode(engram, previous)], seen=scope)
         embedding.attach(change, row, embedded)

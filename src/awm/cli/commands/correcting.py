@@ -45,7 +45,7 @@ def supersede(
     elif match is None and id is not None and content is None:
         if concept is not None:
             raise click.UsageError("--concept names new text. The memory given with --by keeps its own.")
-        new = call.memory.supersede(id, by=by, reason=reason)
+        new = call.memory.supersede(id, by=by, reason=reason, origin="user")
     else:
         raise click.UsageError("Give ID NEW_TEXT, or ID --by ID, or --match CONCEPT NEW_TEXT.")
     old = call.memory.get(id).id if by and id else new.supersedes

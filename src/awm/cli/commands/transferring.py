@@ -26,6 +26,7 @@ _KINDS = {
 _importing = stacked(
     click.option("--dedupe", is_flag=True, help="Also leave out memories whose title and text are stored already."),
     click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing."),
+    click.option("--take-pins", is_flag=True, help="Also set the source's pins and guards, without asking."),
 )
 
 
@@ -55,7 +56,9 @@ def export(call: Call, file: str | None, active_only: bool, markdown: bool) -> N
 @click.option("--tie", metavar="NAME", help="Make this agent's pool the one of this folder's project.")
 @_importing
 @click.option("--include-retracted", is_flag=True, expose_value=False, help="Always so: they stay retracted.")
-def import_(call: Call, file: str, remap_agent: str | None, tie: str | None, dedupe: bool, dry_run: bool) -> None:
+def import_(
+    call: Call, file: str, remap_agent: str | None, tie: str | None, dedupe: bool, dry_run: bool, take_pins: bool
+) -> None:
     """Read an export, another tool's memories, or a table of notes.
 
     FILE is an awm export, the original AWM's database or export, a mem0 listing, or notes as CSV, JSON or JSON Lines.
@@ -65,9 +68,16 @@ def import_(call: Call, file: str, remap_agent: str | None, tie: str | None, ded
     here = call.memory.read_only().agent
     with call.output.progress("Embedding") as progress:
         done = call.memory.unscoped().transfer.load(
-            file, agent=here, remap_agent=remap_agent, dedupe=dedupe, dry_run=dry_run, progress=progress
+            file,
+            agent=here,
+            remap_agent=remap_agent,
+            dedupe=dedupe,
+            dry_run=dry_run,
+            take_pins=take_pins,
+            progress=progress,
         )
     call.reply(done, _report(done))
+    _offer_pins(call, [done])
     if not dry_run and (chosen := tie or _offer(call, done, here)):
         _tie(call, chosen, quietly=chosen == here)
 
@@ -86,6 +96,7 @@ def merge(
     remap_all_uuids: str | None,
     dedupe: bool,
     dry_run: bool,
+    take_pins: bool,
 ) -> None:
     """Add other stores to this one.
 
@@ -99,9 +110,16 @@ def merge(
     renamed = dict(pair.split("=", 1) for pair in remap)
     with call.output.progress("Embedding") as progress:
         done = call.memory.unscoped().transfer.merge(
-            sources, remap=renamed, remap_all_uuids=remap_all_uuids, dedupe=dedupe, dry_run=dry_run, progress=progress
+            sources,
+            remap=renamed,
+            remap_all_uuids=remap_all_uuids,
+            dedupe=dedupe,
+            dry_run=dry_run,
+            take_pins=take_pins,
+            progress=progress,
         )
     call.reply(done, (line for each in done for line in _report(each)))
+    _offer_pins(call, done)
 
 
 def _report(done: Imported) -> Iterator[Line]:
@@ -123,6 +141,27 @@ def _report(done: Imported) -> Iterator[Line]:
     for remark in done.remarks:
         place = f"{one_line(remark.place)}: " if remark.place else ""
         yield Line((place, "dim"), (one_line(remark.message), "yellow"), indent=views.INDENT)
+    for pin in done.pins:
+        what = "Pin" if pin.kind == "pin" else f"Guard on the {pin.kind} {one_line(pin.pattern)}"
+        state = "" if not pin.taken else ", would be set" if done.dry_run else ", set"
+        text = one_line(f"{pin.concept}: {pin.content}")
+        yield Line((f"{what}{state} ", "bold"), f"[{views.short(pin.memory_id)}] {text}", indent=views.INDENT)
+
+
+def _offer_pins(call: Call, done: list[Imported]) -> None:
+    offered = [pin for each in done if not each.dry_run for pin in each.pins if not pin.taken]
+    if not offered:
+        return
+    if not reading.is_interactive() or call.as_json:
+        call.output.note("The source's pins and guards were not set. To take them, run this again with --take-pins.")
+    elif call.output.confirm("Set these pins and guards?"):
+        store = call.memory.unscoped()
+        for pin in offered:
+            if pin.kind == "pin":
+                store.pins.add(pin.memory_id)
+            else:
+                store.guards.add(pin.memory_id, **{f"{pin.kind}s": [pin.pattern]})
+        call.output.note("They are set.")
 
 
 def _offer(call: Call, done: Imported, here: str | None) -> str | None:

@@ -33,6 +33,7 @@ class SupersedeRequest(Body):
     match_tags: Items[str] | None = None
     new_engram: NewEngram | None = None
     reason: str | None = None
+    origin: Origin | None = Field(None, description="Who asks, by id. A pinned or guarded memory needs `user`.")
     include_embedding: bool | None = None
 
 
@@ -86,7 +87,9 @@ def supersede(body: SupersedeRequest, caller: Caller) -> Response:
         raise InvalidInput(f"{_FORMS}, not both.")
     view = caller.view(body.agent_id, body.workspace)
     if body.old_engram_id is not None and body.new_engram_id is not None:
-        return reply(_by_id(view, body.old_engram_id, body.new_engram_id, body.reason or "outdated"))
+        return reply(
+            _by_id(view, body.old_engram_id, body.new_engram_id, body.reason or "outdated", body.origin or "agent")
+        )
     if body.agent_id is not None and body.match_concept is not None and body.new_engram is not None:
         return reply(_by_concept(view, body.match_concept, body.new_engram, body), 201)
     raise InvalidInput(f"{_FORMS}, with each of its fields.")
@@ -116,13 +119,13 @@ def retract(body: RetractRequest, caller: Caller) -> Response:
     )
 
 
-def _by_id(view: Memory, old_id: str, new_id: str, reason: str) -> SupersededById:
+def _by_id(view: Memory, old_id: str, new_id: str, reason: str, origin: Origin) -> SupersededById:
     # Each is looked up alone, so that a refusal can say which of the two is at fault.
     with spelled(id="oldEngramId"):
         old = view.get(old_id)
     with spelled(id="newEngramId"):
         new = view.get(new_id)
-    view.supersede(old.id, by=new.id, reason=reason)
+    view.supersede(old.id, by=new.id, reason=reason, origin=origin)
     return SupersededById(superseded=old.id, supersededBy=new.id, reason=redact(reason))
 
 

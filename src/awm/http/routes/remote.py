@@ -46,7 +46,8 @@ def _answer(caller: Caller, verb: Verb, body: bytearray) -> Response:
     if not isinstance(call, dict) or not isinstance(arguments := call.get("arguments", {}), dict):
         raise InvalidInput("The body must be a JSON object, and so must its arguments.")
     visit = codec.decode("visit", Visit, call.get("visit", {}), strict=True)
-    result = serving.run(caller.view(visit.agent, visit.workspace), visit, verb, arguments)
+    view = caller.view(visit.agent, visit.workspace)
+    result = serving.run(view.once(call["once"]) if "once" in call else view, visit, verb, arguments)
     return _reply({"result": result, "now": time.time()}, 200)
 
 
