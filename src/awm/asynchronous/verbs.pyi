@@ -71,6 +71,7 @@ class AsyncVerbs(Mirror):
     learn = _Verb(Memory.learn)
     load = _Verb(Memory.load)
     metrics = _Verb(Memory.metrics)
+    once = _View(Memory.once)
     personal = _Value(_an(Memory).personal)
     @property
     def pins(self) -> AsyncPins: ...
