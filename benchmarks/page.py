@@ -95,7 +95,9 @@ def _fill_logs(store: Path) -> None:
             activity.add(tx, Activity(agent=DEFAULT_AGENT, at=at, event="recall", latency_ms=age % 50))
             if age % (activity.MAX_LINES // primings.MAX_KEPT) == 0:
                 turn = {"id": str(uuid.uuid4()), "agent": DEFAULT_AGENT, "session": str(age // 40), "at": at}
-                primings.add(tx, Priming(**turn, occasion="prompt", prompt="A prompt", tokens=90, shown=shown, used=()))
+                primings.add(
+                    tx, "", Priming(**turn, occasion="prompt", prompt="A prompt", tokens=90, shown=shown, used=())
+                )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 from awm import InvalidInput, Memory, Settings
 from awm.anchors.definitions import definition
 from awm.cognition.changes import statements
-from awm.conversations import chatter, rules, transcripts, wrappers
+from awm.conversations import fixes, lines, sentences, transcripts, wrappers
 from awm.hooks import clients, events
 from awm.ingest import gitignore, outline, sections, symbols
 from awm.records import Engram
@@ -64,12 +64,16 @@ def parsers() -> list[Parser]:
         Parser("terms", each_of(terms.terms, terms.entities, tokens.count_tokens, partial(statements.read, "")), prose),
         Parser("passages", _passages, prose),
         Parser("periods", partial(periods.named_period, now=NOW), ["on 3rd of march, 2026", "3 days ago, last week"]),
-        Parser("prompts", each_of(prompts.telling_parts, prompts.is_question, chatter.is_chatter), prose),
+        Parser("prompts", each_of(prompts.telling_parts, prompts.is_question), prose),
         Parser("mentions", each_of(mentions.paths, mentions.commands, mentions.symbols), prose),
         Parser("shell", each_of(shell.command_keys, partial(shell.runs, "git push -f")), [samples.SHELL]),
         Parser("named commands", lambda text: shell.runs(text, samples.SHELL), [samples.SHELL]),
         Parser("globs", lambda text: shell.touches(text[:300], "/src/" + "a" * 40), ["**/s?c/[a-z]*a*.py"]),
-        Parser("capture", lambda text: rules.episodes(wrappers.unwrapped(text), text), prose),
+        Parser(
+            "capture",
+            lambda text: (list(sentences.own_sentences(wrappers.unwrapped(text))), lines.gist(text, 200)),
+            prose,
+        ),
         Parser("Markdown sections", _sections, [samples.PAGE, "+++\ntitle = 'a'\ntags = [1]\n+++\nb"]),
         Parser("Python", partial(_code, ".py"), [samples.PYTHON]),
         Parser("TypeScript", partial(_code, ".ts"), [samples.SCRIPT]),
@@ -125,7 +129,7 @@ def _ignore(data: bytes) -> None:
 def _transcript(data: bytes) -> None:
     path = saved("transcript.jsonl", data)
     for turn in (*transcripts.turns(path), *transcripts.last_turns(path, 2)):
-        rules.episodes(turn.prompt, turn.answer, turn.fixes)
+        list(fixes.found_in(turn))
 
 
 def _hook(data: bytes) -> None:

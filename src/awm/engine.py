@@ -20,6 +20,7 @@ from awm.store.database import Database
 from awm.store.idempotency import OnceDatabase
 from awm.store.index.cache import IndexCache
 from awm.store.index.corpus import Corpus
+from awm.store.index.turns import TurnIndexes
 from awm.store.journal import Journal
 from awm.store.pools import Scope
 from awm.store.priming_log import PrimingLog
@@ -42,6 +43,7 @@ class Engine:
         self.database: Database = shared
         self.shared, self.claims, self.graphs = shared, shared.claims, shared.graphs
         self.indexes = IndexCache(self.database, settings.cache_megabytes)
+        self.turn_indexes = TurnIndexes(self.database)
         self.journal = Journal(self.database)
         self.primings = PrimingLog(self.database)
         self.projects = Projects(self.database, settings)
@@ -96,3 +98,4 @@ class Engine:
         self.primings.try_flush()
         self.database.close()
         self.indexes.clear()
+        self.turn_indexes.clear()

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, Self, Unpack, cast
 
 from awm import checks, places
 from awm.access import keys
-from awm.conversations import learning, priming
+from awm.conversations import learn, log, prime
 from awm.conversations.conversation import Conversation
 from awm.encoders.protocols import Embedder
 from awm.engine import Clock, Engine, Progress
@@ -37,6 +38,7 @@ from awm.recall.request import checked_request
 from awm.records import (
     Activity,
     Association,
+    Command,
     Consolidation,
     Engram,
     Explanation,
@@ -56,6 +58,7 @@ from awm.records import (
     Primed,
     Recall,
     RecallOptions,
+    Reply,
     Retraction,
     SortKey,
     SourceKind,
@@ -64,6 +67,7 @@ from awm.records import (
     Status,
     Survey,
     Synced,
+    Turn,
     Written,
 )
 from awm.settings import Settings, checked_path
@@ -153,19 +157,44 @@ class Memory:
         request = checked_request(query, options)
         return recall(self._engine, self._recall_scope(), request)
 
-    def prime(self, prompt: str, *, session: str, max_tokens: int = 600) -> Primed:
-        """Call it before the model. It gives what surely bears on the prompt and is not in the conversation yet."""
-        return priming.prime(Conversation(self._engine, self._recall_scope(), session), prompt, max_tokens)
+    def prime(
+        self,
+        prompt: str,
+        *,
+        session: str,
+        max_tokens: int = 600,
+        branch: str | None = None,
+        note_tool: str | None = None,
+    ) -> Primed:
+        """Call it before the model. It gives what bears on the prompt and is not in the conversation yet.
+
+        `branch` is by default the one checked out in this view's folder. If the model has a tool that writes notes,
+        name it as `note_tool`: when the prompt looks like a correction, the model is asked to save it.
+        """
+        conversation = Conversation(self._engine, self._recall_scope(), session, branch)
+        return prime.prime(conversation, prompt, max_tokens, note_tool)
 
     def learn(
-        self, primed: Primed | str, answer: str, *, files: Sequence[str] = (), fixes: Sequence[Fix] = ()
+        self,
+        primed: Primed | str,
+        answer: str,
+        *,
+        files: Sequence[str] = (),
+        read: Sequence[str] = (),
+        commands: Sequence[Command] = (),
+        replies: Sequence[Reply] = (),
+        fixes: Sequence[Fix] = (),
+        automated: bool = False,
     ) -> Learned:
-        """Call it after the model, with what `prime` gave or its id. It credits what was used and captures what is new.
+        """Call it after the model, with what `prime` gave or its id. It logs the turn, and credits what was used.
 
-        `files` are those that the turn changed.
+        The other arguments are a `Turn`'s. Fixes are found in `commands`; a host that finds its own gives `fixes`.
         """
-        primed = primed if isinstance(primed, Primed) else learning.by_id(self._engine, self._scope, primed)
-        return learning.learn(Conversation(self._engine, self._scope, primed.session), primed, answer, files, fixes)
+        primed = primed if isinstance(primed, Primed) else learn.by_id(self._engine, self._scope, primed)
+        ran = (*checks.items("commands", commands, log.MAX_ITEMS), *log.as_commands(fixes))
+        details: dict[str, Any] = {"files": files, "read": read, "replies": replies, "automated": automated}
+        turn = Turn(session=primed.session, prompt=primed.prompt, answer=answer, commands=ran, **details)
+        return learn.learn(Conversation(self._engine, self._scope, primed.session), primed.id, turn)
 
     def why(self, query: str, id: str, **options: Unpack[RecallOptions]) -> Explanation:
         """Where that recall ranks this memory, or at which step it falls out. It counts as no use."""
@@ -381,11 +410,15 @@ class Memory:
 
     def catch_up(self, progress: Progress | None = None) -> int:
         """Makes this scope's missing vectors and checks, and writes out the log. Returns how many it embedded."""
-        return catch_up.catch_up(self._engine, self._scope, progress)
+        embedded = catch_up.catch_up(self._engine, self._scope, progress)
+        deque(learn.catch_up(self._engine, self._scope), 0)
+        return embedded
 
     def reindex(self, progress: Progress | None = None) -> int:
         """Rebuilds this scope's terms and vectors from the text, and returns for how many memories."""
-        return reindex(self._engine, self._scope, progress)
+        count = reindex(self._engine, self._scope, progress)
+        log.reindex(self._engine, self._scope)
+        return count
 
     def health(self) -> Health:
         """The state of the whole store, and of the models. Under a key, of no more than the key allows."""
@@ -472,7 +505,7 @@ class Memory:
         schedule = Schedule(self._settings.sleep_schedule) if background and writable else None
         engine = Engine(self._settings, embedder, clock, background and writable)
         self._engine = engine if writable else engine.read_only
-        self._worker = Worker(engine, schedule) if schedule else None
+        self._worker = Worker(engine, schedule, learn.catch_up) if schedule else None
 
     @property
     def _intake(self) -> Intake:

@@ -122,13 +122,22 @@ class AsyncConflicts(Mirror):
     list = _Verb(Conflicts.list)
 
 class AsyncConversations(Mirror):
+    after_failure = _Verb(Conversations.after_failure)
     awaiting = _Verb(Conversations.awaiting)
     before_tool = _Verb(Conversations.before_tool)
+    brief = _Verb(Conversations.brief)
     checkpoint = _Verb(Conversations.checkpoint)
     checkpoint_active = _Verb(Conversations.checkpoint_active)
     compacted = _Verb(Conversations.compacted)
+    get = _Verb(Conversations.get)
+    list = _Verb(Conversations.list)
     log = _Verb(Conversations.log)
+    record = _Verb(Conversations.record)
+    retention = _Verb(Conversations.retention)
+    search = _Verb(Conversations.search)
+    set_retention = _Verb(Conversations.set_retention)
     start = _Verb(Conversations.start)
+    turns = _Verb(Conversations.turns)
 
 class AsyncGuards(Mirror):
     add = _Verb(Guards.add)

@@ -1,1 +1,5 @@
-"""Memory without the model's cooperation: the host primes before each prompt, and learns after each answer."""
+"""Memory without the model's cooperation: every turn is logged, and each moment is shown the little that it needs.
+
+`log` keeps the turns, and `lasting` the user's words that outlast them. `brief` opens a conversation, `prime` meets a
+prompt, `triggers` a tool and `fixes` a failure. `learn` closes a turn.
+"""

@@ -2,64 +2,102 @@
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
-from awm import checks, preferences
+from awm import anchors, checks, preferences
+from awm.access.visitors import workplace_of
+from awm.conversations import lines
+from awm.conversations.lines import Offer
 from awm.engine import Engine
 from awm.errors import InvalidInput
-from awm.records import Hit, Occasion, Primed, Priming, Shown
+from awm.records import LineKind, Occasion, Primed, Priming, Shown
+from awm.store import turns
 from awm.store.pools import Scope
 from awm.text.redaction import redact
 from awm.text.tokens import count_tokens
 
-# Of a prompt that has yet to be learned from, the start and the end are kept.
-MAX_PROMPT_CHARS = 20_000
+# Of a longer request or answer, the start and the end are kept.
+MAX_TEXT_CHARS = 20_000
 
 
 class Conversation:
-    def __init__(self, engine: Engine, scope: Scope, session: str) -> None:
+    def __init__(self, engine: Engine, scope: Scope, session: str, branch: str | None = None) -> None:
         if scope.agent is None:
             raise InvalidInput("Name the agent whose conversation this is.")
-        self.engine, self.scope, self.agent = engine, scope, scope.agent
+        self.engine, self.scope, self.agent, self.owner = engine, scope, scope.agent, turns.owner_of(scope)
         self.session = redact(checks.name("session", session))
+        self._branch = branch
+
+    @cached_property
+    def branch(self) -> str | None:
+        """As the caller named it, or else as it is checked out."""
+        if self._branch is not None:
+            return clean("branch", self._branch, checks.MAX_NAME_CHARS) or None
+        if self.scope.folder:
+            return anchors.branch(self.scope.folder)
+        return workplace.branch if (workplace := workplace_of(self.scope)) else None
+
+    @cached_property
+    def log(self) -> turns.Log:
+        with self.engine.database.read() as tx:
+            return turns.log_of(tx, self.scope)
 
     @cached_property
     def primings(self) -> list[Priming]:
         """Newest first."""
-        return self.engine.primings.of_conversation(self.agent, self.session)
+        return self.engine.primings.of_conversation(self.agent, self.owner, self.session)
+
+    @cached_property
+    def since_compaction(self) -> list[Priming]:
+        return list(takewhile(lambda priming: priming.occasion != "compaction", self.primings))
 
     @cached_property
     def in_context(self) -> frozenset[str]:
-        """The memories that were shown, or said, since the conversation was last compacted."""
-        recent = takewhile(lambda priming: priming.occasion != "compaction", self.primings)
-        return frozenset(id for priming in recent for id in (*(each.id for each in priming.shown), *priming.captured))
+        """The memories and turns that were shown, or said, since the conversation was last compacted."""
+        return frozenset(
+            id for priming in self.since_compaction for id in (*(each.id for each in priming.shown), *priming.captured)
+        )
+
+    def was_shown(self, id: str, kind: LineKind) -> bool:
+        return any((each.id, each.kind) == (id, kind) for priming in self.since_compaction for each in priming.shown)
 
     @cached_property
     def captures(self) -> bool:
-        settings, folder = self.engine.settings, self.scope.folder
-        return settings.capture and preferences.captures(str(settings.home), str(folder) if folder else None)
+        return captures(self.engine, self.scope)
 
     def new_priming(self, occasion: Occasion, prompt: str = "", text: str = "", shown: Sequence[Shown] = ()) -> Priming:
-        half = MAX_PROMPT_CHARS // 2
-        kept = prompt if len(prompt) <= MAX_PROMPT_CHARS else f"{prompt[:half]}\n{prompt[-half:]}"
         return Priming(
             id=str(uuid.uuid4()),
             agent=self.agent,
             session=self.session,
             at=self.engine.now(),
             occasion=occasion,
-            prompt=kept if self.captures else "",
+            prompt=ends(prompt, MAX_TEXT_CHARS) if self.captures else "",
             tokens=count_tokens(text),
             shown=tuple(shown),
+            branch=self.branch if occasion == "prompt" else None,
         )
 
-    def hand_over(
-        self, occasion: Occasion, text: str, hits: Sequence[Hit], whys: Sequence[str], prompt: str = ""
-    ) -> Primed:
-        shown = [Shown(id=hit.id, why=why, confidence=hit.confidence) for hit, why in zip(hits, whys, strict=True)]
-        priming = self.new_priming(occasion, prompt, text, shown)
-        self.engine.primings.add(priming)
-        return Primed(
-            id=priming.id, session=self.session, prompt=prompt, text=text, tokens=priming.tokens, hits=tuple(hits)
-        )
+    def hand_over(self, occasion: Occasion, offers: Sequence[Offer], prompt: str = "", **details: object) -> Primed:
+        """Logs what is shown, and gives it as the host gets it."""
+        primed = lines.primed(self.session, offers, prompt=prompt, **details)
+        priming = self.new_priming(occasion, prompt, primed.text, [each.shown for each in offers if each.shown])
+        self.engine.primings.add(self.owner, priming)
+        return replace(primed, id=priming.id)
+
+
+def captures(engine: Engine, scope: Scope) -> bool:
+    settings, folder = engine.settings, scope.folder
+    return settings.capture and preferences.captures(str(settings.home), str(folder) if folder else None)
+
+
+def clean(field: str, text: str, most: int = checks.MAX_CONTENT_CHARS) -> str:
+    """Any text may come, however long or damaged. It is redacted first: a cut could part a secret from its name."""
+    return ends(redact(checks.NOT_TEXT.sub(" ", checks.string(field, text, checks.MAX_INTEGER))).strip(), most)
+
+
+def ends(text: str, most: int) -> str:
+    half = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:half]}\n{text[-half:]}"

@@ -1,97 +1,183 @@
-"""Pairs a command that failed with another spelling of it that then worked."""
+"""Fixes: an error and what then made the same step work, found in a turn's commands and shown when it comes again."""
 
 import re
-from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
-from awm.records import Fix
+import numpy as np
 
-_MAX_COMMAND_CHARS = 300
-_MAX_ERROR_CHARS = 160
-_MAX_OPEN_FAILURES = 8
-_MAX_FIXES = 10
+from awm import checks
+from awm.cognition import bm25
+from awm.conversations import lines
+from awm.conversations.conversation import Conversation, clean
+from awm.recall.budget import FENCE_TOKENS
+from awm.records import Command, Primed, Turn
+from awm.store import entries, turns
+from awm.store.pools import Change
+from awm.store.turns import FixRow, TurnRow
+from awm.text import shell
+from awm.text.excerpts import excerpt
+from awm.text.terms import terms
 
-_STEPS = re.compile(r"&&|;")
-_PREPARATION = re.compile(r"\s*(?:cd|source|\.|export|nvm|conda activate|echo)\s")
-_RUNNER = re.compile(
-    r"^(?:\w+=\S*|sudo|env|time|timeout \d+|npx|bunx|uvx|(?:uv|poetry|pipenv|pdm|hatch) run|(?:bundle|pnpm) exec"
-    r"|\S*python[\d.]* -m|uv(?= pip)|bash|sh) +"
+# How many commands after a failure its fix may come, and how many of those before it are shown with it.
+REACH = 8
+MAX_STEPS = 2
+MAX_PER_TURN = 10
+MAX_KNOWN = 1000
+MAX_SHOWN = 2
+FAILED_CHARS = 70
+WORKED_CHARS = 160
+ERROR_CHARS = 110
+CAUSE_CHARS = 220
+READ_ERROR_CHARS = 1500
+# Two commands are one step if they have this share of their words in common, and two errors are one from this.
+SAME_STEP = 0.5
+SAME_ERROR = 0.4
+# A sentence of the answer is about an error if it has this many of its terms.
+CAUSE_TERMS = 3
+
+# These change nothing, so they fix nothing. When they fail, they have only found nothing.
+_LOOKING = re.compile(
+    r"(?:ls|cat|grep|rg|find|head|tail|sed|awk|which|test|\[|diff|wc|stat|cd|echo|pgrep|pwd|sleep|sort|jq|tree|true"
+    r"|git (?:status|diff|log|show|branch|check-ignore|ls-files|rev-parse))(?: |$)"
 )
-_SAME_PROGRAM = {"pnpm": "npm", "yarn": "npm", "bun": "npm", "gradlew": "gradle", "mvnw": "mvn", "podman": "docker"}
-# These fail by finding nothing, which says nothing about how to run them.
-_LOOKING = re.compile(r"ls|cat|grep|rg|find|head|tail|sed|awk|which|test|\[|diff|wc|stat|cd|echo|rm|pgrep|kill")
-_ONLY_ASKS = re.compile(r"\s(?:--help|-h|--version|--dry-run|--collect-only)\b|\|\|")
-_WRITES_CODE = re.compile(r"\bsed -i|\bgit (?:apply|checkout|stash|restore)|\bapply_patch|\b(?:cat|tee) >")
-_CODE_AT_FAULT = re.compile(
-    r"\b\d+ (?:failed|failing)\b|\bFAIL(?:ED)?\b|AssertionError|\bFound \d+ errors?|error TS\d|doesn't want to proceed"
-)
-_TELLING = re.compile(r"error|not found|no such|denied|unknown|unrecognized|invalid|fatal|cannot|missing|ERR", re.I)
+_ONLY_ASKS = re.compile(r"\s(?:--help|-h|--version|--dry-run|--collect-only)\b")
+_FAILED_TESTS = re.compile(r"\b[1-9]\d* (?:failed|failing)\b|\bFAIL(?:ED)?\b(?!:)|--- FAIL|AssertionError")
+# The client's own words for a call that never ran.
+_NEVER_RAN = re.compile(r"<tool_use_error>|doesn't want to proceed|\[Request interrupted")
+_TELLING = re.compile(r"error|not found|no such|denied|unknown|unrecognized|invalid|fatal|cannot|missing|ignored", re.I)
+_NOISE = re.compile(r"^Exit code -?\d+|\x1b\[[\d;]*m|(?<![\w.])/(?:[\w.@-]+/)+|\b[0-9a-f]{7,}\b|\b\d[\d.:]*\w?\b")
+_REDIRECTION = re.compile(r"\s\d?>(?:&\d|\s?/dev/null)|\s\|\s*(?:head|tail)\b[^|&;]*")
+_SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
 
 
-class Attempts:
-    """The commands of one turn, in the order that they ended."""
-
-    def __init__(self) -> None:
-        self.fixes: list[Fix] = []
-        self._failures: deque[tuple[str, str]] = deque(maxlen=_MAX_OPEN_FAILURES)
-
-    def code_changed(self) -> None:
-        """What works after this may work because of the change."""
-        self._failures.clear()
-
-    def ran(self, command: str, ok: bool, output: str) -> None:
-        command = command.strip()
-        if _WRITES_CODE.search(command):
-            self.code_changed()
-        elif len(command) > _MAX_COMMAND_CHARS or "\n" in command or _ONLY_ASKS.search(command):
-            return
-        elif ok:
-            self._worked(command, output)
-        elif not _CODE_AT_FAULT.search(output):
-            self._failures.append((command, _error(output)))
-
-    def _worked(self, command: str, output: str) -> None:
-        # A pipe reports the status of its last command, and so hides a failure.
-        if "|" in command and _TELLING.search(output):
-            return
-        tries = [failure for failure in self._failures if _are_variants(failure[0], command)]
-        for failure in tries:
-            self._failures.remove(failure)
-        if tries and all(_run(failed) != _run(command) for failed, _ in tries) and len(self.fixes) < _MAX_FIXES:
-            self.fixes.append(Fix(tries[0][0], command, tries[0][1]))
+def store(change: Change, row: TurnRow) -> None:
+    turns.put_fixes(change, row, list(found_in(row.turn))[-MAX_PER_TURN:])
 
 
-def _run(command: str) -> list[str]:
-    return command.partition("|")[0].replace("2>&1", "").split()
+def found_in(turn: Turn) -> Iterator[tuple[FixRow, list[str]]]:
+    """Each fix, with the terms by which its error is known again."""
+    seen = set()
+    for at, command in enumerate(turn.commands):
+        later = turn.commands[at + 1 : at + 1 + REACH]
+        if command.error is None or _NEVER_RAN.search(command.error):
+            continue
+        if later and later[0].fixes:
+            worked = [later[0].run]
+        elif _acts(command.run):
+            worked = _what_worked(command, later)
+        else:
+            continue
+        steps = tuple(_short(each, WORKED_CHARS) for each in worked)
+        cause = "" if steps and _is_other(command.run, worked[-1]) else _cause(command, turn.answer)
+        known_by = _known_by(command.run, command.error)
+        if (steps or cause) and (key := (steps, frozenset(known_by))) not in seen:
+            seen.add(key)
+            yield FixRow(_short(command.run, FAILED_CHARS), _error_line(command.error), steps, cause), known_by
 
 
-def _are_variants(failed: str, worked: str) -> bool:
-    first, second = _essence(failed), _essence(worked)
-    if not first or not second or _LOOKING.fullmatch(first[0]):
-        return False
-    shorter, longer = sorted((first, second), key=len)
-    if longer[: len(shorter)] == shorter:
-        return len(longer) == len(shorter) or len(shorter) > 1 or " -" in worked
-    # One script of a family for another, as in `npm test` and `npm run test:unit`.
-    return len(first) == len(second) > 1 and first[:-1] == second[:-1] and _family(first[-1]) == _family(second[-1])
+def after_failure(conversation: Conversation, command: str, error: str, max_tokens: int) -> Primed:
+    room = checks.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
+    command, error = clean("command", command, READ_ERROR_CHARS), clean("error", error, READ_ERROR_CHARS)
+    offers = []
+    if not _NEVER_RAN.search(error):
+        with conversation.engine.database.read() as tx:
+            known = turns.fix_terms(tx, turns.log_of(tx, conversation.scope), MAX_KNOWN)
+            likeness = _likeness(entries.term_keys(_known_by(command, error)), [each for _, each in known])
+            # Of equals, the newest comes first.
+            best = [
+                at for at in np.argsort(-likeness.round(1), kind="stable")[:MAX_SHOWN] if likeness[at] >= SAME_ERROR
+            ]
+            found = [(*turns.fix(tx, known[at][0]), float(likeness[at])) for at in best]
+        different = {(fix.worked, fix.cause): (fix, row, like) for fix, row, like in reversed(found)}
+        offers = [
+            lines.card(row, "fix", lines.fix_parts(fix), "the same error", like, row.turn.branch)
+            for fix, row, like in reversed(different.values())
+            if not conversation.was_shown(row.id, "fix")
+        ]
+    if not (offers := lines.within(offers, room)):
+        return Primed(session=conversation.session)
+    return conversation.hand_over("failure", offers)
 
 
-def _family(word: str) -> str:
-    return word.partition(":")[0]
+def _what_worked(failed: Command, later: Sequence[Command]) -> list[str]:
+    """Another form of the command that worked or, if the very same worked, what was run in between."""
+    between: list[str] = []
+    for command in later:
+        if command.error is not None or not _acts(command.run) or _ONLY_ASKS.search(command.run):
+            continue
+        if not _is_same_step(failed.run, command.run):
+            between.append(command.run)
+        elif not _is_other(failed.run, command.run):
+            return between[-MAX_STEPS:]
+        # When tests fail, the code is at fault, and to run fewer of them fixes nothing.
+        elif not _FAILED_TESTS.search(failed.error or ""):
+            return [*between[-MAX_STEPS + 1 :], command.run]
+    return []
 
 
-def _essence(command: str) -> list[str]:
-    """The program and what it acts on, without options, launchers and folders."""
-    steps = [step for step in _STEPS.split(" ".join(_run(command))) if step.strip() and not _PREPARATION.match(step)]
-    step = steps[-1].strip() if steps else ""
-    while runner := _RUNNER.match(step):
-        step = step[runner.end() :]
-    words = step.replace("docker-compose", "docker compose").split()
-    names = [word.rstrip("/").rpartition("/")[2] for word in words if not word.startswith("-") and word != "run"]
-    if names:
-        names[0] = _SAME_PROGRAM.get(names[0], names[0].rstrip("0123456789."))
-    return names
+def _steps(command: str) -> list[list[str]]:
+    steps = shell.commands(_REDIRECTION.sub("", command))
+    return [each for each in steps if not _LOOKING.match(" ".join(each))]
 
 
-def _error(output: str) -> str:
-    lines = [line.strip() for line in output[-4000:].splitlines() if line.strip() and not line.startswith("Exit code")]
-    return next((line for line in lines if _TELLING.search(line)), lines[-1] if lines else "")[:_MAX_ERROR_CHARS]
+def actions(command: str) -> list[list[str]]:
+    """What a command line does: each program that changes something, with its subcommands."""
+    return [[step[0], *takewhile(_SUBCOMMAND.fullmatch, step[1:3])] for step in _steps(command)]
+
+
+def _acts(command: str) -> bool:
+    return bool(_steps(command))
+
+
+def _is_other(first: str, second: str) -> bool:
+    return _REDIRECTION.sub("", first).split() != _REDIRECTION.sub("", second).split()
+
+
+def _is_same_step(failed: str, worked: str) -> bool:
+    return any(_overlap(first, second) >= SAME_STEP for first in _steps(failed) for second in _steps(worked))
+
+
+def _overlap(first: list[str], second: list[str]) -> float:
+    """Of the words that say what to do. What comes first counts most, and options not at all."""
+    a, b = (
+        {word: 1 / (1 + at) for at, word in reversed(list(enumerate(w for w in each if not w.startswith("-"))))}
+        for each in (first, second)
+    )
+    shared = sum(a[word] + b[word] for word in a.keys() & b.keys())
+    return shared / (sum(a.values()) + sum(b.values()) or 1)
+
+
+def _known_by(command: str, error: str) -> list[str]:
+    """The step, and the error without what changes from one time to the next."""
+    steps = [f"command={' '.join(each[:count])}" for each in _steps(command)[:2] for count in (1, 2)]
+    return list(dict.fromkeys([*steps, *terms(_NOISE.sub(" ", error))]))
+
+
+def _likeness(asked: np.ndarray, known: Sequence[np.ndarray]) -> np.ndarray:
+    """Jaccard's index of each error with the asked one, each term counting by how rare it is."""
+    if not known:
+        return np.empty(0)
+    keys, places, holders = np.unique(np.concatenate([*known, asked]), return_inverse=True, return_counts=True)
+    # A young log has too few errors to tell what is rare.
+    weights = bm25.idf(holders, len(known) + 50)[places]
+    owners = np.repeat(np.arange(len(known) + 1), [*map(len, known), len(asked)])
+    totals = np.bincount(owners, weights, len(known) + 1)
+    shared = np.bincount(owners, weights * np.isin(keys[places], asked), len(known) + 1)[:-1]
+    return np.asarray(shared / np.maximum(totals[:-1] + totals[-1] - shared, 1e-9))
+
+
+def _cause(failed: Command, answer: str) -> str:
+    """The answer's thought about this error, if it has one."""
+    wanted = set(terms(_NOISE.sub(" ", failed.error or ""))) - set(terms(failed.run))
+    said = lines.gist(answer, CAUSE_CHARS, wanted)
+    return said if len(wanted.intersection(terms(said))) >= CAUSE_TERMS else ""
+
+
+def _error_line(error: str) -> str:
+    said = [line.strip() for line in error.splitlines() if line.strip() and not line.startswith("Exit code")]
+    return excerpt(next(filter(_TELLING.search, said), said[-1] if said else ""), set(), ERROR_CHARS)
+
+
+def _short(command: str, chars: int) -> str:
+    return excerpt(_REDIRECTION.sub("", command).strip().partition("\n")[0], set(), chars)

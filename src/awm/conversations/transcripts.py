@@ -16,9 +16,8 @@ from typing import BinaryIO
 
 from awm.conversations import claude_code, codex
 from awm.conversations.events import Call, Event, Place, Prompt, Reply, Result, mapping
-from awm.conversations.fixes import Attempts
 from awm.errors import InvalidInput
-from awm.records import Fix
+from awm.records import Command
 
 # A longer row is an image or a tool's output. Skipping it bounds the memory.
 MAX_LINE_BYTES = 16 << 20
@@ -40,7 +39,7 @@ class Turn:
     answer: str
     """What the assistant said after its last tool call. Empty if it has not finished."""
     files: tuple[str, ...]
-    fixes: tuple[Fix, ...]
+    commands: tuple[Command, ...]
 
 
 def turns(path: Path, damaged: Callable[[int], None] | None = None) -> Iterator[Turn]:
@@ -148,7 +147,7 @@ class _Draft:
         self._answer: deque[Reply] = deque(maxlen=_MAX_ANSWER_PARTS)
         self._pending: dict[str, Call] = {}
         self._files: dict[str, None] = {}
-        self._attempts = Attempts()
+        self._commands: deque[Command] = deque(maxlen=200)
 
     def add(self, event: Reply | Call | Result) -> None:
         self.begun = True
@@ -168,12 +167,11 @@ class _Draft:
         # A command that the client carried out itself, such as /compact, is no conversation.
         if self.begun or not _SLASH_COMMAND.match(self.prompt.text):
             answer = "\n\n".join(reply.text.strip() for reply in self._answer)
-            session, cwd, fixes = self._place.session, self._place.cwd, tuple(self._attempts.fixes)
+            session, cwd, fixes = self._place.session, self._place.cwd, tuple(self._commands)
             yield Turn(session, self.prompt.at, cwd, self.prompt.text, answer, tuple(self._files), fixes)
 
     def _ended(self, call: Call, result: Result) -> None:
         if call.command:
-            self._attempts.ran(call.command, result.ok, result.output)
+            self._commands.append(Command(call.command, None if result.ok else result.output))
         elif call.files and result.ok:
-            self._attempts.code_changed()
             self._files.update(dict.fromkeys(call.files[: _MAX_FILES - len(self._files)]))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -10,13 +9,19 @@ import numpy as np
 from awm import checks
 from awm.access.visitors import workplace_of
 from awm.anchors.checkout import root_of
+from awm.cognition import bm25
+from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import Conversation
-from awm.recall import budget, rendering
+from awm.recall import budget
 from awm.recall.marking import with_anchors
 from awm.recall.request import Request
-from awm.records import Engram, Hit, Primed
-from awm.store import conflicts, pins
+from awm.records import Engram, Primed
+from awm.store import entries, pins, sentences
+from awm.store.database import Transaction, marks
+from awm.store.index.arrays import Mask
+from awm.store.index.corpus import Corpus
 from awm.store.pools import Scope
+from awm.store.rows import Row
 from awm.text import mentions, shell, triggers
 from awm.text.excerpts import excerpt
 from awm.text.terms import terms
@@ -26,34 +31,37 @@ MAX_SHOWN = 2
 MAX_READ = 50
 MAX_PATHS = 100
 LINE_CHARS = 300
+READ_CHARS = 2000
+# A rule's weight, times the share of the step that it names.
+LEAST_FIT = 0.25
 
 
 def before_tool(conversation: Conversation, command: str | None, paths: Sequence[str], max_tokens: int) -> Primed:
     request = Request(query="", max_tokens=checks.integer("max_tokens", max_tokens, 1))
     command = "" if command is None else _usable("command", command)
     paths = [_located(conversation.scope, _usable("paths", path)) for path in checks.items("paths", paths, MAX_PATHS)]
-    guarding = _guarding(conversation, command, paths)
-    naming = {each: why for each, why in _naming(conversation, command, paths).items() if each not in guarding}
-    whys = guarding | dict(list(naming.items())[:MAX_SHOWN])
-    if not whys:
+    with conversation.engine.corpus(conversation.scope, None) as corpus:
+        guarding = _guarding(corpus.tx, conversation, command, paths)
+        naming = _naming(corpus, conversation, command, paths) | _rules(corpus, conversation, command)
+        fresh = [row for row in naming if row not in guarding and row.engram.id not in conversation.in_context]
+        whys = guarding | {row: naming[row] for row in fresh[:MAX_SHOWN]}
+        wanted = set(terms(" ".join([command[:LINE_CHARS], *paths]))) if whys else set()
+        hits = [
+            lines.hit(
+                corpus.tx,
+                row,
+                summary=excerpt(row.engram.content, wanted, LINE_CHARS),
+                label="guard" if row in guarding else None,
+            )
+            for row in whys
+        ]
+    if not hits:
         return Primed(session=conversation.session)
-    wanted = set(terms(" ".join([command[:LINE_CHARS], *paths])))
-    hits = [
-        Hit(
-            engram=each,
-            score=1,
-            confidence=1,
-            summary=excerpt(each.content, wanted, LINE_CHARS),
-            label="guard" if each in guarding else None,
-        )
-        for each in whys
-    ]
     hits = budget.fit(
         with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, wanted, chars)
     )
-    text = rendering.fenced([rendering.entry(hit) for hit in hits])
-    primed = conversation.hand_over("tool", text, hits, [whys[hit.engram] for hit in hits])
-    return replace(primed, guarded=bool(guarding))
+    offers = [lines.memory(hit, why) for hit, why in zip(hits, whys.values(), strict=False)]
+    return conversation.hand_over("tool", offers, guarded=bool(guarding))
 
 
 def _usable(field: str, text: str) -> str:
@@ -80,13 +88,12 @@ def _touches(scope: Scope, named: str, paths: Sequence[str]) -> bool:
     return any(shell.touches(named, path) for path in paths)
 
 
-def _guarding(conversation: Conversation, command: str, paths: list[str]) -> dict[Engram, str]:
+def _guarding(tx: Transaction, conversation: Conversation, command: str, paths: list[str]) -> dict[Row, str]:
     """A guard holds every time, whether or not its note was shown before."""
-    with conversation.engine.database.read() as tx:
-        guards = pins.listed(tx, conversation.scope, guards=True)
+    guards = pins.listed(tx, conversation.scope, guards=True)
     touched = _touched(conversation.scope, command, paths) if guards else []
     return {
-        guard.row.engram: f"guard on {guard.pattern}"
+        guard.row: f"guard on {guard.pattern}"
         for guard in guards
         if _meets(conversation.scope, guard.kind, guard.pattern, command, touched)
     }
@@ -106,19 +113,46 @@ def _meets(scope: Scope, kind: str, pattern: str, command: str, touched: list[st
     return shell.runs(pattern, command) if kind == "command" else _touches(scope, pattern, touched)
 
 
-def _naming(conversation: Conversation, command: str, paths: list[str]) -> dict[Engram, str]:
-    """Newest first, without those that are in the context already or seem to be outdated."""
-    with conversation.engine.corpus(conversation.scope, None) as corpus:
-        holders = [slots for slots, _ in corpus.occurrences(triggers.terms_of_use(command, paths))]
-        slots = np.unique(np.concatenate([np.empty(0, np.intp), *holders]))
-        rows = corpus.rows(slots[corpus.allowed()[slots]][-MAX_READ:]).values()
-        named = {row: name for row in rows if (name := _named_by(conversation, row.engram, command, paths))}
-        current = [row for row in named if not conflicts.outdating(corpus.tx, row.pool, row.seq)]
+def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: list[str]) -> dict[Row, str]:
+    """Newest first."""
+    rows = _holding(corpus, triggers.terms_of_use(command, paths), corpus.allowed())
     return {
-        row.engram: f"names {named[row]}"
-        for row in sorted(current, key=lambda row: row.engram.created_at, reverse=True)
-        if row.engram.stage != "archived" and row.engram.id not in conversation.in_context
+        row: f"names {name}"
+        for row in sorted(rows, key=lambda row: row.engram.created_at, reverse=True)
+        if row.engram.stage != "archived" and (name := _named_by(conversation, row.engram, command, paths))
     }
+
+
+def _rules(corpus: Corpus, conversation: Conversation, command: str) -> dict[Row, str]:
+    """People name a command without backticks: "never push to main". The rule that best fits the step is given."""
+    steps = [set(terms(" ".join(step))) for step in fixes.actions(command[:READ_CHARS])]
+    wanted = sorted({term for step in steps for term in step})
+    rows = _holding(corpus, wanted, corpus.allowed() & (corpus.flags & entries.CAPTURED > 0))
+    if not rows:
+        return {}
+    rarity = dict(
+        zip(wanted, bm25.idf(np.array(corpus.frequencies(wanted)), corpus.indexed + 50).tolist(), strict=True)
+    )
+    which = f"and seq in ({marks(rows)})"
+    scored = [
+        (lasting.weight(sentence) * share, row)
+        for sentence, row in sentences.lasting(
+            corpus.tx, conversation.scope, "at desc", MAX_READ, which, [r.seq for r in rows]
+        )
+        for said in [set(terms(row.engram.content))]
+        for share in [
+            max(
+                sum(map(rarity.__getitem__, step & said)) / sum(map(rarity.__getitem__, step)) for step in steps if step
+            )
+        ]
+    ]
+    fit, row = max(scored, key=lambda each: each[0], default=(0, None))
+    return {row: "about this command"} if row and fit >= LEAST_FIT else {}
+
+
+def _holding(corpus: Corpus, wanted: Sequence[str], allowed: Mask) -> list[Row]:
+    slots = np.unique(np.concatenate([np.empty(0, np.intp), *(slots for slots, _ in corpus.occurrences(wanted))]))
+    return list(corpus.rows(slots[allowed[slots]][-MAX_READ:]).values())
 
 
 def _named_by(conversation: Conversation, engram: Engram, command: str, paths: list[str]) -> str | None:

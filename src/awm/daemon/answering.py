@@ -9,6 +9,7 @@ from awm.client import faults, spool
 from awm.daemon.events import Event
 from awm.daemon.learning import Learning
 from awm.errors import AwmError
+from awm.mcp import NOTE_TOOL
 from awm.memory import Memory
 from awm.records import Primed
 from awm.settings import Settings
@@ -57,4 +58,4 @@ class Answering:
             except AwmError as error:
                 faults.record(self._environ, str(error))
         missed = [memory.conversations.start(event.session)] if self._learning.missed_start(event.session) else []
-        return [*missed, memory.prime(event.text, session=event.session)]
+        return [*missed, memory.prime(event.text, session=event.session, note_tool=NOTE_TOOL)]

@@ -84,12 +84,12 @@ class Learning:
         unprimed = Primed(session=event.session, prompt=self._unprimed.pop(event.session, ""))
         primed = next((_primed(each) for each in _prompts_before(memory, event) if each.used is None), unprimed)
         answer = event.text or (turn.answer if turn else "")
-        memory.learn(primed, answer, files=_files(turn, event) if turn else (), fixes=turn.fixes if turn else ())
+        memory.learn(primed, answer, files=_files(turn, event) if turn else (), commands=turn.commands if turn else ())
 
     def _save(self, memory: Memory, event: Event) -> None:
         turns = self._turns(event, MISSED_TURNS)
         for turn, primed in self._missed(memory, event, turns):
-            memory.learn(primed, turn.answer, files=_files(turn, event), fixes=turn.fixes)
+            memory.learn(primed, turn.answer, files=_files(turn, event), commands=turn.commands)
         _learn_unanswered(memory, event)
         self._unprimed.pop(event.session, None)
         memory.conversations.checkpoint(event.session, files=_files(turns[-1], event) if turns else ())

@@ -52,7 +52,7 @@ class Inspection(Group):
         with self._engine.database.read() as tx:
             return {id: row.engram.concept for id, row in memories.by_id(tx, self._scope, ids).items()}
 
-    def rehearse(self, prompt: str, **options: int) -> Primed:
+    def rehearse(self, prompt: str, **options: Any) -> Primed:
         """What `prime` would give a new conversation. It leaves nothing behind, not even in this process."""
         view = self._view.read_only()
         view._engine = copy.copy(view._engine)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from awm.conversations import pinning
+from awm.conversations import pins
 from awm.facade.group import Group
 from awm.records import Engram, Guard
 
@@ -12,26 +12,26 @@ class Guards(Group):
 
     def add(self, id: str, *, commands: Sequence[str] = (), paths: Sequence[str] = ()) -> list[Guard]:
         """Guards these, or with none given, what the memory itself names. Returns all of that memory's guards."""
-        return pinning.guard(self._engine, self._scope, id, commands, paths)
+        return pins.guard(self._engine, self._scope, id, commands, paths)
 
     def remove(self, id: str) -> bool:
         """Removes all of a memory's guards, and returns whether it had any."""
-        return pinning.remove(self._engine, self._scope, id, guards=True)
+        return pins.remove(self._engine, self._scope, id, guards=True)
 
     def list(self) -> list[Guard]:
-        return pinning.guards(self._engine, self._scope)
+        return pins.guards(self._engine, self._scope)
 
 
 class Pins(Group):
     """A pinned note opens every conversation."""
 
     def add(self, id: str) -> Engram:
-        return pinning.pin(self._engine, self._scope, id)
+        return pins.pin(self._engine, self._scope, id)
 
     def remove(self, id: str) -> bool:
         """Returns whether it was pinned."""
-        return pinning.remove(self._engine, self._scope, id, guards=False)
+        return pins.remove(self._engine, self._scope, id, guards=False)
 
     def list(self) -> list[Engram]:
         """In the order in which they were pinned, which is the order in which they get the budget."""
-        return pinning.pinned(self._engine, self._scope)
+        return pins.pinned(self._engine, self._scope)

@@ -5,23 +5,16 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from awm import checks
-from awm.conversations import capturing
-from awm.conversations.conversation import Conversation
-from awm.conversations.learning import MAX_FILES, MAX_FIXES
-from awm.conversations.priming import bounded
-from awm.conversations.rules import Episode, episodes
 from awm.conversations.transcripts import Turn, turns
-from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.ingest.discovery import TRANSCRIPT_SUFFIX, is_transcript
 from awm.ingest.documents import path_text
 from awm.recall.request import clean_query
-from awm.store.pools import Scope
+from awm.records import Turn as Exchange
 from awm.text.redaction import redact
 
 if TYPE_CHECKING:
@@ -46,16 +39,6 @@ class _Bookmark:
     stamp: str = ""
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """What is worth keeping of one turn. The rest of a transcript never leaves its machine."""
-
-    session: str
-    at: datetime | None
-    files: tuple[str, ...]
-    episodes: tuple[Episode, ...]
-
-
 def read(intake: "Intake", path: Path, tags: Sequence[str], wanted: Wanted | None) -> int:
     """Returns how many episodes were new."""
     if not is_transcript(path):
@@ -74,8 +57,8 @@ def read(intake: "Intake", path: Path, tags: Sequence[str], wanted: Wanted | Non
         # The last turn that was read may have been under way.
         if reached.opening == before.opening and number < before.turns:
             continue
-        if (wanted is None or wanted(turn.cwd)) and (exchange := _exchange(turn, path)).episodes:
-            found.append(exchange)
+        if wanted is None or wanted(turn.cwd):
+            found.append(_exchange(turn, path))
         if number % TURNS_PER_BOOKMARK == 0:
             kept += intake.exchanges(found, tags, name, json.dumps(asdict(reached)))
             found = []
@@ -83,18 +66,6 @@ def read(intake: "Intake", path: Path, tags: Sequence[str], wanted: Wanted | Non
     if damaged:
         log.warning("%s: line %d is not JSON, and was left out (%d such in all).", path, damaged[0], len(damaged))
     return kept
-
-
-def keep(engine: Engine, scope: Scope, exchange: Exchange, tags: Sequence[str]) -> int:
-    conversation = Conversation(engine, scope, exchange.session)
-    at = exchange.at and min(exchange.at, engine.now())
-    for episode in exchange.episodes:
-        checks.text("an episode", episode.text)
-    return sum(
-        capturing.keep(conversation, episode, exchange.files, at, tags) is not None
-        for episode in exchange.episodes
-        if not capturing.ever_kept(conversation, episode)
-    )
 
 
 def _stamp(path: Path) -> str:
@@ -110,13 +81,12 @@ def _session(turn: Turn, path: Path) -> str:
 
 
 def _exchange(turn: Turn, path: Path) -> Exchange:
-    prompt, answer = clean_query("prompt", bounded(turn.prompt)), clean_query("answer", bounded(turn.answer))
-    found = episodes(prompt, answer, capturing.checked_fixes(turn.fixes[-MAX_FIXES:]))
-    return Exchange(redact(_session(turn, path)), turn.at, tuple(_files(turn)), tuple(found))
+    details = {"answer": turn.answer, "at": turn.at, "files": tuple(_files(turn)), "commands": turn.commands}
+    return Exchange(session=redact(_session(turn, path)), prompt=turn.prompt, **details)  # type: ignore[arg-type]
 
 
 def _files(turn: Turn) -> list[str]:
     """From the working folder, so that they mean the same in another checkout."""
     folder = f"{turn.cwd}/".replace("\\", "/")
-    relative = (file.replace("\\", "/").removeprefix(folder) for file in turn.files[-MAX_FILES:])
+    relative = (file.replace("\\", "/").removeprefix(folder) for file in turn.files)
     return [clean_query("files", file)[: checks.MAX_TAG_CHARS // 2] for file in relative]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from awm import checks
+from awm.conversations import log
 from awm.engine import Engine
-from awm.ingest import commits, conversations, documents, following, links
+from awm.ingest import commits, documents, following, links
 from awm.ingest.commits import Commit
-from awm.ingest.conversations import Exchange
 from awm.ingest.sections import Section
+from awm.records import Turn
 from awm.store import pools, sections, sources
 from awm.store.pools import Scope
 from awm.writing import notes
@@ -55,10 +56,10 @@ class Intake:
         with self._engine.database.read() as tx:
             return sources.progress(tx, self._scope, [checks.text("name", name)]).get(name)
 
-    def exchanges(self, found: Sequence[Exchange], tags: Sequence[str], name: str, bookmark: str) -> int:
+    def exchanges(self, found: Sequence[Turn], tags: Sequence[str], name: str, bookmark: str) -> int:
         """Keeps their episodes, and then moves the transcript's bookmark. Returns how many were new."""
         name, bookmark = checks.text("name", name), checks.text("bookmark", bookmark)
-        kept = sum(conversations.keep(self._engine, self._scope, exchange, tags) for exchange in found)
+        kept = log.record(self._engine, self._scope, found, (), tags)
         with self._engine.database.write() as tx:
             sources.record(pools.change_named(tx, self._pool(None)), {name: bookmark})
         return kept

@@ -11,6 +11,8 @@ CLOSING = "</memories>"
 
 _MAX_CONCEPT_CHARS = 160
 _MAX_REASON_CHARS = 80
+_MAX_BRANCH_CHARS = 40
+_TRUNKS = (None, "main", "master", "trunk")
 _FENCE = re.compile(r"<(?=\s*/?\s*memories)", re.IGNORECASE)
 
 
@@ -21,8 +23,12 @@ def fenced(entries: Sequence[str]) -> str:
 def entry(hit: Hit) -> str:
     """Only an entry's first line starts at the margin, so stored text cannot pose as another entry."""
     body = printable(hit.content if hit.summary is None else hit.summary).strip().replace("\n", "\n ")
-    heading = ", ".join([f"{hit.id[:SHORT_ID_CHARS]} {hit.created_at.date()}", *_remarks(hit)])
-    return escaped(f"[{heading}] {_short(hit.concept, _MAX_CONCEPT_CHARS)}: {body}")
+    return escaped(f"[{heading(hit)}] {_short(hit.concept, _MAX_CONCEPT_CHARS)}: {body}")
+
+
+def heading(hit: Hit, *, origin: bool = True) -> str:
+    remarks = [ORIGIN_NOTES[hit.engram.origin]] if origin and hit.engram.origin in ORIGIN_NOTES else []
+    return ", ".join([f"{hit.id[:SHORT_ID_CHARS]} {hit.created_at.date()}", *remarks, *_remarks(hit)])
 
 
 def escaped(entry: str) -> str:
@@ -36,8 +42,10 @@ def anchor_remark(anchor: AnchorState) -> str:
 
 
 def _remarks(hit: Hit) -> list[str]:
-    remarks = [ORIGIN_NOTES[hit.engram.origin]] if hit.engram.origin in ORIGIN_NOTES else []
-    remarks += [hit.label] if hit.label else []
+    remarks = [hit.label] if hit.label else []
+    # What was decided on a branch may never have been merged. A rule is about the work, wherever it was said.
+    if hit.engram.origin == "capture" and hit.engram.branch not in _TRUNKS and "kind=rule" not in hit.engram.tags:
+        remarks.append(f"on {_short(hit.engram.branch or '', _MAX_BRANCH_CHARS)}")
     remarks += map(anchor_remark, hit.anchors)
     if hit.engram.workspace:
         remarks.append(f"by {one_line(hit.engram.agent)}")

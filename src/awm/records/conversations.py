@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from awm.records.kinds import Occasion
+from awm.records.kinds import LineKind, Occasion
 from awm.records.memories import Engram
 from awm.records.recall import Hit
 
@@ -20,10 +20,14 @@ class Fix:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """A command that ran in a turn. `error` is what it printed if it failed, and `None` if it worked."""
+    """A command that ran in a turn. `error` is what it printed if it failed, and `None` if it worked.
+
+    A host that knows that it is what fixed the command just before it says so with `fixes`.
+    """
 
     run: str
     error: str | None = None
+    fixes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,26 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Thread:
+    """A conversation in the log: how many turns it has, and the first and the last of them."""
+
+    session: str
+    turns: int
+    first: Turn
+    last: Turn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Line:
+    """One entry of a priming's text. `id` is a memory's or a turn's, and `session` the conversation that it is from."""
+
+    kind: LineKind
+    text: str
+    id: str | None = None
+    session: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Primed:
     """`text` goes in front of the model, and is often empty. If `guarded`, the user must be asked before the tool runs.
 
@@ -69,14 +93,16 @@ class Primed:
     hits: tuple[Hit, ...] = ()
     guarded: bool = False
     degraded: str | None = None
+    lines: tuple[Line, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Learned:
-    """The ids of the primed memories that the answer used, and the memories that were captured."""
+    """The ids of the primed memories that the answer used, the lasting words that are new, and the turn's id."""
 
     used: tuple[str, ...] = ()
     captured: tuple[Engram, ...] = ()
+    turn: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +110,7 @@ class Shown:
     id: str
     why: str
     confidence: float
+    kind: LineKind = "note"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -101,6 +128,7 @@ class Priming:
     used: tuple[str, ...] | None = None
     captured: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    branch: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

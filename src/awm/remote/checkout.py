@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +12,10 @@ from awm import anchors, checks
 from awm.access.project import Project
 from awm.access.visitors import Workplace
 from awm.anchors.checkout import root_of
+from awm.conversations import lines
 from awm.recall import budget, marking, rendering
 from awm.recall.request import Request
-from awm.records import Engram, Hit, Learned, Primed, Recall, Restored, Retraction
+from awm.records import Engram, Hit, Learned, Line, Primed, Recall, Restored, Retraction
 from awm.store.pools import Scope
 from awm.text.excerpts import excerpt
 from awm.text.terms import terms
@@ -86,21 +86,32 @@ def with_marks(result: T, folder: Path, asked: str, max_tokens: int | None) -> T
     if not isinstance(result, Recall | Primed) or not any(hit.engram.anchors for hit in result.hits):
         return result
     hits = marking.with_anchors(result.hits, here)
-    # Only an entry's first line starts at the margin. What follows the hits, such as a checkpoint, stays.
-    others = re.split(r"\n(?! )", result.text)[1 + len(hits) : -1]
-    if max_tokens is not None and count_tokens(_text(hits, others)) > max_tokens:
-        left, wanted = max_tokens - sum(count_tokens(each) + 1 for each in others), set(terms(asked[:_QUERY_CHARS]))
+    if max_tokens is not None and count_tokens(_text(result, hits)) > max_tokens:
+        left = max_tokens - max(count_tokens(_text(result, [])) - budget.FENCE_TOKENS, 0)
+        wanted = set(terms(asked[:_QUERY_CHARS]))
 
         def shorten(hit: Hit, chars: int) -> str:
             return excerpt(hit.summary or hit.content, wanted, chars)
 
         hits = budget.fit(hits, Request(query="", max_tokens=left), shorten)
-    text = _text(hits, others)
-    return replace(result, hits=tuple(hits), text=text, tokens=count_tokens(text))
+    text = _text(result, hits)
+    marked = replace(result, hits=tuple(hits), text=text, tokens=count_tokens(text))
+    return replace(marked, lines=_lines(marked, hits)) if isinstance(marked, Primed) else marked
 
 
-def _text(hits: list[Hit], others: list[str]) -> str:
-    return rendering.fenced([*map(rendering.entry, hits), *others])
+def _text(result: Recall | Primed, hits: list[Hit]) -> str:
+    if isinstance(result, Primed):
+        return lines.text_of(_lines(result, hits))
+    return rendering.fenced([rendering.entry(hit) for hit in hits])
+
+
+def _lines(primed: Primed, hits: list[Hit]) -> tuple[Line, ...]:
+    texts = {hit.id: lines.memory_text(hit) for hit in hits}
+    return tuple(
+        replace(line, text=texts.get(line.id or "", line.text))
+        for line in primed.lines
+        if line.kind not in ("note", "quote") or line.id in texts
+    )
 
 
 def _digest(text: str) -> str:

@@ -31,6 +31,7 @@ MAX_PAUSES = 5
 _PATIENCE = (
     (("desk.greet", "health"), 10),
     (("write_many", "consolidate", "catch_up", "reindex", "sleep.", "transfer.", "desk.receive", "intake."), 3600),
+    (("conversations.record", "conversations.set_retention"), 3600),
 )
 # A folder that the key is not for must not stand in the way of these.
 _POOLLESS = ("desk.greet", "health", "keys.", "hive.enabled")
@@ -109,7 +110,7 @@ class RemoteMemory(Memory):
             # A host asks this as it starts. Where the server has no hive, each of the hive's verbs says so.
             return True
         if isinstance(primed := arguments.get("primed"), Primed):
-            arguments["primed"] = replace(primed, hits=(), text="")
+            arguments["primed"] = replace(primed, hits=(), lines=(), text="")
         command = arguments.get("command") if verb.name == "conversations.before_tool" else None
         if isinstance(command, str) and secrets.without_secrets(command) != command:
             paths = checks.items("paths", arguments.get("paths", ()), checks.MAX_INTEGER)

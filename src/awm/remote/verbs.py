@@ -22,7 +22,8 @@ READS = frozenset(
     """
     get embedding recall why search history associations stats metrics activity health agents pools
     tasks.next tasks.list checkpoints.get checkpoints.restore checkpoints.list conversations.awaiting conversations.log
-    pins.list guards.list conflicts.list records.latest_by_tag records.top_by records.resolve
+    conversations.brief conversations.list conversations.turns conversations.search conversations.get
+    conversations.retention pins.list guards.list conflicts.list records.latest_by_tag records.top_by records.resolve
     transfer.lines transfer.snapshot keys.list keys.audit hive.enabled
     desk.greet intake.documents intake.texts intake.bookmark
     """.split()  # noqa: SIM905
@@ -33,6 +34,7 @@ CHANGES = frozenset(
     write write_many prime learn feedback supersede supersede_concept retract promote forget consolidate catch_up
     reindex tasks.add tasks.update checkpoints.save checkpoints.delete
     conversations.start conversations.before_tool conversations.compacted conversations.checkpoint
+    conversations.after_failure conversations.record conversations.set_retention
     conversations.checkpoint_active pins.add pins.remove guards.add guards.remove conflicts.confirm conflicts.dismiss
     records.next_sequence sleep.evict sleep.decay_edges sleep.time_warp keys.create keys.revoke hive.*
     desk.anchor desk.receive desk.tie intake.follow intake.relink intake.commits intake.exchanges

@@ -12,20 +12,22 @@ from awm.store.rows import from_millis, to_json, to_millis
 _AUTOMATIC = '"automatic":true'
 
 
-def save(tx: Transaction, agent: str, checkpoint: Checkpoint) -> None:
+def save(tx: Transaction, agent: str, checkpoint: Checkpoint, owner: str = "") -> None:
+    """An automatic one quotes a turn, so it has that turn's `owner`, and no other key reads it."""
     tx.run(
-        "insert into checkpoints values (?, ?, ?, ?) "
-        "on conflict (agent, session_id) do update set saved_at = excluded.saved_at, state = excluded.state",
-        [agent, checkpoint.session_id or "", to_millis(checkpoint.saved_at), _state(checkpoint)],
+        "insert into checkpoints values (?, ?, ?, ?, ?) on conflict (agent, session_id) "
+        "do update set saved_at = excluded.saved_at, state = excluded.state, owner = excluded.owner",
+        [agent, checkpoint.session_id or "", to_millis(checkpoint.saved_at), _state(checkpoint), owner],
     )
 
 
-def latest(tx: Transaction, agent: str, session_id: str | None, limit: int) -> list[Checkpoint]:
+def latest(tx: Transaction, agent: str, session_id: str | None, limit: int, owner: str = "") -> list[Checkpoint]:
     """That conversation's, or with none named, every conversation's, newest first."""
     which, values = ("", []) if session_id is None else ("and session_id = ?", [session_id])
     found = tx.all(
-        f"select session_id, saved_at, state from checkpoints where agent = ? {which} order by saved_at desc limit ?",
-        [agent, *values, limit],
+        f"select session_id, saved_at, state from checkpoints where agent = ? {which} "
+        "and (owner = ? or strpos(state, ?) = 0) order by saved_at desc limit ?",
+        [agent, *values, owner, _AUTOMATIC, limit],
     )
     return [_checkpoint(*each) for each in found]
 
@@ -53,9 +55,9 @@ def erase(tx: Transaction, engram: Engram) -> None:
         )
 
 
-def drop_automatic(tx: Transaction, agent: str, before: datetime) -> None:
-    old = "agent = ? and saved_at < ? and strpos(state, ?) > 0"
-    tx.run(f"delete from checkpoints where {old}", [agent, to_millis(before), _AUTOMATIC])
+def drop_automatic(tx: Transaction, agent: str, before: datetime, owner: str) -> None:
+    old = "agent = ? and owner = ? and saved_at < ? and strpos(state, ?) > 0"
+    tx.run(f"delete from checkpoints where {old}", [agent, owner, to_millis(before), _AUTOMATIC])
 
 
 def _state(checkpoint: Checkpoint) -> str:

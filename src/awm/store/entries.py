@@ -4,7 +4,7 @@ Each row carries the version of its pool's last change to it, so a cache asks on
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -158,4 +158,9 @@ def packed_terms(engram: Engram) -> tuple[int, bytes]:
         marks |= dict.fromkeys(
             map(term_key, triggers.terms_of_note(f"{engram.concept}\n{engram.content}", engram.tags)), 1
         )
-    return counts.total(), np.array([(key, min(count, 255)) for key, count in (marks | counts).items()], TERM).tobytes()
+    return counts.total(), packed(marks | counts)
+
+
+def packed(keys: Iterable[int] | Mapping[int, int]) -> bytes:
+    """Each key with its count."""
+    return np.array([(key, min(count, 255)) for key, count in Counter(keys).items()], TERM).tobytes()

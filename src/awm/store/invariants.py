@@ -59,6 +59,12 @@ _RULES = (
     Rule("tasks whose blocker is missing", "memories", _no_id("blocked_by")),
     Rule("revisions that belong to no memory", "revisions", _no_memory("revisions")),
     *map(_orphans, ("sections", "pins", "clusters", "citations", "captured", "tags", "vectors", "backlog")),
+    Rule(
+        "lasting sentences that belong to no memory",
+        "sentences",
+        f"seq is not null and {_no_memory('sentences')}",
+        "delete from sentences",
+    ),
     _orphans("edges", "source", "target"),
     _orphans("conflicts", "older", "newer"),
     Rule(

@@ -30,7 +30,7 @@ _ID = re.compile(r"[0-9a-f-]{1,36}")
 _INSERT = f"insert into memories (pool, seq, {', '.join(COLUMNS)}) values (?, ?, {marks(COLUMNS)})"
 _UPDATE = f"update memories set {', '.join(f'{column} = ?' for column in COLUMNS)} where pool = ? and seq = ?"
 # Every table that holds something about one memory, by its key.
-_BY_MEMORY = ("memories", "revisions", "sections", "vectors", "clusters", "citations", "pins", "captured")
+_BY_MEMORY = ("memories", "revisions", "sections", "vectors", "clusters", "citations", "pins", "captured", "sentences")
 _POINTING_AT_MEMORY = (("edges", "source"), ("edges", "target"), ("conflicts", "older"), ("conflicts", "newer"))
 
 

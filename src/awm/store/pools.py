@@ -161,6 +161,11 @@ def name_of(tx: Transaction, pool: int) -> str:
     return str(scalar(tx, "select name from pools where key = ?", [pool]))
 
 
+def agent_of(tx: Transaction, pool: int) -> str:
+    """Of an agent's own pool."""
+    return name_of(tx, pool).removeprefix(_AGENT)
+
+
 def state(tx: Transaction, name: str) -> tuple[int, int, int] | None:
     """A pool's key, version and size, or nothing if it was never written to."""
     rows = tx.all("select key, version, size from pools where name = ?", [name])

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 
 from awm.records import Engram, Priming, Shown
-from awm.store import memories, pools
+from awm.store import memories, pools, turns
 from awm.store.activity import telltale
 from awm.store.database import Transaction, Values, marks
 from awm.store.pools import Change, Scope
@@ -14,23 +14,24 @@ from awm.store.rows import Row, from_millis, to_json, to_millis
 
 MAX_KEPT = 5000
 
-_COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, files, prompt"
+_COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, files, prompt, branch, owner"
 
 
-def add(tx: Transaction, priming: Priming) -> None:
+def add(tx: Transaction, owner: str, priming: Priming) -> None:
+    priming = _without_forgotten(tx, priming)
     shown = to_json([asdict(each) for each in priming.shown])
     when = [priming.id, priming.agent, priming.session, to_millis(priming.at), priming.occasion, priming.tokens]
     tx.run(
-        f"insert into primings ({_COLUMNS}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict do nothing",
-        [*when, shown, *_outcome(priming)],
+        f"insert into primings ({_COLUMNS}) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict do nothing",
+        [*when, shown, *_outcome(priming), priming.branch, owner],
     )
 
 
-def close(tx: Transaction, priming: Priming) -> None:
+def close(tx: Transaction, owner: str, priming: Priming) -> None:
     """Records what came of it."""
     update = "update primings set used = ?, captured = ?, files = ?, prompt = ? where id = ?"
-    if not tx.run(update, [*_outcome(priming), priming.id]):
-        add(tx, priming)
+    if not tx.run(update, [*_outcome(_without_forgotten(tx, priming)), priming.id]):
+        add(tx, owner, priming)
 
 
 def rotate(tx: Transaction, agent: str) -> None:
@@ -39,9 +40,9 @@ def rotate(tx: Transaction, agent: str) -> None:
 
 
 def latest(
-    tx: Transaction, who: str | Scope | None, limit: int, clauses: str = "", values: Values = ()
+    tx: Transaction, who: str | Scope | None, owner: str, limit: int, clauses: str = "", values: Values = ()
 ) -> list[Priming]:
-    """Newest first."""
+    """Newest first. The prompt and the files are a turn's, so only the key that wrote them is given them."""
     whose, names = pools.whose(who)
     found = tx.all(
         f"select {_COLUMNS} from primings where {whose} {clauses} order by at desc, key desc limit ?",
@@ -58,17 +59,29 @@ def latest(
             shown=tuple(Shown(**each) for each in json.loads(shown)),
             used=None if used is None else tuple(json.loads(used)),
             captured=tuple(json.loads(captured)),
-            files=tuple(json.loads(files)),
-            prompt=prompt,
+            files=tuple(json.loads(files)) if writer == owner else (),
+            prompt=prompt if writer == owner else "",
+            branch=branch,
         )
-        for id, agent, session, at, occasion, tokens, shown, used, captured, files, prompt in found
+        for id, agent, session, at, occasion, tokens, shown, used, captured, files, prompt, branch, writer in found
     ]
 
 
-def active_since(tx: Transaction, since: datetime) -> list[tuple[str, str]]:
+def active_since(tx: Transaction, owner: str, since: datetime) -> list[tuple[str, str]]:
     """The agent and session of each conversation that has had a prompt."""
-    query = "select distinct agent, session_id from primings where at >= ? and occasion = 'prompt' order by 1, 2"
-    return tx.all(query, [to_millis(since)])
+    recent = "at >= ? and occasion = 'prompt' and owner = ?"
+    return tx.all(
+        f"select distinct agent, session_id from primings where {recent} order by 1, 2", [to_millis(since), owner]
+    )
+
+
+def drop_prompt(tx: Transaction, id: str) -> None:
+    tx.run("update primings set prompt = '', files = '[]' where id = ?", [id])
+
+
+def drop_prompts(tx: Transaction, agent: str, owner: str, before: datetime) -> None:
+    old = "agent = ? and owner = ? and at < ?"
+    tx.run(f"update primings set prompt = '', files = '[]' where {old}", [agent, owner, to_millis(before)])
 
 
 def erase(tx: Transaction, scope: Scope, engram: Engram) -> None:
@@ -86,6 +99,18 @@ def mark_captured(change: Change, digest: int, seq: int) -> None:
     change.tx.run(
         "insert into captured values (?, ?, ?) on conflict (pool, digest) do update set seq = excluded.seq",
         [change.pool, digest, seq],
+    )
+
+
+def _without_forgotten(tx: Transaction, priming: Priming) -> Priming:
+    """What was forgotten since it was shown must not come back in the log."""
+    ids = [*priming.captured, *(each.id for each in priming.shown)]
+    kept = {"", *memories.existing(tx, ids), *turns.existing(tx, ids)}
+    return replace(
+        priming,
+        shown=tuple(each for each in priming.shown if each.id in kept),
+        used=priming.used and tuple(filter(kept.__contains__, priming.used)),
+        captured=tuple(filter(kept.__contains__, priming.captured)),
     )
 
 

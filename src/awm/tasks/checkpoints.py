@@ -7,7 +7,7 @@ from typing import Any
 from awm import checks
 from awm.engine import Engine
 from awm.records import Checkpoint, Recall, Restored
-from awm.store import activity, checkpoints, memories
+from awm.store import activity, checkpoints, memories, turns
 from awm.store.pools import Scope
 from awm.text.redaction import redact
 from awm.writing import notes
@@ -47,7 +47,7 @@ def save(
 def latest(engine: Engine, scope: Scope, session_id: str | None, limit: int) -> list[Checkpoint]:
     limit = checks.integer("limit", limit, 1, checks.MAX_RESULTS)
     with engine.database.read() as tx:
-        return checkpoints.latest(tx, author(scope), notes.clean_session(session_id), limit)
+        return checkpoints.latest(tx, author(scope), notes.clean_session(session_id), limit, turns.owner_of(scope))
 
 
 def delete(engine: Engine, scope: Scope, session_id: str | None) -> bool:

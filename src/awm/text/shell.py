@@ -47,6 +47,11 @@ def command_keys(command_line: str) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
+def commands(command_line: str) -> list[list[str]]:
+    """The words of each command that a line runs, without `sudo`, `env` and their like."""
+    return list(_unwrapped(command_line, _MAX_WRAPPERS))
+
+
 def named_key(named_command: str) -> str:
     """One of the `command_keys` of every line that runs this command. Empty if it names no command."""
     named = _named(named_command)

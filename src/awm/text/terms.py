@@ -23,6 +23,7 @@ MAX_WORD_CHARS = 200
 
 PERSON_TAGS = ("person=", "speaker=", "author=", "user=", "owner=", "from=", "who=")
 SAID_BY = "said_by="
+SAID_BY_USER = SAID_BY + "user"
 SAID_BY_ASSISTANT = SAID_BY + "assistant"
 _BOOKKEEPING_TAGS = ("sid=", "conf=", "src=", SAID_BY)
 

@@ -11,7 +11,7 @@ from awm.errors import AwmError
 from awm.hive.chores import tend
 from awm.sleep.night import steps
 from awm.sleep.schedule import Schedule
-from awm.store.pools import EVERYONE
+from awm.store.pools import EVERYONE, Scope
 from awm.upkeep import catch_up
 
 # Other processes' writes announce themselves only in the store.
@@ -23,9 +23,13 @@ log = logging.getLogger("awm")
 
 
 class Worker:
-    def __init__(self, engine: Engine, schedule: Schedule) -> None:
+    def __init__(
+        self, engine: Engine, schedule: Schedule, read_turns: Callable[[Engine, Scope], Iterator[object]]
+    ) -> None:
         self._engine = engine
         self._schedule = schedule
+        self._read_turns = read_turns
+        self._turns: Iterator[object] = iter(())
         self._stopping = threading.Event()
         self._checks: Iterator[object] = iter(())
         self._sleep: Iterator[object] = iter(())
@@ -80,7 +84,10 @@ class Worker:
         if _advance(catch_up.embeddings(self._engine, EVERYONE)) or _advance(self._checks):
             return True
         self._checks = catch_up.checks(self._engine, EVERYONE)
-        if _advance(self._checks) or _advance(self._sleep):
+        if _advance(self._checks) or _advance(self._turns):
+            return True
+        self._turns = self._read_turns(self._engine, EVERYONE)
+        if _advance(self._turns) or _advance(self._sleep):
             return True
         self._sleep = steps(self._engine, self._schedule.due(self._engine))
         return _advance(self._sleep)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from awm.cognition import graph, learning
 from awm.records import Cohesion, EdgeType
-from awm.store import clusters, edges, memories, pins, tasks
+from awm.store import clusters, edges, memories, pins, sentences, tasks
 from awm.store.edges import Edge
 from awm.store.pools import Change
 from awm.store.rows import Row
@@ -26,6 +26,8 @@ def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime)
     ]
     edges.add(change, [Edge(new.seq, old.seq, link, graph.CAUSAL_WEIGHT), *inherited], now)
     pins.move(change, old.seq, new.seq)
+    if new.engram.origin != "capture":
+        sentences.move(change, old.seq, new.seq)
     clusters.inherit(change, old.seq, new.seq)
     syntheses.follow(change, old.engram.id, new.engram.id)
     if old.engram.task_status:

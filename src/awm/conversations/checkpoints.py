@@ -5,16 +5,16 @@ from dataclasses import replace
 from datetime import timedelta
 
 from awm import checks
-from awm.conversations.conversation import Conversation
-from awm.conversations.learning import LOGGED_PROMPT_CHARS, MAX_FILES
-from awm.conversations.priming import bounded
-from awm.conversations.rules import is_chatter
+from awm.conversations import classifier, log
+from awm.conversations.conversation import Conversation, clean
+from awm.conversations.learn import LOGGED_PROMPT_CHARS
+from awm.conversations.prime import STEERS_FROM
 from awm.engine import Engine
-from awm.recall.request import clean_query
 from awm.records import Checkpoint
-from awm.store import checkpoints, primings
+from awm.store import checkpoints, primings, turns
 from awm.store.pools import Scope
 
+MAX_FILES = 20
 MAX_RELATED = 20
 AUTOMATIC_KEEP = timedelta(days=30)
 
@@ -22,14 +22,15 @@ AUTOMATIC_KEEP = timedelta(days=30)
 def checkpoint(conversation: Conversation, task: str | None, files: Sequence[str]) -> Checkpoint | None:
     """From the log, and what the caller adds. A checkpoint that was saved on purpose only gains files."""
     prompts = [priming for priming in conversation.primings if priming.occasion == "prompt"]
-    asked = [clean_query("task", bounded(task or "")), *(priming.prompt for priming in prompts)]
-    task = next((prompt[:LOGGED_PROMPT_CHARS] for prompt in asked if prompt and not is_chatter(prompt)), None)
-    given = [clean_query("files", file)[: checks.MAX_TAG_CHARS] for file in checks.items("files", files, 10_000)]
+    asked = (priming.prompt for priming in prompts if priming.prompt)
+    telling = (each for each in asked if classifier.shipped().intent(each, None, first=True).steers < STEERS_FROM)
+    task = (clean("task", task or "") or next(telling, ""))[:LOGGED_PROMPT_CHARS] or None
+    given = log.paths("files", files)
     touched = [*reversed(given), *(file for priming in prompts for file in reversed(priming.files))]
     related = tuple(id for priming in prompts for id in priming.captured)[:MAX_RELATED]
     now = conversation.engine.now()
     with conversation.engine.database.write() as tx:
-        old = next(iter(checkpoints.latest(tx, conversation.agent, conversation.session, 1)), None)
+        old = next(iter(checkpoints.latest(tx, conversation.agent, conversation.session, 1, conversation.owner)), None)
         if not conversation.captures:
             return old
         if old is None or old.automatic:
@@ -40,8 +41,8 @@ def checkpoint(conversation: Conversation, task: str | None, files: Sequence[str
             old, touched = replace(old, related_memory_ids=related), [*touched, *kept]
         most = max(MAX_FILES, len(old.active_files))
         new = replace(old, active_files=tuple(dict.fromkeys([*old.active_files, *filter(None, touched)]))[:most])
-        checkpoints.save(tx, conversation.agent, new)
-        checkpoints.drop_automatic(tx, conversation.agent, now - AUTOMATIC_KEEP)
+        checkpoints.save(tx, conversation.agent, new, conversation.owner if new.automatic else "")
+        checkpoints.drop_automatic(tx, conversation.agent, now - AUTOMATIC_KEEP, conversation.owner)
     return new
 
 
@@ -51,9 +52,8 @@ def checkpoint_active(engine: Engine, scope: Scope, minutes: float) -> int:
     with engine.database.read() as tx:
         active = [
             (agent, session)
-            for agent, session in primings.active_since(tx, since)
+            for agent, session in primings.active_since(tx, turns.owner_of(scope), since)
             if scope.agent in (None, agent) and scope.allows_agent(agent)
         ]
-    return sum(
-        checkpoint(Conversation(engine, Scope.of(agent), session), None, ()) is not None for agent, session in active
-    )
+    views = (Conversation(engine, replace(Scope.of(agent), key=scope.key), session) for agent, session in active)
+    return sum(checkpoint(each, None, ()) is not None for each in views)

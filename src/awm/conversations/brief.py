@@ -1,0 +1,180 @@
+"""The brief that opens a conversation: pins, the rules that matter most, the open task, and where work left off."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from awm import checks
+from awm.conversations import lasting, lines
+from awm.conversations.conversation import Conversation
+from awm.conversations.lines import Offer
+from awm.recall import budget, rendering
+from awm.recall.marking import with_anchors
+from awm.records import Checkpoint, Hit, Line, Primed
+from awm.store import pins, sentences, turns
+from awm.store.database import Transaction
+from awm.store.rows import Row, from_millis
+from awm.store.sentences import SentenceRow
+from awm.store.turns import Log
+from awm.tasks import checkpoints, tasks
+from awm.text.excerpts import excerpt
+from awm.text.printable import one_line
+from awm.text.terms import terms
+
+# Another conversation's checkpoint is offered for this long.
+CHECKPOINT_KEEPS = timedelta(days=7)
+# The most of the budget that the checkpoint, and then the earlier conversations, may take.
+CHECKPOINT_SHARE = 0.4
+RECENT_SHARE = 0.4
+TASK_CHARS = 200
+ITEM_CHARS = 160
+MAX_ITEMS = 5
+
+ON_THIS_BRANCH = 1
+ELSEWHERE = 1
+ASKED_CHARS = 110
+ANSWER_CHARS = 130
+# Of the conversation that work left off in, the end of the last answer is given too.
+ENDING_CHARS = 130
+# A conversation's subject is in the first of its prompts that has this many terms.
+SUBJECT_TERMS = 4
+
+MAX_CANDIDATES = 300
+LEAST_WEIGHT = 0.1
+# A quote that is this like a chosen one adds nothing. From the second on, the newer may have changed a value.
+REDUNDANT = 0.6
+SAME_SUBJECT = 0.8
+TYPICAL_CHARS = 100
+LENGTH_POWER = 0.5
+HALF_LIFE = timedelta(days=180)
+
+
+def start(conversation: Conversation, max_tokens: int) -> Primed:
+    """What is in the context already is not shown again, and nothing lesser takes its place."""
+    offers = compose(conversation, max_tokens)
+    return conversation.hand_over("start", [each for each in offers if each.line.id not in conversation.in_context])
+
+
+def compose(conversation: Conversation, max_tokens: int) -> list[Offer]:
+    room = checks.integer("max_tokens", max_tokens, 1) - budget.FENCE_TOKENS
+    state = _state(conversation, int(max_tokens * CHECKPOINT_SHARE) - budget.FENCE_TOKENS)
+    marked = budget.share_evenly(
+        with_anchors(_pins_and_task(conversation), conversation.scope),
+        max_tokens - lines.cost(state),
+        lambda hit, chars: excerpt(hit.content, set(), chars),
+    )
+    first = [lines.memory(hit, hit.label or "") for hit in marked]
+    room -= lines.cost([*first, *state])
+    with conversation.engine.database.read() as tx:
+        recent = lines.within(_recent(tx, conversation), int(room * RECENT_SHARE))
+        rules = _rules(tx, conversation, {hit.id for hit in marked}, room - lines.cost(recent))
+    pinned, task = ([each for each in first if each.hit and (each.hit.label == "pinned") is it] for it in (True, False))
+    return [*pinned, *rules, *task, *state, *recent]
+
+
+def _pins_and_task(conversation: Conversation) -> list[Hit]:
+    with conversation.engine.database.read() as tx:
+        marks = pins.listed(tx, conversation.scope, guards=False)
+        hits = {mark.row.engram.id: lines.hit(tx, mark.row, label="pinned") for mark in marks}
+    if task := tasks.next_task(conversation.engine, conversation.scope):
+        summary = excerpt(task.content, set(), TASK_CHARS)
+        hits.setdefault(task.id, Hit(engram=task, score=1, confidence=1, label="next task", summary=summary))
+    return list(hits.values())
+
+
+def _rules(tx: Transaction, conversation: Conversation, taken: set[str], room: int) -> list[Offer]:
+    """The lasting words that are worth the most for their length, each thing once, oldest first."""
+    now = conversation.engine.now()
+
+    def worth(found: tuple[SentenceRow, Row]) -> float:
+        sentence, row = found
+        age = max(now - from_millis(sentence.at), timedelta()) / HALF_LIFE
+        length = (1 + len(row.engram.content) / TYPICAL_CHARS) / 2
+        return float(lasting.weight(sentence) * 0.5**age / length**LENGTH_POWER)
+
+    found = sentences.lasting(tx, conversation.scope, "(score + rule) * (2 + said) desc", MAX_CANDIDATES)
+    found = sorted((each for each in found if worth(each) >= LEAST_WEIGHT), key=worth, reverse=True)
+    likeness = lasting.cosines([sentence for sentence, _ in found])
+    chosen: list[Offer] = []
+    places: list[int] = []
+    for place, (sentence, row) in enumerate(found):
+        if room < lines.LEAST_TOKENS:
+            break
+        if row.engram.id in taken or (places and likeness[place, places].max() >= REDUNDANT):
+            continue
+        _, newest = max((found[at] for at in (place, *(likeness[place] >= SAME_SUBJECT).nonzero()[0])), key=_date)
+        [hit] = with_anchors([lines.hit(tx, newest, confidence=lasting.weight(sentence))], conversation.scope)
+        offer = lines.memory(hit, lasting.why(sentence))
+        if offer.tokens <= room and hit.id not in taken:
+            chosen.append(offer)
+            places.append(place)
+            taken, room = taken | {row.engram.id, hit.id}, room - offer.tokens
+    return sorted(chosen, key=lambda each: each.hit.created_at if each.hit else now)
+
+
+def _date(found: tuple[SentenceRow, Row]) -> int:
+    return found[0].at
+
+
+def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:
+    """After a compaction its own conversation comes first, and then the latest on this branch and anywhere."""
+    log, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
+    compacted = len(conversation.since_compaction) < len(conversation.primings)
+    here = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + 1, branch) if each != own] if branch else []
+    first = [own] * compacted + here[:ON_THIS_BRANCH]
+    others = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + ELSEWHERE + 2) if each not in (own, *first)]
+    for place, session in enumerate([*first, *others][: ON_THIS_BRANCH + ELSEWHERE]):
+        yield from _card(tx, log, session, branch, in_full=not place)
+
+
+def _card(tx: Transaction, log: Log, session: str, branch: str | None, *, in_full: bool) -> Iterator[Offer]:
+    openings = turns.first_of(tx, log, session, 3)
+    for last in turns.latest(tx, log, 1, "and session_id = ?", [session]):
+        first = next((each for each in openings if len(terms(each.turn.prompt[:500])) >= SUBJECT_TERMS), openings[0])
+        turn, parts = last.turn, [lines.asked(first.turn, ASKED_CHARS)]
+        if not turn.answer:
+            parts.append(lines.asked(turn, ASKED_CHARS, "Left unanswered") if last.key != first.key else "No answer.")
+        else:
+            opening, ending = lines.gist(turn.answer, ANSWER_CHARS), lines.ending(turn.answer, ENDING_CHARS)
+            parts.append(f"Last answer: {opening}")
+            if in_full and ending[:30] not in opening:
+                parts.append(f"It ended: {ending}")
+        yield lines.card(last, "turn", parts, "where work left off", 1, branch)
+
+
+def _state(conversation: Conversation, tokens: int) -> list[Offer]:
+    if (checkpoint := _checkpoint(conversation)) is None:
+        return []
+    whose = "checkpoint" if checkpoint.session_id == conversation.session else "checkpoint of an earlier conversation"
+    parts = _parts(checkpoint)
+    while parts:
+        text = rendering.escaped(f"[{checkpoint.saved_at.date()}, {whose}] {' '.join(parts)}")
+        if (offer := Offer(Line(kind="checkpoint", text=text, session=checkpoint.session_id))).tokens <= tokens:
+            return [offer]
+        parts.pop()
+    return []
+
+
+def _checkpoint(conversation: Conversation) -> Checkpoint | None:
+    engine, scope = conversation.engine, conversation.scope
+    own = checkpoints.latest(engine, scope, conversation.session, 1)
+    others = [
+        each for each in checkpoints.latest(engine, scope, None, 5) if engine.now() - each.saved_at < CHECKPOINT_KEEPS
+    ]
+    # An automatic one only repeats a conversation's last request, which its turns tell better.
+    return next(iter(own + [each for each in others if not each.automatic]), None)
+
+
+def _parts(checkpoint: Checkpoint) -> list[str]:
+    """The most important first."""
+    lists = {
+        "Task": [checkpoint.current_task],
+        "Next": checkpoint.next_steps,
+        "Decided": checkpoint.decisions,
+        "Files": checkpoint.active_files,
+        "Notes": [checkpoint.notes] * bool(checkpoint.notes),
+    }
+    return [
+        f"{name}: {'; '.join(excerpt(one_line(item), set(), ITEM_CHARS).rstrip('.') for item in items[:MAX_ITEMS])}."
+        for name, items in lists.items()
+        if items
+    ]

@@ -1,0 +1,329 @@
+"""The log of turns: writing it, from a host or from a transcript; finding a turn again; and letting old ones go."""
+
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal
+
+import numpy as np
+
+from awm import checks
+from awm.access.visitors import workplace_of
+from awm.conversations import fixes, lasting, lines
+from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean
+from awm.conversations.wrappers import unwrapped
+from awm.encoders.protocols import Vectors
+from awm.engine import Engine
+from awm.errors import InvalidInput, NotFound
+from awm.records import Command, Engram, Fix, Reply, Thread, Turn
+from awm.store import checkpoints, memories, pools, primings, turns
+from awm.store.database import Transaction
+from awm.store.index.arrays import Scores, best
+from awm.store.index.turns import TurnTable
+from awm.store.pools import Change, Scope
+from awm.store.rows import to_millis
+from awm.store.turns import Log, TurnRow
+from awm.text.redaction import redact
+from awm.text.terms import terms
+from awm.writing import notes
+from awm.writing.write import author
+
+MAX_FILES = 50
+MAX_REPLIES = 50
+MAX_COMMANDS = 200
+REPLY_CHARS = 4000
+COMMAND_CHARS = 1000
+ERROR_CHARS = 1500
+MAX_ITEMS = 100_000
+MAX_RETENTION_DAYS = 36_500
+# Turns that are stored or deleted in one transaction, so that other writers hardly wait.
+BATCH = 50
+
+QUERY_CHARS = 1500
+KEYWORD_WEIGHT = 0.6
+# What a search finds under this is chance.
+LEAST_RELEVANCE = 0.25
+
+# A hook and a transcript may date one prompt this far apart. A resumed conversation copies turns with their times.
+SAME_TURN = timedelta(minutes=5)
+SAME_COPY = timedelta(seconds=3)
+# Nobody types a longer prompt twice by chance, so it is the same turn whatever the clocks say.
+TELLING_CHARS = 60
+
+_TRANSCRIPTS = uuid.UUID("5b0c1f0e-7d5c-4a53-9d1b-6f1f4a8c2e77")
+
+
+def cleaned(turn: Turn, now: datetime) -> Turn:
+    """Redacted and bounded. Of a long list the end is kept, which is what the answer rests on."""
+    if not isinstance(turn, Turn):
+        raise InvalidInput("Each of turns must be a Turn.")
+    replies, commands = (checks.items(name, getattr(turn, name), MAX_ITEMS) for name in ("replies", "commands"))
+    if not all(isinstance(each, Reply) for each in replies) or not all(isinstance(each, Command) for each in commands):
+        raise InvalidInput("Each of replies must be a Reply, and each of commands a Command.")
+    return replace(
+        turn,
+        session=redact(checks.name("session", turn.session)),
+        prompt=lines.without_ours(unwrapped(clean("prompt", turn.prompt, MAX_TEXT_CHARS))),
+        answer=lines.without_ours(clean("answer", turn.answer, MAX_TEXT_CHARS)),
+        at=min(checks.moment("at", turn.at), now) if turn.at else None,
+        branch=(turn.branch and clean("branch", turn.branch, checks.MAX_NAME_CHARS)) or None,
+        replies=tuple(reply for each in replies[-MAX_REPLIES:] if (reply := _reply(each)).text),
+        files=paths("files", turn.files),
+        read=paths("read", turn.read),
+        commands=tuple(command for each in commands[-MAX_COMMANDS:] if (command := _command(each)).run),
+        automated=checks.flag("automated", turn.automated),
+    )
+
+
+def paths(field: str, given: Sequence[str]) -> tuple[str, ...]:
+    found = (clean(field, each, checks.MAX_TAG_CHARS) for each in checks.items(field, given, MAX_ITEMS)[-MAX_FILES:])
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def as_commands(given: Sequence[Fix]) -> list[Command]:
+    """A host that finds fixes itself hands them over as a failure and, right after it, a success."""
+    if not all(isinstance(fix, Fix) for fix in checks.items("fixes", given, MAX_ITEMS)):
+        raise InvalidInput("Each of fixes needs the command that failed and the one that worked.")
+    return [each for fix in given for each in (Command(fix.failed, fix.error), Command(fix.worked, fixes=True))]
+
+
+def add(change: Change, engine: Engine, scope: Scope, turn: Turn, *, primed: bool) -> TurnRow:
+    """Logs a turn that has just ended, or completes it if it is there already."""
+    tx, log = change.tx, Log(change.pool, turns.owner_of(scope))
+    known = turns.by_prefix(tx, log, turn.id or "") or [
+        row
+        for row in turns.latest(tx, log, 1, "and session_id = ?", [turn.session])
+        if turns.opening_of(row.turn.prompt) == turns.opening_of(turn.prompt)
+        # It was read from the transcript meanwhile, or its prompt was logged before it had an answer.
+        and (uuid.UUID(row.id).version == 5 and _apart(row.at, turn) <= SAME_TURN if primed else not row.turn.answer)
+    ]
+    return _complete(change, known[0], turn) if known else _insert(change, engine, scope, turn, ())
+
+
+def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequence[Turn], tags: Sequence[str]) -> int:
+    """Logs the turns of a transcript, and returns how many were new."""
+    pool, now, tags = pools.pool_name(author(scope)), engine.now(), notes.clean_tags("tags", tags)
+    said, undone = (
+        [cleaned(each, now) for each in checks.items(name, some, MAX_ITEMS)]
+        for name, some in (("turns", given), ("rewound", rewound))
+    )
+    if not (engine.writable and captures(engine, scope)):
+        return 0
+    with engine.database.read() as tx:
+        days = turns.retention(tx, turns.log_of(tx, scope))
+    oldest = now - timedelta(days=days or MAX_RETENTION_DAYS)
+    said = [each for each in said if (each.prompt or each.answer) and (each.at or now) >= oldest]
+    claimed: set[int] = set()
+    added = 0
+    for start in range(0, len(said), BATCH):
+        with engine.database.write() as tx:
+            change, batch, rows = pools.change_named(tx, pool), said[start : start + BATCH], []
+            for turn, row in zip(batch, _logged(tx, scope, batch, claimed), strict=True):
+                new = replace(turn, at=turn.at or now, id=str(uuid.uuid5(_TRANSCRIPTS, uuid.uuid4().hex)))
+                rows.append(_complete(change, row, turn) if row else _insert(change, engine, scope, new, tags))
+                claimed.add(rows[-1].key)
+                added += row is None
+        for each in rows:
+            read(engine, scope, each)
+    if undone:
+        with engine.database.read() as tx:
+            abandoned = list(filter(None, _logged(tx, scope, undone, claimed)))
+        for each in abandoned:
+            lasting.withdraw(engine, each)
+            with engine.database.write() as tx:
+                turns.delete(pools.change(tx, each.log.pool), [each.key])
+                primings.drop_prompt(tx, each.id)
+    return added
+
+
+def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
+    """Takes the lasting words from a turn that is new or changed. While the model loads, that is left to the worker."""
+    if row.reader != turns.UNREAD:
+        return []
+    if engine.background and not engine.models.embedder.settled:
+        engine.work_waiting.set()
+        return []
+    return lasting.read(engine, scope, row)
+
+
+def find(engine: Engine, scope: Scope, id: str) -> Turn:
+    prefix = checks.name("id", id).lower()
+    if len(prefix) < memories.MIN_ID_CHARS:
+        raise InvalidInput(f"The id {prefix} is too short. Give at least {memories.MIN_ID_CHARS} characters of it.")
+    with engine.database.read() as tx:
+        found = turns.by_prefix(tx, _log(tx, scope), prefix)
+    if not found:
+        raise NotFound(f"No turn has the id {prefix}.")
+    if len(found) > 1:
+        raise InvalidInput(f"Several turns have an id that starts with {prefix}. Give more of it.")
+    return found[0].turn
+
+
+def threads(engine: Engine, scope: Scope, limit: int, branch: str | None) -> list[Thread]:
+    limit = checks.integer("limit", limit, 1, checks.MAX_RESULTS)
+    with engine.database.read() as tx:
+        log = _log(tx, scope)
+        return [
+            Thread(session=session, turns=turns.count(tx, log, session), first=first.turn, last=last.turn)
+            for session in turns.sessions(tx, log, limit, branch and checks.name("branch", branch))
+            for first in turns.first_of(tx, log, session, 1)
+            for last in turns.latest(tx, log, 1, "and session_id = ?", [session])
+        ]
+
+
+def of_session(engine: Engine, scope: Scope, session: str, limit: int) -> list[Turn]:
+    """Its latest turns, oldest first."""
+    limit, session = checks.integer("limit", limit, 1, checks.MAX_RESULTS), redact(checks.name("session", session))
+    with engine.database.read() as tx:
+        found = turns.latest(tx, _log(tx, scope), limit, "and session_id = ?", [session])
+    return [row.turn for row in reversed(found)]
+
+
+def search(engine: Engine, scope: Scope, query: str, limit: int) -> list[Turn]:
+    query, limit = clean("query", query, QUERY_CHARS), checks.integer("limit", limit, 1, checks.MAX_RESULTS)
+    vector, model = lasting.embedded(engine, query)
+    with engine.database.read() as tx:
+        log = _log(tx, scope)
+    with engine.turn_indexes.open(log, model) as index:
+        scores = relevance(index.turns, query, vector)
+        places = sorted(best(scores, limit, LEAST_RELEVANCE), key=lambda place: (-scores[place], -place))
+        keys = index.turns["key"][places].tolist()
+        rows = turns.by_key(index.tx, keys)
+    return [rows[key].turn for key in keys]
+
+
+def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
+    """By meaning and by words. With no vector the words count double, so that one bar serves both."""
+    coverage = table.coverage(list(dict.fromkeys(terms(query[:QUERY_CHARS]))))
+    scores = table.cosines(vector) + KEYWORD_WEIGHT * coverage * (2 if vector is None else 1)
+    return np.where(table.live, scores, -np.inf).astype(np.float32)
+
+
+def retention(engine: Engine, scope: Scope) -> int | None:
+    with engine.database.read() as tx:
+        return turns.retention(tx, _log(tx, scope))
+
+
+def set_retention(engine: Engine, scope: Scope, days: int | None) -> int:
+    days = None if days is None else checks.integer("days", days, 1, MAX_RETENTION_DAYS)
+    with engine.database.write() as tx:
+        turns.set_retention(pools.change_named(tx, pools.pool_name(author(scope))), turns.owner_of(scope), days)
+    return expire(engine, scope.narrowed(pools.pool_name(author(scope))))
+
+
+def expire(engine: Engine, scope: Scope) -> int:
+    """Deletes the turns that are past their owner's limit, with the copies of their prompts. Returns how many."""
+    with engine.database.read() as tx:
+        due = [each for each in turns.cutoffs(tx, scope, engine.now()) if turns.older(tx, *each, 1)]
+    count = 0
+    for log, cutoff in due:
+        while True:
+            with engine.database.write() as tx:
+                change = pools.change(tx, log.pool)
+                turns.delete(change, keys := turns.older(tx, log, cutoff, 10 * BATCH))
+                if not keys:
+                    agent = pools.agent_of(tx, log.pool)
+                    primings.drop_prompts(tx, agent, log.owner, cutoff)
+                    checkpoints.drop_automatic(tx, agent, cutoff, log.owner)
+                    break
+            count += len(keys)
+    if count:
+        engine.database.erase_deleted()
+    return count
+
+
+def reindex(engine: Engine, scope: Scope) -> None:
+    """Rebuilds what is derived from the turns, and reads them again."""
+    with engine.database.read() as tx:
+        found = pools.in_scope(tx, scope)
+    for pool, _, _ in found:
+        after: int | None = 0
+        while after is not None:
+            with engine.database.write() as tx:
+                change = pools.change(tx, pool)
+                for row in (rows := turns.next_page(tx, pool, after, BATCH)):
+                    fixes.store(change, turns.rewrite(change, row, row.turn))
+            after = rows[-1].key if rows else None
+    deque(lasting.read_backlog(engine, scope), 0)
+
+
+def _log(tx: Transaction, scope: Scope) -> Log:
+    author(scope)
+    return turns.log_of(tx, scope)
+
+
+def _reply(reply: Reply) -> Reply:
+    kind = checks.choice("A reply's kind", reply.kind, Literal["message", "choice", "refusal"])
+    return Reply(kind, clean("replies", reply.text, REPLY_CHARS))
+
+
+def _command(command: Command) -> Command:
+    error = None if command.error is None else clean("commands", command.error, ERROR_CHARS)
+    return replace(command, run=clean("commands", command.run, COMMAND_CHARS), error=error)
+
+
+def _insert(change: Change, engine: Engine, scope: Scope, turn: Turn, tags: Sequence[str]) -> TurnRow:
+    personal = engine.settings.personal_workspace
+    reads_personal = (scope.folder or workplace_of(scope)) and scope.allows_workspace(personal)
+    row = turns.insert(change, turns.owner_of(scope), turn, personal if reads_personal else None, tags)
+    fixes.store(change, row)
+    return row
+
+
+def _complete(change: Change, row: TurnRow, turn: Turn) -> TurnRow:
+    """A hook knows the prompt and the answer, and the transcript the rest. Neither takes away what the other gave."""
+    old = row.turn
+    new = replace(
+        old,
+        answer=turn.answer or old.answer,
+        branch=old.branch or turn.branch,
+        automated=old.automated or turn.automated,
+        replies=max(old.replies, turn.replies, key=len),
+        commands=max(old.commands, turn.commands, key=len),
+        files=tuple(dict.fromkeys([*old.files, *turn.files]))[-MAX_FILES:] if len(old.files) < MAX_FILES else old.files,
+        read=max(old.read, turn.read, key=len),
+    )
+    if new != old:
+        row = turns.rewrite(change, row, new)
+        fixes.store(change, row)
+    return row
+
+
+def _logged(tx: Transaction, scope: Scope, given: Sequence[Turn], claimed: set[int]) -> list[TurnRow | None]:
+    """The logged turn that each of these is: of its conversation, with its prompt, and the nearest in time."""
+    log = turns.log_of(tx, scope)
+    stored = {session: turns.openings(tx, log, session) for session in {each.session for each in given}}
+    pairs = sorted(
+        (apart, place, key)
+        for place, turn in enumerate(given)
+        for own in [turns.opening_of(turn.prompt)]
+        for key, opening, at in stored[turn.session]
+        if opening == own and key not in claimed
+        for apart in [abs(to_millis(turn.at) - at) if turn.at else 0]
+        if apart <= SAME_TURN.total_seconds() * 1000 or len(turn.prompt) >= TELLING_CHARS
+    )
+    keys: dict[int, int] = {}
+    for _, place, key in pairs:
+        if place not in keys and key not in keys.values():
+            keys[place] = key
+    rows = turns.by_key(tx, list(keys.values()))
+    return [rows[keys[place]] if place in keys else _copied(tx, log, turn) for place, turn in enumerate(given)]
+
+
+def _copied(tx: Transaction, log: Log, turn: Turn) -> TurnRow | None:
+    if turn.at is None:
+        return None
+    clauses = "and at between ? and ? and opening = ? and session_id <> ?"
+    values = [
+        to_millis(turn.at - SAME_COPY),
+        to_millis(turn.at + SAME_COPY),
+        turns.opening_of(turn.prompt),
+        turn.session,
+    ]
+    return next((row for row in turns.latest(tx, log, 5, clauses, values) if row.turn.answer == turn.answer), None)
+
+
+def _apart(at: datetime, turn: Turn) -> timedelta:
+    return abs(at - (turn.at or at))

@@ -1,0 +1,130 @@
+"""Before a prompt: the notes, lasting words and earlier work that bear on it, unless it only steers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from awm import checks
+from awm.conversations import classifier, lasting, lines, log
+from awm.conversations.conversation import Conversation, clean
+from awm.conversations.lines import Offer
+from awm.conversations.wrappers import unwrapped
+from awm.encoders.protocols import Vectors
+from awm.recall.budget import FENCE_TOKENS
+from awm.recall.pipeline import recall
+from awm.recall.request import checked_request
+from awm.records import Hit, Line, Primed, Recall, Shown
+from awm.store import memories, turns
+from awm.store.index.arrays import best
+from awm.store.index.turns import TurnIndex
+from awm.store.rows import digest, to_millis
+from awm.text.terms import terms
+
+STEERS_FROM = 0.5
+CORRECTS_FROM = 0.7
+EMBEDDED_CHARS = 600
+
+LEAST_CONFIDENCE = 0.3
+MAX_HITS = 5
+HOPS = 2
+
+# How many, and from what score on: at a conversation's first prompt, and at a later one.
+FIRST_TURNS = (3, 0.5)
+LATER_TURNS = (1, 0.8)
+FIRST_QUOTES = (2, 0.5)
+LATER_QUOTES = (1, 0.6)
+# What a turn loses each time that its age in hours grows e-fold, until it is a month old.
+AGE_PENALTY = 0.03
+MAX_AGE_HOURS = 720
+CANDIDATES = 200
+ASKED_CHARS = 90
+ANSWER_CHARS = 130
+
+# The signals that can be the main reason for a hit.
+_REASONS = ("meaning", "keywords", "identifiers", "person", "time", "context", "links", "graph", "newer")
+
+
+def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: str | None) -> Primed:
+    engine, room = conversation.engine, checks.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
+    note_tool = note_tool and checks.name("note_tool", note_tool)
+    if not (prompt := lines.without_ours(unwrapped(clean("prompt", prompt))).strip()):
+        return conversation.hand_over("prompt", [])
+    vector, model = lasting.embedded(engine, prompt[:EMBEDDED_CHARS])
+    # A greeting does not use up the first prompt.
+    first = not any(each.occasion == "prompt" and each.shown for each in conversation.since_compaction) and (
+        sum(each.occasion == "prompt" for each in conversation.since_compaction) < 1
+    )
+    embedder = engine.embedder()
+    intent = classifier.shipped().intent(prompt, vector if embedder and embedder.is_fitted else None, first=first)
+    offers = lines.within(_request(conversation, note_tool) if intent.corrects >= CORRECTS_FROM else [], room // 3)
+    if intent.steers >= STEERS_FROM:
+        return conversation.hand_over("prompt", offers, prompt)
+    room -= lines.cost(offers)
+    found = _notes(conversation, prompt, room)
+    notes = [lines.memory(hit, _why(hit)) for hit in found]
+    with engine.turn_indexes.open(conversation.log, model) as index:
+        quotes = _quotes(index, conversation, vector, *(FIRST_QUOTES if first else LATER_QUOTES))
+        earlier = _earlier_work(index, conversation, prompt, vector, *(FIRST_TURNS if first else LATER_TURNS))
+        more = [each for each in (*quotes, *earlier) if each.line.id not in {hit.id for hit in found}]
+    offers = [*lines.within([*notes, *more], room), *offers]
+    return conversation.hand_over("prompt", offers, prompt, degraded=found.degraded)
+
+
+def _request(conversation: Conversation, tool: str | None) -> list[Offer]:
+    """The model has read it once, and needs no second telling."""
+    if not (tool and conversation.captures and conversation.engine.writable) or conversation.was_shown("", "request"):
+        return []
+    shown = Shown(id="", why="the prompt looks like a correction", confidence=1, kind="request")
+    return [Offer(Line(kind="request", text=lines.REQUEST.format(tool=tool)), shown)]
+
+
+def _notes(conversation: Conversation, prompt: str, room: int) -> Recall:
+    options = {"limit": MAX_HITS, "hops": HOPS, "require_confidence": LEAST_CONFIDENCE}
+    request = replace(
+        checked_request(prompt, options | {"max_tokens": room + FENCE_TOKENS, "session_id": conversation.session}),
+        already_shown=conversation.in_context,
+        # The prompt is the turn's, and only its owner may read it.
+        log_query=conversation.captures and not conversation.owner,
+    )
+    return recall(conversation.engine, conversation.scope, request)
+
+
+def _quotes(
+    index: TurnIndex, conversation: Conversation, vector: Vectors | None, count: int, bar: float
+) -> Iterator[Offer]:
+    """Recall looks for answers to a question. These are the user's own words on the same subject."""
+    table = index.lasting
+    scores = np.where(table.live & (table["session"] != digest(conversation.session)), table.cosines(vector), 0)
+    places = sorted(best(scores, 4 * count, bar), key=lambda place: -scores[place])
+    likeness = {int(table["seq"][place]): float(scores[place]) for place in reversed(places)}
+    rows = [row for row in memories.by_seq(index.tx, index.log.pool, list(likeness)) if not row.engram.retired_at]
+    for row in sorted(rows, key=lambda row: -likeness[row.seq])[:count]:
+        if row.engram.id not in conversation.in_context:
+            yield lines.memory(lines.hit(index.tx, row, confidence=likeness[row.seq]), "the same subject")
+
+
+def _earlier_work(
+    index: TurnIndex, conversation: Conversation, prompt: str, vector: Vectors | None, count: int, bar: float
+) -> Iterator[Offer]:
+    """The best turn of each of the few conversations that fit best."""
+    table = index.turns
+    hours = np.clip((to_millis(conversation.engine.now()) - table["at"]) / 3.6e6, 0, MAX_AGE_HOURS)
+    scores = log.relevance(table, prompt, vector) - AGE_PENALTY * np.log1p(hours)
+    scores[table["session"] == digest(conversation.session)] = -np.inf
+    leading: dict[int, int] = {}
+    for place in sorted(best(scores, CANDIDATES, bar), key=lambda place: -scores[place]):
+        leading.setdefault(table["session"][place], place)
+    places = list(leading.values())[:count]
+    rows, wanted = turns.by_key(index.tx, table["key"][places].tolist()), set(terms(prompt[: log.QUERY_CHARS]))
+    for place in places:
+        row = rows[table["key"][place]]
+        if row.id not in conversation.in_context:
+            answer = lines.gist(row.turn.answer, ANSWER_CHARS, wanted)
+            parts = [lines.asked(row.turn, ASKED_CHARS), answer and f"Answer: {answer}"]
+            yield lines.card(row, "turn", parts, "earlier work", min(float(scores[place]), 1), conversation.branch)
+
+
+def _why(hit: Hit) -> str:
+    strong = [(hit.signals[name], name) for name in _REASONS if hit.signals.get(name, 0) >= 0.05]
+    return ", ".join(f"{name} {value:.2f}" for value, name in sorted(strong, reverse=True)[:3])

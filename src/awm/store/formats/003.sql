@@ -1,0 +1,49 @@
+-- The log of turns. `owner` is the id of the key that wrote a row, or empty, and nobody else reads it.
+
+-- `opening` is a digest of the prompt, by which a transcript's turn is recognised. `personal` is the workspace for
+-- what the user says of all their projects. `reader` names the models that made `vector` and the turn's sentences.
+create table turns (
+    key {serial}, id text {bytewise} not null, pool bigint not null, owner text not null, version bigint not null,
+    session_id text not null, at bigint not null, branch text, automated boolean not null, opening bigint not null,
+    personal text, reader text {bytewise} not null, tags text not null,
+    files text not null, read text not null, replies text not null, prompt text not null, answer text not null,
+    commands text not null
+);
+create index turns_by_id on turns (id);
+create index turns_by_time on turns (pool, owner, at);
+create index turns_by_session on turns (pool, owner, session_id, at);
+create index turns_by_branch on turns (pool, owner, branch, at);
+create index turns_by_reader on turns (reader);
+
+create table turn_retention (pool bigint not null, owner text not null, days bigint not null, primary key (pool, owner));
+
+-- Derived from the turns.
+
+create table turn_entries (
+    key bigint primary key, pool bigint not null, owner text not null, version bigint not null,
+    session bigint not null, at bigint not null, model bigint not null, vector {blob}, terms {blob} not null
+);
+create index turn_entries_by_version on turn_entries (pool, owner, version);
+
+-- Each sentence that the user typed, by its digest, with the classifier's scores. `seq` is the memory that stands for
+-- it, if it lasts. Such a row outlives its turn. `said` counts the other conversations that said the like.
+create table sentences (
+    key {serial}, pool bigint not null, owner text not null, version bigint not null, turn bigint,
+    session bigint not null, at bigint not null, digest bigint not null, seq bigint,
+    score real not null, rule real not null, revokes real not null, said bigint not null,
+    model bigint not null, vector {blob}
+);
+create index sentences_by_version on sentences (pool, owner, version);
+create index sentences_by_turn on sentences (turn);
+create index sentences_by_memory on sentences (pool, seq) where seq is not null;
+
+create table fixes (
+    key {serial}, turn bigint not null, pool bigint not null, owner text not null, at bigint not null,
+    terms {blob} not null, failed text not null, error text not null, worked text not null, cause text not null
+);
+create index fixes_by_time on fixes (pool, owner, at);
+create index fixes_by_turn on fixes (turn);
+
+alter table primings add column owner text not null default '';
+alter table primings add column branch text;
+alter table checkpoints add column owner text not null default '';

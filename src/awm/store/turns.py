@@ -1,0 +1,288 @@
+"""The log of turns, and the rows that are derived from it: index entries, sentences and fixes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from awm.records import Command, Reply, Turn
+from awm.store import entries, pools
+from awm.store.database import Transaction, Values, batches, marks, scalar
+from awm.store.pools import Change, Scope
+from awm.store.rows import digest, from_millis, to_json, to_millis
+from awm.text.terms import terms
+
+# The `reader` of a turn whose sentences have yet to be read.
+UNREAD = ""
+# Of a long request or answer, this much is found by keyword.
+INDEXED_CHARS = 4000
+INDEXED_FILES = 10
+# This much of a prompt tells a transcript's turn from the others of its conversation.
+OPENING_CHARS = 100
+
+_TEXT = ("branch", "automated", "files", "read", "replies", "prompt", "answer", "commands")
+_SELECT = f"select key, pool, owner, version, personal, reader, tags, id, session_id, at, {', '.join(_TEXT)} from turns"
+
+
+class Log(NamedTuple):
+    """Whose turns: those that one key wrote to one agent's pool. Without a key, `owner` is empty."""
+
+    pool: int
+    owner: str
+
+
+class TurnRow(NamedTuple):
+    key: int
+    log: Log
+    version: int
+    personal: str | None
+    reader: str
+    tags: tuple[str, ...]
+    turn: Turn
+
+    @property
+    def id(self) -> str:
+        return self.turn.id or ""
+
+    @property
+    def at(self) -> datetime:
+        return self.turn.at or from_millis(0)
+
+
+class FixRow(NamedTuple):
+    """An error, the commands that then worked, and what the answer gave as its cause."""
+
+    failed: str
+    error: str
+    worked: tuple[str, ...]
+    cause: str
+
+
+def owner_of(scope: Scope) -> str:
+    return scope.key.id if scope.key else ""
+
+
+def log_of(tx: Transaction, scope: Scope) -> Log:
+    """A pool that was never written to gives a log that matches no row."""
+    state = pools.state(tx, pools.pool_name(scope.agent or ""))
+    return Log(state[0] if state else -1, owner_of(scope))
+
+
+def opening_of(prompt: str) -> int:
+    return digest("".join(prompt[: 20 * OPENING_CHARS].split())[:OPENING_CHARS])
+
+
+def select(tx: Transaction, clauses: str, values: Values = ()) -> list[TurnRow]:
+    return [
+        TurnRow(
+            key,
+            Log(pool, owner),
+            version,
+            personal,
+            reader,
+            tuple(json.loads(tags)),
+            Turn(
+                id=id,
+                session=session,
+                at=from_millis(at),
+                branch=branch,
+                automated=bool(automated),
+                files=tuple(json.loads(files)),
+                read=tuple(json.loads(read)),
+                replies=tuple(Reply(*each) for each in json.loads(replies)),
+                prompt=prompt,
+                answer=answer,
+                commands=tuple(Command(*each) for each in json.loads(commands)),
+            ),
+        )
+        for key, pool, owner, version, personal, reader, tags, id, session, at, *text in tx.all(
+            f"{_SELECT} {clauses}", values
+        )
+        for branch, automated, files, read, replies, prompt, answer, commands in [text]
+    ]
+
+
+def latest(tx: Transaction, log: Log, limit: int, clauses: str = "", values: Values = ()) -> list[TurnRow]:
+    """Newest first."""
+    order = "order by at desc, key desc limit ?"
+    return select(tx, f"where pool = ? and owner = ? {clauses} {order}", [*log, *values, limit])
+
+
+def first_of(tx: Transaction, log: Log, session: str, limit: int) -> list[TurnRow]:
+    """Oldest first."""
+    clauses = "where pool = ? and owner = ? and session_id = ? order by at, key limit ?"
+    return select(tx, clauses, [*log, session, limit])
+
+
+def before(tx: Transaction, row: TurnRow) -> TurnRow | None:
+    """The turn before it in its conversation."""
+    earlier = "and session_id = ? and (at, key) < (?, ?)"
+    return next(iter(latest(tx, row.log, 1, earlier, [row.turn.session, to_millis(row.at), row.key])), None)
+
+
+def by_key(tx: Transaction, keys: Sequence[int]) -> dict[int, TurnRow]:
+    return {row.key: row for batch in batches(keys) for row in select(tx, f"where key in ({marks(batch)})", batch)}
+
+
+def by_prefix(tx: Transaction, log: Log, prefix: str) -> list[TurnRow]:
+    """At most two, which is enough to tell that a prefix is ambiguous."""
+    return select(tx, "where id >= ? and id < ? and +pool = ? and owner = ? limit 2", [prefix, prefix + "~", *log])
+
+
+def existing(tx: Transaction, ids: Sequence[str]) -> set[str]:
+    return {id for each in batches(ids) for (id,) in tx.all(f"select id from turns where id in ({marks(each)})", each)}
+
+
+def openings(tx: Transaction, log: Log, session: str) -> list[tuple[int, int, int]]:
+    """The key, opening and time of each turn of a conversation."""
+    return tx.all("select key, opening, at from turns where pool = ? and owner = ? and session_id = ?", [*log, session])
+
+
+def sessions(tx: Transaction, log: Log, limit: int, branch: str | None = None) -> list[str]:
+    """The conversations that had a turn most lately, newest first."""
+    which, values = ("", []) if branch is None else ("and branch = ?", [branch])
+    found: dict[str, None] = {}
+    while len(found) < limit:
+        # Walking the index from its end is quick, where grouping would read every turn.
+        query = (
+            f"select session_id from turns where pool = ? and owner = ? {which} "
+            f"and not coalesce(session_id in ({marks(list(found))}), false) order by at desc limit ?"
+        )
+        if not (more := tx.all(query, [*log, *values, *found, 20 * limit])):
+            break
+        found |= dict.fromkeys(session for (session,) in more)
+    return list(found)[:limit]
+
+
+def count(tx: Transaction, log: Log, session: str) -> int:
+    query = "select count(*) from turns where pool = ? and owner = ? and session_id = ?"
+    return int(scalar(tx, query, [*log, session]))
+
+
+def unread(tx: Transaction, scope: Scope, reader: str | None, limit: int) -> list[TurnRow]:
+    """Those that were never read and, if a reader is named, those that another one read. Oldest first."""
+    condition, values = scope.condition("+pool")
+    which, readers = ("reader = ?", [UNREAD]) if reader is None else ("(reader < ? or reader > ?)", [reader, reader])
+    keys = tx.all(f"select key from turns where {which} and {condition} limit ?", [*readers, *values, limit])
+    return sorted(by_key(tx, [key for (key,) in keys]).values(), key=lambda row: (row.at, row.key))
+
+
+def insert(change: Change, owner: str, turn: Turn, personal: str | None, tags: Sequence[str]) -> TurnRow:
+    columns = ("pool", "owner", "version", "personal", "reader", "tags", "id", "session_id", "at", "opening", *_TEXT)
+    placed = [change.pool, owner, change.version, personal, UNREAD, to_json(tags), turn.id, turn.session]
+    key = scalar(
+        change.tx,
+        f"insert into turns ({', '.join(columns)}) values ({marks(columns)}) returning key",
+        [*placed, to_millis(turn.at or from_millis(0)), opening_of(turn.prompt), *_text(turn)],
+    )
+    return _indexed(change, TurnRow(key, Log(change.pool, owner), change.version, personal, UNREAD, tuple(tags), turn))
+
+
+def rewrite(change: Change, row: TurnRow, turn: Turn) -> TurnRow:
+    """Gives a turn other text. Its vector and its fixes go, and it waits to be read again."""
+    change.tx.run(
+        f"update turns set version = ?, reader = ?, {', '.join(f'{name} = ?' for name in _TEXT)} where key = ?",
+        [change.version, UNREAD, *_text(turn), row.key],
+    )
+    change.tx.run("delete from fixes where turn = ?", [row.key])
+    return _indexed(change, row._replace(version=change.version, reader=UNREAD, turn=turn))
+
+
+def mark_read(change: Change, row: TurnRow, reader: str, model: int, vector: NDArray[np.float32] | None) -> bool:
+    """False if the turn has changed or gone since it was fetched."""
+    if not change.tx.run("update turns set reader = ? where key = ? and version = ?", [reader, row.key, row.version]):
+        return False
+    update = "update turn_entries set version = ?, model = ?, vector = ? where key = ?"
+    change.tx.run(update, [change.version, model, packed(vector), row.key])
+    return True
+
+
+def next_page(tx: Transaction, pool: int, after: int, limit: int) -> list[TurnRow]:
+    """Of every owner's turns in a pool, by their keys."""
+    return select(tx, "where +pool = ? and key > ? order by key limit ?", [pool, after, limit])
+
+
+def delete(change: Change, keys: Sequence[int]) -> None:
+    """The lasting words that were taken from them stay."""
+    for batch in batches(keys):
+        which = f"in ({marks(batch)})"
+        change.tx.run(f"delete from sentences where turn {which} and seq is null", batch)
+        change.tx.run(f"update sentences set turn = null where turn {which}", batch)
+        for table, column in (("fixes", "turn"), ("turn_entries", "key"), ("turns", "key")):
+            change.tx.run(f"delete from {table} where {column} {which}", batch)
+
+
+def put_fixes(change: Change, row: TurnRow, fixes: Iterable[tuple[FixRow, Sequence[str]]]) -> None:
+    """Each with the terms by which its error is known again."""
+    change.tx.run("delete from fixes where turn = ?", [row.key])
+    when = (row.key, *row.log, to_millis(row.at))
+    change.tx.run_many(
+        "insert into fixes (turn, pool, owner, at, terms, failed, error, worked, cause) "
+        "values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (*when, entries.term_keys(known_by).tobytes(), fix.failed, fix.error, to_json(fix.worked), fix.cause)
+            for fix, known_by in fixes
+        ],
+    )
+
+
+def fix_terms(tx: Transaction, log: Log, limit: int) -> list[tuple[int, NDArray[np.uint32]]]:
+    """The key and the terms of each of the latest fixes, newest first."""
+    query = "select key, terms from fixes where pool = ? and owner = ? order by at desc limit ?"
+    return [(key, np.frombuffer(found, np.uint32)) for key, found in tx.all(query, [*log, limit])]
+
+
+def fix(tx: Transaction, key: int) -> tuple[FixRow, TurnRow]:
+    [(turn, failed, error, worked, cause)] = tx.all(
+        "select turn, failed, error, worked, cause from fixes where key = ?", [key]
+    )
+    return FixRow(failed, error, tuple(json.loads(worked)), cause), by_key(tx, [turn])[turn]
+
+
+def retention(tx: Transaction, log: Log) -> int | None:
+    days: int | None = scalar(tx, "select days from turn_retention where pool = ? and owner = ?", log)
+    return days
+
+
+def set_retention(change: Change, owner: str, days: int | None) -> None:
+    change.tx.run("delete from turn_retention where pool = ? and owner = ?", [change.pool, owner])
+    if days is not None:
+        change.tx.run("insert into turn_retention values (?, ?, ?)", [change.pool, owner, days])
+
+
+def cutoffs(tx: Transaction, scope: Scope, now: datetime) -> list[tuple[Log, datetime]]:
+    """Each log that has a limit, and the time before which it keeps no turn."""
+    condition, values = scope.condition()
+    found = tx.all(f"select pool, owner, days from turn_retention where {condition}", values)
+    return [(Log(pool, owner), now - timedelta(days=days)) for pool, owner, days in found]
+
+
+def older(tx: Transaction, log: Log, cutoff: datetime, limit: int) -> list[int]:
+    query = "select key from turns where pool = ? and owner = ? and at < ? limit ?"
+    return [key for (key,) in tx.all(query, [*log, to_millis(cutoff), limit])]
+
+
+def packed(vector: NDArray[np.float32] | None) -> bytes | None:
+    return None if vector is None else vector.astype("<f2").tobytes()
+
+
+def _text(turn: Turn) -> list[object]:
+    replies, commands = (to_json([astuple(each) for each in some]) for some in (turn.replies, turn.commands))
+    files, read = to_json(turn.files), to_json(turn.read)
+    return [turn.branch, turn.automated, files, read, replies, turn.prompt, turn.answer, commands]
+
+
+def _indexed(change: Change, row: TurnRow) -> TurnRow:
+    turn = row.turn
+    said = [turn.prompt, *(reply.text for reply in turn.replies), turn.answer, *turn.files[:INDEXED_FILES]]
+    found = entries.packed(map(entries.term_key, terms("\n".join(each[:INDEXED_CHARS] for each in said))))
+    change.tx.run("delete from turn_entries where key = ?", [row.key])
+    change.tx.run(
+        "insert into turn_entries values (?, ?, ?, ?, ?, ?, 0, null, ?)",
+        [row.key, *row.log, change.version, digest(turn.session), to_millis(row.at), found],
+    )
+    return row
