@@ -1,6 +1,7 @@
 """Fixes: an error and what then made the same step work, found in a turn's commands and shown when it comes again."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
@@ -30,8 +31,7 @@ WORKED_CHARS = 160
 ERROR_CHARS = 110
 CAUSE_CHARS = 220
 READ_ERROR_CHARS = 1500
-# Two commands are one step if they have this share of their words in common, and two errors are one from this.
-SAME_STEP = 0.5
+# Two errors are one from this likeness on.
 SAME_ERROR = 0.4
 # A sentence of the answer is about an error if it has this many of its terms.
 CAUSE_TERMS = 3
@@ -82,38 +82,52 @@ def after_failure(conversation: Conversation, command: str, error: str, max_toke
     offers = []
     if not _NEVER_RAN.search(error):
         with conversation.engine.database.read() as tx:
-            known = turns.fix_terms(tx, turns.log_of(tx, conversation.scope), MAX_KNOWN)
-            likeness = _likeness(entries.term_keys(_known_by(command, error)), [each for _, each in known])
-            # Of equals, the newest comes first.
-            best = [
-                at for at in np.argsort(-likeness.round(1), kind="stable")[:MAX_SHOWN] if likeness[at] >= SAME_ERROR
-            ]
-            found = [(*turns.fix(tx, known[at][0]), float(likeness[at])) for at in best]
-        different = {(fix.worked, fix.cause): (fix, row, like) for fix, row, like in reversed(found)}
+            known = turns.fixes(tx, turns.log_of(tx, conversation.scope), MAX_KNOWN)
+            likeness = _likeness(entries.term_keys(_known_by(command, error)), [each.terms for each in known])
+            best = _best(likeness, [each.fix for each in known])
+            rows = turns.by_key(tx, [known[at].turn for at in best])
         offers = [
-            lines.card(row, "fix", lines.fix_parts(fix), "the same error", like, row.turn.branch)
-            for fix, row, like in reversed(different.values())
-            if not conversation.was_shown(row.id, "fix")
+            lines.card(
+                row, "fix", lines.fix_parts(known[at].fix), "the same error", float(likeness[at]), row.turn.branch
+            )
+            for at in best
+            if not conversation.was_shown((row := rows[known[at].turn]).id, "fix")
         ]
     if not (offers := lines.within(offers, room)):
         return Primed(session=conversation.session)
     return conversation.hand_over("failure", offers)
 
 
+def _best(likeness: np.ndarray, known: Sequence[FixRow]) -> list[int]:
+    """What has fixed this error most often comes first, each remedy once. `known` has the newest first."""
+    support: Counter[object] = Counter()
+    leading: dict[object, int] = {}
+    for at in np.argsort(-likeness.round(1), kind="stable")[: np.count_nonzero(likeness >= SAME_ERROR)].tolist():
+        remedy = tuple(word for step in known[at].worked for each in actions(step) for word in each) or "a cause"
+        support[remedy] += likeness[at] ** 2
+        leading.setdefault(remedy, at)
+    return [leading[remedy] for remedy, _ in support.most_common(MAX_SHOWN)]
+
+
 def _what_worked(failed: Command, later: Sequence[Command]) -> list[str]:
-    """Another form of the command that worked or, if the very same worked, what was run in between."""
+    """Another form of the command that worked or, if the very same soon worked, what was run in between."""
     between: list[str] = []
     for command in later:
         if command.error is not None or not _acts(command.run) or _ONLY_ASKS.search(command.run):
             continue
         if not _is_same_step(failed.run, command.run):
             between.append(command.run)
-        elif not _is_other(failed.run, command.run):
-            return between[-MAX_STEPS:]
+        elif not _is_other(failed.run, command.run) or between:
+            return between if len(between) <= MAX_STEPS else []
         # When tests fail, the code is at fault, and to run fewer of them fixes nothing.
         elif not _FAILED_TESTS.search(failed.error or ""):
-            return [*between[-MAX_STEPS + 1 :], command.run]
+            return [command.run]
     return []
+
+
+def actions(command: str) -> list[list[str]]:
+    """What a command line does: each program that changes something, with its subcommands."""
+    return [_action(step) for step in _steps(command)]
 
 
 def _steps(command: str) -> list[list[str]]:
@@ -121,9 +135,9 @@ def _steps(command: str) -> list[list[str]]:
     return [each for each in steps if not _LOOKING.match(" ".join(each))]
 
 
-def actions(command: str) -> list[list[str]]:
-    """What a command line does: each program that changes something, with its subcommands."""
-    return [[step[0], *takewhile(_SUBCOMMAND.fullmatch, step[1:3])] for step in _steps(command)]
+def _action(step: list[str]) -> list[str]:
+    words = [word for word in step[1:] if word != "run" and not word.startswith("-")]
+    return [step[0], *takewhile(_SUBCOMMAND.fullmatch, words[:3])]
 
 
 def _acts(command: str) -> bool:
@@ -135,17 +149,9 @@ def _is_other(first: str, second: str) -> bool:
 
 
 def _is_same_step(failed: str, worked: str) -> bool:
-    return any(_overlap(first, second) >= SAME_STEP for first in _steps(failed) for second in _steps(worked))
-
-
-def _overlap(first: list[str], second: list[str]) -> float:
-    """Of the words that say what to do. What comes first counts most, and options not at all."""
-    a, b = (
-        {word: 1 / (1 + at) for at, word in reversed(list(enumerate(w for w in each if not w.startswith("-"))))}
-        for each in (first, second)
-    )
-    shared = sum(a[word] + b[word] for word in a.keys() & b.keys())
-    return shared / (sum(a.values()) + sum(b.values()) or 1)
+    """With other operands, through another launcher (`npm test`, `pnpm test`), or as a sibling (`test`, `test:env`)."""
+    first, second = ({each[-1].partition(":")[0] for each in actions(line)} for line in (failed, worked))
+    return not first.isdisjoint(second)
 
 
 def _known_by(command: str, error: str) -> list[str]:
@@ -175,9 +181,9 @@ def _cause(failed: Command, answer: str) -> str:
 
 
 def _error_line(error: str) -> str:
-    said = [line.strip() for line in error.splitlines() if line.strip() and not line.startswith("Exit code")]
-    return excerpt(next(filter(_TELLING.search, said), said[-1] if said else ""), set(), ERROR_CHARS)
+    """The first line that names a fault. Without one, the command says more than a stray line would."""
+    return excerpt(next(filter(_TELLING.search, error.splitlines()), "").strip(), set(), ERROR_CHARS)
 
 
 def _short(command: str, chars: int) -> str:
-    return excerpt(_REDIRECTION.sub("", command).strip().partition("\n")[0], set(), chars)
+    return excerpt(command.partition("\n")[0], set(), chars)

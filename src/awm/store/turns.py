@@ -62,6 +62,12 @@ class FixRow(NamedTuple):
     cause: str
 
 
+class KnownFix(NamedTuple):
+    turn: int
+    terms: NDArray[np.uint32]
+    fix: FixRow
+
+
 def owner_of(scope: Scope) -> str:
     return scope.key.id if scope.key else ""
 
@@ -230,17 +236,14 @@ def put_fixes(change: Change, row: TurnRow, fixes: Iterable[tuple[FixRow, Sequen
     )
 
 
-def fix_terms(tx: Transaction, log: Log, limit: int) -> list[tuple[int, NDArray[np.uint32]]]:
-    """The key and the terms of each of the latest fixes, newest first."""
-    query = "select key, terms from fixes where pool = ? and owner = ? order by at desc limit ?"
-    return [(key, np.frombuffer(found, np.uint32)) for key, found in tx.all(query, [*log, limit])]
-
-
-def fix(tx: Transaction, key: int) -> tuple[FixRow, TurnRow]:
-    [(turn, failed, error, worked, cause)] = tx.all(
-        "select turn, failed, error, worked, cause from fixes where key = ?", [key]
-    )
-    return FixRow(failed, error, tuple(json.loads(worked)), cause), by_key(tx, [turn])[turn]
+def fixes(tx: Transaction, log: Log, limit: int) -> list[KnownFix]:
+    """Newest first."""
+    columns = "turn, terms, failed, error, worked, cause"
+    found = tx.all(f"select {columns} from fixes where pool = ? and owner = ? order by at desc limit ?", [*log, limit])
+    return [
+        KnownFix(turn, np.frombuffer(known_by, np.uint32), FixRow(failed, error, tuple(json.loads(worked)), cause))
+        for turn, known_by, failed, error, worked, cause in found
+    ]
 
 
 def retention(tx: Transaction, log: Log) -> int | None:
