@@ -57,7 +57,23 @@ def memory_tools(memory: AsyncMemory, session: str | None) -> list[Callable[...,
         """
         return f"Retracted {(await memory.retract(id, reason=reason)).retracted.id}."
 
-    return [_telling(memory_recall), _telling(memory_write), _telling(memory_supersede), _telling(memory_retract)]
+    async def memory_conversations(query: str = "", id: str = "") -> str:
+        """Search what was asked and answered in earlier conversations, or open one turn.
+
+        Args:
+            query: What it was about.
+            id: Instead, the id shown with a turn or a quote.
+        """
+        return await memory.conversations.look_up(query or None, id=id or None)
+
+    tools: list[Callable[..., Awaitable[str]]] = [
+        memory_recall,
+        memory_write,
+        memory_supersede,
+        memory_retract,
+        memory_conversations,
+    ]
+    return [_telling(tool) for tool in tools]
 
 
 def _telling(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:

@@ -132,6 +132,7 @@ class AsyncConversations(Mirror):
     get = _Verb(Conversations.get)
     list = _Verb(Conversations.list)
     log = _Verb(Conversations.log)
+    look_up = _Verb(Conversations.look_up)
     record = _Verb(Conversations.record)
     retention = _Verb(Conversations.retention)
     search = _Verb(Conversations.search)

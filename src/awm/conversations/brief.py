@@ -118,7 +118,7 @@ def _date(found: tuple[SentenceRow, Row]) -> int:
 def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:
     """After a compaction its own conversation comes first, and then the latest on this branch and anywhere."""
     log, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
-    compacted = len(conversation.since_compaction) < len(conversation.primings)
+    compacted = len(conversation.since_compaction) < len(conversation.primings) and turns.count(tx, log, own) > 0
     here = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + 1, branch) if each != own] if branch else []
     first = [own] * compacted + here[:ON_THIS_BRANCH]
     others = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + ELSEWHERE + 2) if each not in (own, *first)]

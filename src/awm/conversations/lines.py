@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from awm.recall import rendering
-from awm.records import SHORT_ID_CHARS, Engram, Hit, Line, LineKind, Primed, Shown, Turn
+from awm.records import SHORT_ID_CHARS, Command, Engram, Hit, Line, LineKind, Primed, Shown, Turn
 from awm.store import conflicts, memories
 from awm.store.database import Transaction
 from awm.store.rows import Row
@@ -18,6 +18,8 @@ from awm.text.tokens import count_tokens
 # No more of a text is searched for its best part.
 READ_CHARS = 6000
 BRANCH_CHARS = 40
+COMMAND_CHARS = 160
+BRIEF_TOKENS = 600
 # No line costs less.
 LEAST_TOKENS = 20
 
@@ -113,8 +115,12 @@ def card(row: TurnRow, kind: LineKind, parts: Sequence[str], why: str, confidenc
     return Offer(line, Shown(id=row.id, why=why, confidence=confidence, kind=kind))
 
 
-def asked(turn: Turn, chars: int, label: str = "Asked") -> str:
-    return f'{label}: "{words}"' if (words := gist(turn.prompt, chars)) else ""
+def asked(turn: Turn, chars: int, label: str = "Asked", wanted: Set[str] = frozenset()) -> str:
+    return f'{label}: "{words}"' if (words := gist(turn.prompt, chars, wanted)) else ""
+
+
+def ran(command: Command) -> str:
+    return excerpt(one_line(command.run), set(), COMMAND_CHARS) + " (failed)" * (command.error is not None)
 
 
 def fix_parts(fix: FixRow) -> list[str]:

@@ -18,7 +18,7 @@ from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
 from awm.records import Command, Engram, Fix, Reply, Thread, Turn
-from awm.store import checkpoints, memories, pools, primings, turns
+from awm.store import checkpoints, memories, pools, primings, sentences, turns
 from awm.store.database import Transaction
 from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
@@ -153,7 +153,8 @@ def find(engine: Engine, scope: Scope, id: str) -> Turn:
     if len(prefix) < memories.MIN_ID_CHARS:
         raise InvalidInput(f"The id {prefix} is too short. Give at least {memories.MIN_ID_CHARS} characters of it.")
     with engine.database.read() as tx:
-        found = turns.by_prefix(tx, _log(tx, scope), prefix)
+        log = _log(tx, scope)
+        found = turns.by_prefix(tx, log, prefix) or _quoted_by(tx, scope, log, prefix)
     if not found:
         raise NotFound(f"No turn has the id {prefix}.")
     if len(found) > 1:
@@ -252,6 +253,16 @@ def reindex(engine: Engine, scope: Scope) -> None:
 def _log(tx: Transaction, scope: Scope) -> Log:
     author(scope)
     return turns.log_of(tx, scope)
+
+
+def _quoted_by(tx: Transaction, scope: Scope, log: Log, id: str) -> list[TurnRow]:
+    """The turn in which those lasting words were first said."""
+    try:
+        quote = memories.find(tx, scope, id)
+    except NotFound:
+        return []
+    said = turns.by_key(tx, [each.turn for each in sentences.of_memory(tx, quote.pool, quote.seq) if each.turn])
+    return sorted((row for row in said.values() if row.log == log), key=lambda row: row.at)[:1]
 
 
 def _reply(reply: Reply) -> Reply:

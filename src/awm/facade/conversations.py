@@ -5,13 +5,12 @@ import uuid
 from collections.abc import Sequence
 
 from awm import checks
-from awm.conversations import brief, checkpoints, fixes, learn, lines, log, triggers
+from awm.conversations import brief, checkpoints, fixes, learn, lines, log, lookup, triggers
 from awm.conversations.conversation import Conversation
+from awm.conversations.lines import BRIEF_TOKENS
 from awm.facade.group import Group
 from awm.records import Checkpoint, Primed, Priming, Thread, Turn
 from awm.store import primings, turns
-
-BRIEF_TOKENS = 600
 
 
 class Conversations(Group):
@@ -81,8 +80,12 @@ class Conversations(Group):
         return log.search(self._engine, self._scope, query, limit)
 
     def get(self, id: str) -> Turn:
-        """A turn by its id."""
+        """A turn by its id, or by the id of a quote from it."""
         return log.find(self._engine, self._scope, id)
+
+    def look_up(self, query: str | None = None, *, id: str | None = None, max_tokens: int = 1500) -> str:
+        """For a model's tool, as fenced text: the turns that fit `query`, the turn `id`, or the latest ones."""
+        return lookup.look_up(self._engine, self._scope, query, id, max_tokens)
 
     def retention(self) -> int | None:
         """For how many days turns are kept. `None` is for good."""

@@ -23,7 +23,8 @@ READS = frozenset(
     get embedding recall why search history associations stats metrics activity health agents pools
     tasks.next tasks.list checkpoints.get checkpoints.restore checkpoints.list conversations.awaiting conversations.log
     conversations.brief conversations.list conversations.turns conversations.search conversations.get
-    conversations.retention pins.list guards.list conflicts.list records.latest_by_tag records.top_by records.resolve
+    conversations.look_up conversations.retention pins.list guards.list
+    conflicts.list records.latest_by_tag records.top_by records.resolve
     transfer.lines transfer.snapshot keys.list keys.audit hive.enabled
     desk.greet intake.documents intake.texts intake.bookmark
     """.split()  # noqa: SIM905

@@ -35,9 +35,14 @@ def turns(tx: Transaction, scope: Scope, start: int, end: int) -> list[Turn]:
     whose, names = pools.whose(scope)
     query = f"select at, tokens, shown, used from primings where {whose} and at >= ? and at < ?"
     return [
-        Turn(at, tokens, 0, 0) if used is None else Turn(at, tokens, len(json.loads(shown)), len(json.loads(used)))
+        Turn(at, tokens, 0, 0) if used is None else Turn(at, tokens, _memories(shown), len(json.loads(used)))
         for at, tokens, shown, used in tx.all(query, [*names, start, end])
     ]
+
+
+def _memories(shown: str) -> int:
+    """Use is judged only of memories."""
+    return sum(each.get("kind", "note") in ("note", "quote") for each in json.loads(shown))
 
 
 def logged_from(tx: Transaction, scope: Scope) -> int | None:

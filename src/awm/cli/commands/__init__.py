@@ -8,7 +8,7 @@ __all__ = ["root"]
 
 _SECTIONS = {
     "Connect an agent": ("setting_up",),
-    "Write and find": ("writing", "ingesting", "recalling", "finding", "ui"),
+    "Write and find": ("writing", "ingesting", "recalling", "finding", "conversations", "ui"),
     "Correct and teach": ("correcting", "reviewing", "teaching"),
     "Steer what agents are shown": ("pinning", "priming", "projects"),
     "Track work": ("tasks", "checkpoints"),

@@ -11,7 +11,7 @@ from awm.cli.app import command
 from awm.cli.call import Call
 from awm.cli.output import Line, Span
 from awm.errors import NotFound
-from awm.records import Priming
+from awm.records import Priming, Shown
 from awm.text.printable import one_line
 
 
@@ -66,13 +66,27 @@ def _entry(call: Call, priming: Priming) -> Iterator[Line]:
     if priming.prompt:
         yield Line(f'"{views.preview(priming.prompt)}"', indent=views.INDENT, clipped=True)
     for shown in priming.shown:
-        used = priming.used is not None and shown.id in priming.used
-        verdict = ("used", "green") if used else ("shown", "") if priming.used is None else ("unused", "yellow")
-        yield _memory(call, verdict, shown.id)
+        judged = priming.used is not None and shown.kind in ("note", "quote")
+        used = judged and shown.id in (priming.used or ())
+        verdict = ("used", "green") if used else ("unused", "yellow") if judged else ("shown", "")
+        yield _shown(call, verdict, shown)
         sure = f"confidence {shown.confidence:.2f}" if priming.occasion == "prompt" else ""
         yield Line((f"({one_line('; '.join(filter(None, [sure, shown.why])))})", "dim"), indent=2 * views.INDENT)
     for id in priming.captured:
         yield _memory(call, ("captured", "green"), id)
+
+
+def _shown(call: Call, verdict: Span, shown: Shown) -> Line:
+    if shown.kind in ("note", "quote"):
+        return _memory(call, verdict, shown.id)
+    if shown.kind == "request":
+        return Line(verdict, "  A request to save the correction as a note", indent=views.INDENT)
+    try:
+        text = views.preview(call.memory.conversations.get(shown.id).prompt)
+    except NotFound:
+        text = "(deleted, or another key's)"
+    what = "A fix from the turn" if shown.kind == "fix" else "The turn"
+    return Line(verdict, " ", (views.short(shown.id), "cyan"), f"  {what}: {text}", indent=views.INDENT, clipped=True)
 
 
 def _memory(call: Call, verdict: Span, id: str) -> Line:

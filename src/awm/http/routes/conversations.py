@@ -1,5 +1,6 @@
 """What a host calls around its model, so that the model need not. No request names a folder."""
 
+from dataclasses import asdict
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
@@ -32,8 +33,28 @@ class StartRequest(ConversationRequest):
     include_embedding: bool | None = None
 
 
-class PrimeRequest(StartRequest):
+class BranchRequest(StartRequest):
+    branch: str | None = Field(None, description="The git branch that the work is on.")
+
+
+class PrimeRequest(BranchRequest):
     prompt: str
+    note_tool: str | None = Field(None, description="The model's tool for notes. It is asked to save a correction.")
+
+
+class FailureRequest(StartRequest):
+    command: str
+    error: str = Field(description="What the command printed.")
+
+
+class Command(Body):
+    run: str
+    error: str | None = Field(None, description="What it printed, if it failed.")
+
+
+class Reply(Body):
+    kind: Literal["message", "choice", "refusal"]
+    text: str
 
 
 class BeforeToolRequest(StartRequest):
@@ -56,6 +77,12 @@ class LearnRequest(Body):
     workspace: str | None = Field(None, description="The one that the priming drew on.")
     files: Items[str] | None = Field(None, description="The names of the files that the turn changed.")
     fixes: Items[Fix] | None = Field(None, description="Commands that failed, each with the one that then worked.")
+    read: Items[str] | None = Field(None, description="The names of the files that it only read.")
+    commands: Items[Command] | None = Field(
+        None, description="The commands that ran, in order. Fixes are found in them."
+    )
+    replies: Items[Reply] | None = Field(None, description="What the user added while the turn went on.")
+    automated: bool | None = Field(None, description="A program wrote the prompt, so none of it is the user's word.")
     include_embedding: bool | None = None
 
     def turn(self) -> records.Primed | str:
@@ -83,6 +110,40 @@ class Learned(TypedDict):
 
     used: list[str]
     captured: list[shapes.Engram]
+    turnId: str | None
+
+
+class Turn(TypedDict):
+    """A command's `error` is null if it worked."""
+
+    turnId: str
+    sessionId: str
+    at: shapes.Time
+    branch: str | None
+    automated: bool
+    prompt: str
+    replies: list[dict[str, str]]
+    answer: str
+    files: list[str]
+    read: list[str]
+    commands: list[dict[str, str | None]]
+
+
+class Turns(TypedDict):
+    agentId: str
+    turns: list[Turn]
+
+
+class Thread(TypedDict):
+    sessionId: str
+    turns: int
+    first: Turn
+    last: Turn
+
+
+class Threads(TypedDict):
+    agentId: str
+    conversations: list[Thread]
 
 
 class Compacted(TypedDict):
@@ -90,9 +151,10 @@ class Compacted(TypedDict):
 
 
 class Shown(TypedDict):
-    """`concept` is null for a memory outside the request's scope."""
+    """`concept` is null for a memory outside the request's scope. Of a `turn` or a `fix`, the id is a turn's."""
 
     engramId: str
+    kind: records.LineKind
     why: str
     confidence: float
     concept: str | None
@@ -123,26 +185,31 @@ def prime(body: PrimeRequest, caller: Caller) -> Response:
     """Before the model: what surely bears on the prompt, and is not in the conversation yet."""
     view = caller.view(body.agent_id, body.workspace)
     with spelled(session="sessionId"):
-        return _primed(view, body, view.prime(body.prompt, session=body.session_id, **body.given("max_tokens")))
+        options = body.given("max_tokens", "branch", "note_tool")
+        return _primed(view, body, view.prime(body.prompt, session=body.session_id, **options))
 
 
 @router.post("/memory/learn", response_model=Learned)
 def learn(body: LearnRequest, caller: Caller) -> Response:
-    """After the model: credits the memories that the answer used, and captures what is new."""
+    """After the model: logs the turn, keeps its lasting words, and credits the memories that the answer used."""
     view = caller.view(body.agent_id, body.workspace)
     fixes = [records.Fix(fix.failed, fix.worked, fix.error or "") for fix in body.fixes or ()]
+    commands = [records.Command(each.run, each.error) for each in body.commands or ()]
+    replies = [records.Reply(each.kind, each.text) for each in body.replies or ()]
+    given = body.given("files", "read", "automated")
     with spelled(session="sessionId"):
-        learned = view.learn(body.turn(), body.answer, files=body.files or (), fixes=fixes)
+        learned = view.learn(body.turn(), body.answer, fixes=fixes, commands=commands, replies=replies, **given)
     presenter = Presenter(view, body.include_embedding)
-    return reply(Learned(used=list(learned.used), captured=[presenter.engram(each) for each in learned.captured]))
+    captured = [presenter.engram(each) for each in learned.captured]
+    return reply(Learned(used=list(learned.used), captured=captured, turnId=learned.turn))
 
 
 @router.post("/conversation/start", response_model=Primed)
-def start(body: StartRequest, caller: Caller) -> Response:
-    """What opens a conversation: the pinned notes, the next task and the checkpoint."""
+def start(body: BranchRequest, caller: Caller) -> Response:
+    """The brief: pins, the rules that matter most, the open task, and where work left off."""
     view = caller.view(body.agent_id, body.workspace)
     with spelled(session="sessionId"):
-        return _primed(view, body, view.conversations.start(body.session_id, **body.given("max_tokens")))
+        return _primed(view, body, view.conversations.start(body.session_id, **body.given("max_tokens", "branch")))
 
 
 @router.post("/conversation/before-tool", response_model=Primed)
@@ -151,6 +218,14 @@ def before_tool(body: BeforeToolRequest, caller: Caller) -> Response:
     view, options = caller.view(body.agent_id, body.workspace), body.given("command", "paths", "max_tokens")
     with spelled(session="sessionId"):
         return _primed(view, body, view.conversations.before_tool(body.session_id, **options))
+
+
+@router.post("/conversation/after-failure", response_model=Primed)
+def after_failure(body: FailureRequest, caller: Caller) -> Response:
+    """What worked the last time that this error came."""
+    view, options = caller.view(body.agent_id, body.workspace), body.given("command", "error", "max_tokens")
+    with spelled(session="sessionId"):
+        return _primed(view, body, view.conversations.after_failure(body.session_id, **options))
 
 
 @router.post("/conversation/compacted", response_model=Compacted)
@@ -178,6 +253,56 @@ def primings(
     return reply(PrimingLog(agentId=agent_id, primings=[_priming(each, concepts) for each in found]))
 
 
+@router.get("/agent/{agentId:path}/conversations", response_model=Threads)
+def threads(agent_id: AgentPath, caller: Caller, branch: str | None = None, limit: int = 20) -> Response:
+    """The latest conversations that this key has logged, newest first."""
+    found = [
+        Thread(sessionId=each.session, turns=each.turns, first=_turn(each.first), last=_turn(each.last))
+        for each in caller.view(agent_id).conversations.list(limit=limit, branch=branch)
+    ]
+    return reply(Threads(agentId=agent_id, conversations=found))
+
+
+@router.get("/agent/{agentId:path}/turns", response_model=Turns)
+def turns(
+    agent_id: AgentPath,
+    caller: Caller,
+    query: Annotated[str | None, Query(description="The turns that fit this best.")] = None,
+    session_id: Annotated[str | None, Query(alias="sessionId", description="This conversation's turns.")] = None,
+    id: Annotated[str | None, Query(description="This turn, or the one that this quote is from.")] = None,
+    limit: int = 20,
+) -> Response:
+    """Turns that this key has logged. Give one of `query`, `sessionId` and `id`."""
+    log = caller.view(agent_id).conversations
+    with spelled(session="sessionId"):
+        match query, session_id, id:
+            case str(), None, None:
+                found = log.search(query, limit=limit)
+            case None, str(), None:
+                found = log.turns(session_id, limit=limit)
+            case None, None, str():
+                found = [log.get(id)]
+            case _:
+                raise InvalidInput("Give one of query, sessionId and id.")
+    return reply(Turns(agentId=agent_id, turns=[_turn(each) for each in found]))
+
+
+def _turn(turn: records.Turn) -> Turn:
+    return Turn(
+        turnId=turn.id or "",
+        sessionId=turn.session,
+        at=timestamp(turn.at) if turn.at else "",
+        branch=turn.branch,
+        automated=turn.automated,
+        prompt=turn.prompt,
+        replies=[asdict(each) for each in turn.replies],
+        answer=turn.answer,
+        files=list(turn.files),
+        read=list(turn.read),
+        commands=[{"run": each.run, "error": each.error} for each in turn.commands],
+    )
+
+
 def _primed(view: Memory, body: StartRequest, primed: records.Primed) -> Response:
     presenter = Presenter(view, body.include_embedding)
     return reply(
@@ -202,7 +327,13 @@ def _priming(priming: records.Priming, concepts: dict[str, str]) -> Priming:
         prompt=priming.prompt,
         tokens=priming.tokens,
         shown=[
-            Shown(engramId=each.id, why=each.why, confidence=each.confidence, concept=concepts.get(each.id))
+            Shown(
+                engramId=each.id,
+                kind=each.kind,
+                why=each.why,
+                confidence=each.confidence,
+                concept=concepts.get(each.id),
+            )
             for each in priming.shown
         ],
         used=None if priming.used is None else list(priming.used),

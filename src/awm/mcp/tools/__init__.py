@@ -7,7 +7,7 @@ from awm.memory import Memory
 
 __all__ = ["CALLABLE", "TOOLS", "offered"]
 
-for _topic in ("remembering", "correcting", "resuming", "tasks", "compressing", "hive"):
+for _topic in ("remembering", "correcting", "conversations", "resuming", "tasks", "compressing", "hive"):
     import_module(f"{__name__}.{_topic}")
 
 # With the hive off its tools are not listed, and a call to one says how to switch it on.

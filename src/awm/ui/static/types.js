@@ -69,10 +69,10 @@
  * @typedef {object} Priming
  * @property {string} sessionId
  * @property {string} at
- * @property {"start" | "prompt" | "tool" | "compaction"} occasion
+ * @property {"start" | "prompt" | "tool" | "failure" | "compaction"} occasion
  * @property {string} prompt
  * @property {number} tokens
- * @property {{engramId: string, concept: string | null, why: string, confidence: number}[]} shown
+ * @property {{engramId: string, kind: string, concept: string | null, why: string, confidence: number}[]} shown
  * @property {string[] | null} used
  * @property {string[]} captured
  */

@@ -15,8 +15,12 @@ const OCCASIONS = {
   start: "The conversation opened",
   prompt: "A prompt, whose text was not kept",
   tool: "A tool was about to run",
+  failure: "A command failed",
   compaction: "The context was compacted",
 };
+
+/** @type {Record<string, string>} What is shown that is no memory. */
+const OTHER_LINES = { turn: "An earlier turn", fix: "The fix from last time", request: "A request to save a note" };
 
 /**
  * @param {string | null} sessionId Only this one.
@@ -74,23 +78,24 @@ function turn({ at, occasion, prompt, tokens, shown, used, captured }) {
     occasion === "prompt" && prompt
       ? h("p", { class: "verbatim clamp" }, shortened(prompt))
       : h("p", { class: "soft" }, OCCASIONS[occasion]);
-  const given = shown.map(({ engramId, concept, why, confidence }) =>
+  const given = shown.map(({ engramId, kind, concept, why, confidence }) =>
     h(
       "div",
       { class: "given small" },
       concept
         ? h("a", { class: "title truncate", href: toMemory(engramId) }, shortened(concept, 120))
-        : h("span", { class: "faint" }, "A memory in another workspace"),
+        : h("span", { class: "faint" }, OTHER_LINES[kind] ?? "A memory in another workspace"),
       h(
         "span",
         { class: "faint truncate grow wide-only" },
         occasion === "prompt" ? `${percent(confidence)} · ${why}` : why,
       ),
-      used
-        ? used.includes(engramId)
-          ? badge("Used", "good", "check")
-          : badge("Not used")
-        : occasion === "prompt" && badge("No answer yet"),
+      !(kind in OTHER_LINES) &&
+        (used
+          ? used.includes(engramId)
+            ? badge("Used", "good", "check")
+            : badge("Not used")
+          : occasion === "prompt" && badge("No answer yet")),
     ),
   );
   const cost =
