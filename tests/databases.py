@@ -66,7 +66,8 @@ class Reusable:
 
     def _how_to_empty(self):
         tables = [f"awm.{name}" for (name,) in self._all("select tablename from pg_tables where schemaname = 'awm'")]
-        assert [table for table in tables if self._all(f"select from {table}")] == ["awm.migrations"]
+        # Opening an empty store marks it as free of old secrets again.
+        assert {table for table in tables if self._all(f"select from {table}")} == {"awm.migrations", "awm.redactions"}
         steps = ", ".join(map(repr, self._all("select number, applied_at from awm.migrations")))
         return ";".join(
             [

@@ -73,7 +73,7 @@ def sql(store, statement):
 def stored_bytes(store):
     """All that the store holds: SQLite's files as they are on disk, or every row in PostgreSQL."""
     if "://" not in store:
-        return b"".join(path.read_bytes() for path in Path(store).parent.glob(Path(store).name + "*"))
+        return b"".join(path.read_bytes() for path in Path(store).parent.glob(Path(store).name + "*") if path.is_file())
     tables = sql(store, "select tablename from pg_tables where schemaname = 'awm'")
     return repr([sql(store, f"select * from {table}") for (table,) in tables]).encode()
 

@@ -104,7 +104,7 @@ if TYPE_CHECKING:
     from awm.settings import Settings
     from awm.text.decoding import decode
     from awm.text.printable import printable
-    from awm.text.redaction import redact
+    from awm.text.redaction import redact, redact_data
     from awm.text.tokens import count_tokens
 
 __version__ = "0.2.0"
@@ -206,6 +206,7 @@ __all__ = [
     "decode",
     "printable",
     "redact",
+    "redact_data",
 ]
 
 # Lightest first: a name is imported when it is first used, so that `import awm` loads nothing heavy.

@@ -25,6 +25,7 @@ from awm.store.journal import Journal
 from awm.store.pools import Scope
 from awm.store.priming_log import PrimingLog
 from awm.store.read_only import NoJournal, ReadOnlyDatabase
+from awm.store.redacted import RedactedDatabase
 from awm.traffic import Traffic
 
 # A server's single write waits this long for a first download, and then leaves the check to the backlog.
@@ -40,7 +41,7 @@ class Engine:
         self.settings = settings
         self.models = Models(settings, embedder)
         shared = open_database(settings.location)
-        self.database: Database = shared
+        self.database: Database = RedactedDatabase(shared)
         self.shared, self.claims, self.graphs = shared, shared.claims, shared.graphs
         self.indexes = IndexCache(self.database, settings.cache_megabytes)
         self.turn_indexes = TurnIndexes(self.database)

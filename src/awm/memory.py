@@ -76,7 +76,7 @@ from awm.sleep.schedule import Schedule
 from awm.store import edges, listing, memories, pools
 from awm.store.pools import Scope
 from awm.sync.flow import sync
-from awm.upkeep import catch_up
+from awm.upkeep import catch_up, old_secrets
 from awm.upkeep.health import health
 from awm.upkeep.reindex import reindex
 from awm.upkeep.worker import Worker
@@ -118,6 +118,7 @@ class Memory:
         self._workspace = None if workspace is None else checks.name("workspace", workspace)
         self._folder = _folder(folder) if folder is not None else Path.cwd() if agent is None else None
         self._key: Key | None = None
+        self._read_only_workspaces: tuple[str, ...] = ()
         self._known_scope: Scope | None = None
         if settings.incognito == "on":
             raise InvalidInput("AWM_INCOGNITO is set, so the memory is closed. Unset it, or set it to `read`.")
@@ -474,9 +475,16 @@ class Memory:
         """The key that limits this view."""
         return self._key
 
-    def read_only(self) -> Self:
-        """The same view, which recalls and leaves no trace. A call that would write raises `ReadOnly`."""
+    def read_only(self, *, workspaces: Sequence[str] | None = None) -> Self:
+        """The same view, which recalls and leaves no trace. A call that would write raises `ReadOnly`.
+
+        With `workspaces`, that holds only for those, also in every view that is made from this one.
+        """
         view = copy.copy(self)
+        if workspaces is not None:
+            view._read_only_workspaces += keys.patterns("workspaces", workspaces)
+            view._known_scope, view._is_view = None, True
+            return view
         view._engine, view._is_view = self._engine.read_only, True
         return view
 
@@ -506,6 +514,8 @@ class Memory:
         engine = Engine(self._settings, embedder, clock, background and writable)
         self._engine = engine if writable else engine.read_only
         self._worker = Worker(engine, schedule, learn.catch_up) if schedule else None
+        if writable and not background:
+            old_secrets.mask_if_due(engine)
 
     @property
     def _intake(self) -> Intake:
@@ -515,7 +525,8 @@ class Memory:
     def _scope(self) -> Scope:
         # Only a call that needs the folder's pool gives the folder one.
         if self._known_scope is None:
-            self._known_scope = self._engine.projects.scope(self._folder, self._agent, self._workspace, self._key)
+            scope = self._engine.projects.scope(self._folder, self._agent, self._workspace, self._key)
+            self._known_scope = replace(scope, read_only=scope.read_only + self._read_only_workspaces)
         return self._known_scope
 
     def _recall_scope(self) -> Scope:

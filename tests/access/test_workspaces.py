@@ -1,6 +1,6 @@
 import pytest
 
-from awm import Conflict, InvalidInput, NotFound, Reference
+from awm import Conflict, InvalidInput, NotFound, ReadOnly, Reference
 from tests.support import ids
 
 CAP = ("Upload cap", "Uploads are capped at 20 MB.")
@@ -16,11 +16,12 @@ def web(keyword_memory):
     return keyword_memory.scoped("web", workspace="team")
 
 
-def test_canonical_notes_are_shared_by_default_and_the_rest_is_private(billing, web):
-    shared = billing.write(*CAP, memory_class="canonical")
+def test_only_what_names_the_workspace_is_shared(billing, web):
+    shared = billing.write(*CAP, workspace="team")
     billing.write("Upload draft", "Uploads may move to a queue.")
-    billing.write("Upload login", "Uploads are tried as Dana.", memory_class="canonical", private=True)
-    [batched] = billing.write_many([{"concept": "Upload types", "content": "PDF only.", "memory_class": "canonical"}])
+    billing.write("Upload login", "Uploads are tried as Dana.", memory_class="canonical")
+    billing.supersede_concept("Upload host", "Uploads go to Dana's disk.", memory_class="canonical")
+    [batched] = billing.write_many([{"concept": "Upload types", "content": "PDF only.", "workspace": "team"}])
 
     found = web.recall("upload")
 
@@ -83,14 +84,14 @@ def test_what_cannot_be_promoted_says_why(billing, web):
 
 
 def test_a_private_note_may_refer_to_a_shared_one(billing, web):
-    shared = billing.write(*CAP, memory_class="canonical")
+    shared = billing.write(*CAP, workspace="team")
     billing.write("Cap lifted", "The cap is gone on staging.", references=[Reference("resolves", shared.id)])
     assert [view.records.resolve(shared.id).state for view in (billing, web)] == ["resolved", "active"]
 
 
 def test_a_private_note_gives_way_to_a_shared_one(billing, web, clock):
     private, then = billing.write(*CAP), clock()
-    shared = web.write("Upload cap", "Uploads are capped at 75 MB.", memory_class="canonical")
+    shared = web.write("Upload cap", "Uploads are capped at 75 MB.", workspace="team")
     with pytest.raises(InvalidInput, match="Promote the successor first"):
         billing.supersede(shared.id, by=private.id)
 
@@ -129,3 +130,48 @@ def test_another_members_file_is_not_taken_for_one_that_moved(billing, web, tmp_
         # On the next member's machine, this path leads nowhere.
         file.unlink()
     assert sorted(each.agent for each in web.search("its own day")) == ["billing", "web"]
+
+
+@pytest.mark.parametrize("by", ["key", "view"])
+def test_a_reader_changes_nothing_in_a_read_only_workspace(keyword_memory, billing, tmp_path, by):
+    note = billing.write(*CAP, workspace="team")
+    other = billing.write("Upload types", "Only PDF files are taken.", workspace="team")
+    task = billing.tasks.add("Raise the cap", "Ask for more disk.", workspace="team")
+    if by == "key":
+        made = keyword_memory.unscoped().keys.create("app", agents=["user-*"], read_only_workspaces=["te*"])
+        assert made.key.read_only_workspaces == ("te*",)
+        limited = keyword_memory.with_key(made.token)
+    else:
+        limited = keyword_memory.read_only(workspaces=["team"])
+    reader = limited.scoped("user-1", workspace="team")
+    (file := tmp_path / "notes.md").write_text("# Cap\n\nIt is 1 MB.\n")
+    billing.transfer.export(tmp_path / "all.jsonl")
+    before = billing.search()
+
+    own = reader.write(*CAP, tags=["user=1"], memory_class="canonical")
+    assert own.workspace is None and note.id in ids(reader.recall("upload cap"))
+    reader.learn(reader.prime("Which upload types are taken?", session="s"), other.content)
+    reader.consolidate()
+    reader.sleep.time_warp(400)
+    for change in (
+        lambda: reader.write(*CAP, workspace="team"),
+        lambda: reader.write("Cap", "It is 1 MB.", supersedes=note.id),
+        lambda: reader.write_many([{"concept": "Cap", "content": "It is 1 MB.", "workspace": "team"}]),
+        lambda: reader.supersede(note.id, "It is 1 MB."),
+        lambda: reader.supersede(note.id, by=other.id),
+        lambda: reader.supersede_concept("Upload types", "Anything goes."),
+        lambda: reader.retract(note.id),
+        lambda: reader.feedback(note.id, useful=False),
+        lambda: reader.forget(note.id),
+        lambda: reader.promote(own.id),
+        lambda: reader.pins.add(note.id),
+        lambda: reader.guards.add(note.id, commands=["rm"]),
+        lambda: reader.tasks.add("Mine", "For all.", workspace="team"),
+        lambda: reader.tasks.update(task.id, status="done"),
+        lambda: reader.ingest(file, workspace="team"),
+        lambda: reader.transfer.load(tmp_path / "all.jsonl"),
+    ):
+        with pytest.raises(ReadOnly, match="team is read-only"):
+            change()
+    billing.catch_up()
+    assert billing.search() == before

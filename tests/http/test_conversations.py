@@ -46,7 +46,8 @@ def test_anchors_are_handed_over_and_no_request_makes_any(post, get, memory, tmp
     monkeypatch.chdir(tmp_path)
     local = memory.in_folder(tmp_path, agent="billing").write("Cap", "The cap is set in limits.py.")
     assert [anchor["path"] for anchor in get(f"/memory/{local.id}")["engram"]["anchors"]] == ["limits.py"]
-    remote = post("write", 201, agentId="ops", concept="Cap", content="See limits.py.", folder=str(tmp_path))
+    post("write", 400, agentId="ops", concept="Cap", content="See limits.py.", folder=str(tmp_path))
+    remote = post("write", 201, agentId="ops", concept="Cap", content="See limits.py.")
     assert remote["engram"]["anchors"] == []
 
 

@@ -60,9 +60,10 @@ def test_a_key_bounds_every_route(memory, client, post, get):
     for route, fields in (changes | {"reanchor": {}}).items():
         post(route, 404, engramId=note.id, **fields)
         post(route, 403, agentId="payroll", engramId=note.id, **fields)
-    for route in ("activate/preview", "prime/preview"):
-        post(route, 403, agentId="payroll", context="salaries", prompt="salaries")
-    for path in ("/memory/pins", "/memory/drifted", f"/memory/{note.id}/details", "/agent/payroll/series"):
+    post("activate/preview", 403, agentId="payroll", context="salaries")
+    post("prime/preview", 403, agentId="payroll", prompt="salaries")
+    assert client.get("/agent/payroll/series").status_code == 403
+    for path in ("/memory/pins", "/memory/drifted", f"/memory/{note.id}/details"):
         assert client.get(path, params={"agentId": "payroll"}).status_code == 403
     post("promote", 403, engramId=own.id, workspace="board")
 

@@ -100,9 +100,9 @@ def seed(client, database, exchanges):
             "concept": row["concept"],
             "content": row["content"].split("\n\n--- reinforced ---\n")[0],
             "tags": tags,
-            "memory_class": row["memory_class"],
-            "sequence": row["sequence"],
         }
+        if not row["task_status"]:
+            note |= {"memory_class": row["memory_class"], "sequence": row["sequence"]}
         reply = client.post("/task/create" if row["task_status"] else "/memory/write", json=note)
         assert reply.is_success, reply.text
         ids[row["id"]] = reply.json().get("engram", reply.json())["id"]

@@ -24,7 +24,7 @@ def test_a_write_keeps_its_fields(client, post):
         surprise=1,
         sequence=None,
         references=[{"type": "resolves", "matchConcept": "upload cap"}],
-        unheardOf={"a": 1},
+        embed=False,
     )
     engram = written["engram"]
     assert (written["stored"], written["action"]) == (True, "create")

@@ -30,15 +30,42 @@ def test_a_foreign_agent_finds_nothing_by_any_route(client, get, post):
         assert client.request(method, f"/memory/{path}?agentId=web").status_code == 404
 
     listings = [
-        *(get(path, agentId="web", all=True) for path in ("/memory/export", "/memory/conflicts")),
+        get("/memory/export", agentId="web", all=True),
+        get("/memory/conflicts", agentId="web"),
         *(get(path) for path in ("/task/list/web", "/task/next/web", "/memory/restore/web", "/agent/web/activity")),
-        *(
-            post(route, agentId="web", context="upload cap", tagKey="weight=", sortField="weight=")
-            for route in ("activate", "search", "latest-by-tag", "top-by")
-        ),
+        post("activate", agentId="web", context="upload cap"),
+        post("search", agentId="web"),
+        post("latest-by-tag", agentId="web", tagKey="weight="),
+        post("top-by", agentId="web", sortField="weight="),
     ]
     assert not [row["id"] for row in before["engrams"] if row["id"] in str(listings)]
     assert (
         get("/agent/web/stats")["engrams"]["total"] == post("/system/time-warp", agentId="web", days=9)["shifted"] == 1
     )
     assert get("/memory/export", agentId="billing", all=True)["engrams"] == before["engrams"]
+
+
+def test_what_a_route_does_not_know_is_refused_by_name(client, get, post):
+    for route, fields, unknown in [
+        ("activate", {"context": "cap"}, "filters"),
+        ("activate", {"context": "cap"}, "max_tokens"),
+        ("prime", {"prompt": "cap", "sessionId": "s"}, "tags"),
+        ("search", {}, "userId"),
+        ("write", CAP, "metadata"),
+        ("write", CAP, "expiresAt"),
+    ]:
+        assert post(route, 400, **fields, **{unknown: ["user=1"]})["message"].startswith(f"{unknown} is not known")
+    assert "memories[0].metadata" in post("write-batch", 400, memories=[CAP | {"metadata": {}}])["message"]
+    for url, named in [
+        ("/memory/export?agent_id=web", "agent_id"),
+        ("/memory/export?agentId=web&agentId=billing", "agentId"),
+        ("/task/list/billing?tags=a", "tags"),
+    ]:
+        assert (reply := client.get(url)).status_code == 400 and named in reply.json()["message"]
+    assert "workspace" in client.post("/memory/search?workspace=a", json={"agentId": "billing"}).json()["message"]
+    assert get("/memory/export")["engrams"] == []
+
+    id = post("write", 201, **CAP, embed=True)["engram"]["id"]
+    assert "agentId" in client.request("DELETE", f"/memory/{id}", json={"agentId": "web"}).json()["message"]
+    assert post("activate", context="upload cap", bm25Only=False, includeStaging=True)["results"]
+    post("feedback", engramId=id, useful=True, context="It helped.")

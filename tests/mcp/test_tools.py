@@ -98,8 +98,11 @@ async def test_a_write_says_what_it_outdates_and_the_advice_works(call, memory):
 
 
 async def test_a_tool_cannot_choose_its_origin_or_pin(call, memory):
-    reply = await call("memory_write", concept="Tabs", content="Indent with tabs.", origin="user", pinned=True)
-    assert "Ignored unknown arguments: origin, pinned." in reply
+    reply = await call(
+        "memory_write", concept="Tabs", content="Indent with tabs.", origin="user", pinned=True, fails=True
+    )
+    assert "no argument origin, pinned" in reply and not memory.search()
+    reply = await call("memory_write", concept="Tabs", content="Indent with tabs.")
     assert memory.get(id_in(reply)).origin == "agent"
     assert not memory.pins.list()
 
@@ -169,3 +172,19 @@ def test_originals_are_bounded_and_stay_in_their_pool(monkeypatch):
     for agent, ref in [("billing", oldest), ("search", newest)]:
         with pytest.raises(NotFound):
             held.get(agent, ref)
+
+
+async def test_recall_keeps_to_a_type_and_leaves_out_what_is_staged(call, memory):
+    await call("memory_write", concept="Deploys", content="Deploy by `just ship`.", memory_type="procedural")
+    memory.write_many([{"concept": "Deploys", "content": "The deploy on Monday failed.", "memory_type": "episodic"}])
+    found = await call("memory_recall", query="deploy", memory_type="procedural", require_confidence=0)
+    assert "just ship" in found and "Monday" not in found
+    assert memory.write("Hunch", "Maybe the nightly export is slow.").stage == "staging"
+    asked = {"query": "nightly export", "require_confidence": 0}
+    assert "Maybe" in await call("memory_recall", **asked)
+    assert "Maybe" not in await call("memory_recall", **asked, include_staging=False)
+
+
+async def test_a_note_is_shared_only_when_it_names_a_workspace(call, memory):
+    await call("memory_write", concept="Cap", content="Uploads are capped at 20 MB.", workspace="team")
+    assert [each.concept for each in memory.scoped("web", workspace="team").search()] == ["Cap"]

@@ -65,8 +65,8 @@ def contents(pool):
 
 def test_commands_work_on_the_server(awm, team, name, tmp_path, monkeypatch):
     monkeypatch.setenv("AWM_WORKSPACE", name)
-    shared = awm.json("write", "Cap", "Uploads are capped at 20 MB.", "--class", "canonical")
-    private = awm.json("write", "Hunch", "The thumbnailer leaks handles.", "--class", "canonical", "--private")
+    shared = awm.json("write", "Cap", "Uploads are capped at 20 MB.", "--workspace", name)
+    private = awm.json("write", "Hunch", "The thumbnailer leaks handles.", "--class", "canonical")
     assert (shared["workspace"], private["workspace"]) == (name, None)
     assert f"shared with {name}" in awm("promote", private["id"][:8]).out
     assert len(team.store.scoped("colleague", workspace=name).search()) == 2

@@ -25,6 +25,7 @@ def create(
     name: str,
     agents: Sequence[str],
     workspaces: Sequence[str],
+    read_only_workspaces: Sequence[str],
     read_only: bool,
     rate_limit: int | None,
     now: datetime,
@@ -32,8 +33,9 @@ def create(
     key = Key(
         id=secrets.token_hex(6),
         name=checks.name("name", name),
-        agents=_patterns("agents", agents),
-        workspaces=_patterns("workspaces", workspaces),
+        agents=patterns("agents", agents),
+        workspaces=patterns("workspaces", workspaces),
+        read_only_workspaces=patterns("read_only_workspaces", read_only_workspaces),
         read_only=checks.flag("read_only", read_only),
         rate_limit=None if rate_limit is None else checks.integer("rate_limit", rate_limit, 1, 10**9),
         created_at=now,
@@ -87,21 +89,22 @@ def within_key(database: Database, wanted: Scope) -> Scope:
     assert wanted.key is not None
     if wanted.agent is not None:
         wanted.require_agent(wanted.agent)
-    wanted.require_workspace(wanted.workspace)
+    wanted.require_reading(wanted.workspace)
     agents = wanted.key.agents if wanted.agent is None else ()
-    workspaces = wanted.key.workspaces if wanted.workspace is None else ()
-    patterns = [*map(pools.pool_name, agents), *(pools.pool_name("", each) for each in workspaces)]
-    names = {name for name in patterns if not name.endswith("*")} | set(wanted.pools or ())
+    workspaces = wanted.key.workspaces + wanted.key.read_only_workspaces if wanted.workspace is None else ()
+    given = [*map(pools.pool_name, agents), *(pools.pool_name("", each) for each in workspaces)]
+    names = {name for name in given if not name.endswith("*")} | set(wanted.pools or ())
     if wanted.workspace is not None:
         names.add(pools.pool_name("", wanted.workspace))
-    if prefixes := [name[:-1] for name in patterns if name.endswith("*")]:
+    if prefixes := [name[:-1] for name in given if name.endswith("*")]:
         with database.read() as tx:
             names.update(pools.beginning_with(tx, prefixes))
     agent = wanted.agent or sole_agent(wanted.key)
-    return replace(wanted, agent=agent, pools=tuple(sorted(filter(wanted.allows_pool, names))))
+    allowed = tuple(sorted(filter(wanted.allows_pool, names)))
+    return replace(wanted, agent=agent, pools=allowed, read_only=wanted.key.read_only_workspaces)
 
 
-def _patterns(field: str, given: Sequence[str]) -> tuple[str, ...]:
+def patterns(field: str, given: Sequence[str]) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(checks.name(field, each) for each in checks.items(field, given, MAX_NAMES)))
     if any("*" in name[:-1] for name in names):
         raise InvalidInput(f"{field} has a * inside a name. It may stand only at the end, as in team-*.")

@@ -24,7 +24,9 @@ def put(environ: "Mapping[str, str]", kind: str, payload: "dict[str, Any]") -> N
     """The entry is redacted and durable when this returns. If it cannot be kept, an `AwmError` says why."""
     if places.incognito(environ) != "off":
         raise ReadOnly("AWM_INCOGNITO is set, so nothing is written.")
-    entry = json.dumps({"kind": kind, "payload": _redacted(payload)}).encode()
+    from awm.text.redaction import redact_data
+
+    entry = json.dumps({"kind": kind, "payload": redact_data(payload)}).encode()
     if len(entry) > MAX_ENTRY_BYTES:
         raise TooLarge(f"Over {MAX_ENTRY_BYTES >> 20} MiB cannot wait for the background server. Send less.")
     try:
@@ -54,17 +56,3 @@ def entries(environ: "Mapping[str, str]", which: str = WAITING) -> list[str]:
         return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
         return []
-
-
-def _redacted(value: object) -> object:
-    from awm.text.redaction import redact
-
-    if isinstance(value, dict):
-        return {_redacted(key): _redacted(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(each) for each in value]
-    if not isinstance(value, str):
-        return value
-    # A path may hold bytes that are not UTF-8, and must keep them.
-    readable = value.encode(errors="replace").decode()
-    return value if (redacted := redact(readable)) == readable else redacted

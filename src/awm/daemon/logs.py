@@ -8,6 +8,7 @@ from pathlib import Path
 
 from awm.client import files
 from awm.errors import ModelError, StoreError
+from awm.text.redaction import redact
 
 MAX_BYTES = 1 << 20
 
@@ -31,7 +32,7 @@ class WithoutText(logging.Formatter):
             frames = traceback.extract_tb(error.__traceback__)
             lines += [f"  {'/'.join(Path(each.filename).parts[-3:])}:{each.lineno} {each.name}" for each in frames]
             lines.append(f"  {_harmless(error)}")
-        return "\n".join(lines)
+        return redact("\n".join(lines).encode(errors="replace").decode())
 
 
 def _message(record: logging.LogRecord) -> str:

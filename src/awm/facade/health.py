@@ -16,6 +16,7 @@ def as_seen_by(engine: Engine, scope: Scope, whole: Health) -> Health:
     return replace(
         whole,
         store="",
+        masked=None,
         degraded=whole.degraded and _DEGRADED,
         pending_embeddings=embedding.pending(engine, scope),
         pending_checks=pending_checks(engine, scope),

@@ -20,11 +20,14 @@ class Keys(Group):
         *,
         agents: Sequence[str],
         workspaces: Sequence[str] = (),
+        read_only_workspaces: Sequence[str] = (),
         read_only: bool = False,
         rate_limit: int | None = DEFAULT_RATE_LIMIT,
     ) -> NewKey:
         """`rate_limit` is in requests a minute, and `None` lifts it. The token cannot be shown again."""
-        return keys.create(self._database(), name, agents, workspaces, read_only, rate_limit, self._engine.now())
+        return keys.create(
+            self._database(), name, agents, workspaces, read_only_workspaces, read_only, rate_limit, self._engine.now()
+        )
 
     def revoke(self, key: str) -> Key:
         """By id or name. It holds at once, on every server."""

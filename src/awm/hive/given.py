@@ -9,7 +9,7 @@ from awm import checks
 from awm.errors import InvalidInput
 from awm.store.hive.table import Condition, equal
 from awm.store.pools import Scope
-from awm.text.redaction import redact
+from awm.text.redaction import redact_data
 from awm.writing.notes import clean_text
 
 NAME_CHARS = 50
@@ -59,7 +59,7 @@ def json_text(field: str, value: Mapping[str, object]) -> str:
         dumped = json.dumps({**value}, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{field} must be a plain JSON object.") from error
-    return redact(checks.text(field, dumped, LONG_CHARS))
+    return json.dumps(redact_data(json.loads(checks.text(field, dumped, LONG_CHARS))), ensure_ascii=False)
 
 
 def limit(value: object, most: int = MAX_LISTED) -> int:

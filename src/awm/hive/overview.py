@@ -68,7 +68,7 @@ def timeline(visit: Visit, since: Moment | None, limit: int) -> list[HiveEvent]:
 
 
 def _wal_bytes(visit: Visit) -> int | None:
-    if visit.scope.key is not None or not isinstance(database := visit.engine.database, SqliteDatabase):
+    if visit.scope.key is not None or not isinstance(database := visit.engine.shared, SqliteDatabase):
         return None
     log = Path(f"{database.path}-wal")
     return log.stat().st_size if log.exists() else 0

@@ -34,7 +34,7 @@ def create_app(
     app = _Api(
         title="Agent Working Memory",
         version=__version__,
-        description="Unknown request fields are ignored, and null in an optional field leaves it unset.",
+        description="An unknown field or query parameter is refused, and null in an optional field leaves it unset.",
         **APP_OPTIONS,
     )
     app.state.has_key = bool(api_key)

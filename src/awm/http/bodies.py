@@ -1,16 +1,18 @@
 """Reads a request's body: JSON, in UTF-8, within the limit."""
 
 import json
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Annotated, Any, ClassVar, TypeVar
 
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from awm.http.failures import Unreadable
+from awm.errors import InvalidInput
+from awm.http.failures import UNKNOWN, Unreadable
 
 MAX_BODY_BYTES = 16 << 20
 
@@ -23,7 +25,18 @@ Items = Annotated[list[T], Field(fail_fast=True)]
 class Body(BaseModel):
     """Checks types only. Ranges, lengths and defaults are the library's, so an optional field is `None` until set."""
 
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, alias_generator=to_camel)
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, alias_generator=to_camel, extra="forbid")
+
+    # Any other unknown field is refused: it may be a filter, and its sender would get more than they asked for.
+    ignored: ClassVar[tuple[str, ...]] = ()
+    """What the original's clients send, and what makes no difference here."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_ignored(cls, given: Any) -> Any:
+        if not (cls.ignored and isinstance(given, dict)):
+            return given
+        return {name: value for name, value in given.items() if name not in cls.ignored}
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the fields that the caller set, as keyword arguments."""
@@ -34,10 +47,33 @@ class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
+        parameters = _query_parameters(self.dependant)
+
         async def handle_json(request: Request) -> Response:
-            return await handle(_JsonRequest(request.scope, request.receive))
+            request = _JsonRequest(request.scope, request.receive)
+            _refuse(request.query_params.keys() - parameters, "query parameter")
+            for name in request.query_params:
+                if len(request.query_params.getlist(name)) > 1 and not parameters[name]:
+                    raise InvalidInput(f"The query parameter {name} is given more than once. Give it once.")
+            if self.body_field is None and request.headers.get("content-length", "0") != "0":
+                given = await request.json()
+                _refuse(given if isinstance(given, dict) else (), "field")
+            return await handle(request)
 
         return handle_json
+
+
+def _query_parameters(dependant: Dependant) -> dict[str, bool]:
+    """Each one's name, and whether it may be repeated."""
+    found = {each.alias: "list[" in str(each.field_info.annotation) for each in dependant.query_params}
+    for each in dependant.dependencies:
+        found |= _query_parameters(each)
+    return found
+
+
+def _refuse(unknown: Iterable[str], kind: str) -> None:
+    if name := min(unknown, default=None):
+        raise InvalidInput(f"The {kind} {name[:100]} {UNKNOWN}.")
 
 
 class _JsonRequest(Request):

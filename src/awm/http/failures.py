@@ -61,9 +61,12 @@ _STATUSES = (
 
 # The library's refusals begin with the argument's name, after the item's position in a batch.
 _LEADING_FIELD = re.compile(r"^(?:(memories\[\d+\]): )?([a-z_]+)(?=\[\d+\] | (?:must|is|has) )")
+_MOST_COMPLAINTS = 20
 _SPELLINGS = {"agent": "agentId", "memory_class": "memory_class"}
 
+UNKNOWN = "is not known to this route, so nothing was done. GET /openapi.json lists what it takes"
 _ADVICE = {
+    "extra_forbidden": UNKNOWN,
     "missing": "is required. Add it to the request",
     "string_type": "must be text",
     "string_unicode": "is not plain text: it holds a lone surrogate",
@@ -142,7 +145,7 @@ def _http_spelling(leading: re.Match[str]) -> str:
 
 
 async def _mistyped(request: Request, error: RequestValidationError) -> Response:
-    return failure(400, " ".join(map(_complaint, error.errors())))
+    return failure(400, " ".join(map(_complaint, error.errors()[:_MOST_COMPLAINTS])))
 
 
 def _complaint(problem: Mapping[str, Any]) -> str:

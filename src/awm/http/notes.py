@@ -30,6 +30,8 @@ class NewReference(Body):
 
 
 class NewEngram(Body):
+    ignored = ("embed",)
+
     concept: str = Field(description="A short title.")
     content: str
     tags: Items[str] | None = None

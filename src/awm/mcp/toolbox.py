@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from awm.errors import InvalidInput
 from awm.mcp.arguments import Arguments
 from awm.mcp.originals import Originals
 from awm.memory import Memory
@@ -38,10 +39,14 @@ class Tool:
         self._function = function
 
     def run(self, call: Call, given: Mapping[str, Any]) -> str:
-        text = self._function(call, **self.arguments.read(given))
-        if unknown := sorted(given.keys() - self.arguments.properties.keys()):
-            text += f"\nIgnored unknown arguments: {one_line(', '.join(unknown))[:200]}."
-        return text
+        if unknown := sorted(
+            name for name in given.keys() - self.arguments.properties.keys() if given[name] is not None
+        ):
+            known = ", ".join(self.arguments.properties) or "none"
+            raise InvalidInput(
+                f"{self.name} has no argument {one_line(', '.join(unknown))[:200]}, so it did nothing. It has: {known}."
+            )
+        return self._function(call, **self.arguments.read(given))
 
 
 TOOLS: dict[str, Tool] = {}

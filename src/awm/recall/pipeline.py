@@ -13,7 +13,7 @@ from awm.recall.request import Request
 from awm.recall.shortlist import Candidate
 from awm.records import Activity, Hit, Recall
 from awm.store import ordering
-from awm.store.pools import Scope
+from awm.store.pools import Scope, pool_name
 from awm.text.excerpts import excerpt
 from awm.text.printable import one_line
 from awm.text.tokens import count_tokens
@@ -111,7 +111,8 @@ def _remember(
     )
     # A look into the past says nothing of what matters now.
     used = [] if request.as_of else [candidate for candidate in shown if candidate.confidence >= USED_FROM]
-    engine.journal.record([line, *_stale(line, used)], [(candidate.row, candidate.lifted_by) for candidate in used])
+    counted = [each for each in used if scope.may_change(pool_name("", each.row.engram.workspace))]
+    engine.journal.record([line, *_stale(line, used)], [(each.row, each.lifted_by) for each in counted])
 
 
 def _stale(line: Activity, used: list[Candidate]) -> Iterator[Activity]:

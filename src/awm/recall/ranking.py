@@ -72,7 +72,10 @@ def allowed(corpus: Corpus, request: Request) -> Mask:
         also = entries.STRUCTURAL | entries.SYNTHESIS
     else:
         also = entries.STRUCTURAL * request.include_structural
-    return corpus.allowed(tags=request.tags, as_of=request.as_of, also=also)
+    allowed = corpus.allowed(tags=request.tags, as_of=request.as_of, also=also)
+    if request.memory_type:
+        allowed = allowed & corpus.having("memory_type", request.memory_type)
+    return allowed if request.include_staging else allowed & ~corpus.having("stage", "staging")
 
 
 def _note_what_is_missing(ranking: Ranking, corpus: Corpus) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from awm import checks
 from awm.errors import InvalidInput
-from awm.records import Granularity, RecallOptions
+from awm.records import Granularity, MemoryType, RecallOptions
 from awm.text.redaction import redact
 
 MAX_HITS = 1000
@@ -31,6 +31,8 @@ class Request:
     use_reranker: bool = True
     use_expansion: bool | None = None
     include_structural: bool = False
+    include_staging: bool = True
+    memory_type: MemoryType | None = None
     # These two are the harness's.
     already_shown: frozenset[str] = frozenset()
     log_query: bool = True
@@ -67,4 +69,6 @@ _CHECKS: dict[str, Any] = {
     "use_reranker": checks.flag,
     "use_expansion": checks.flag,
     "include_structural": checks.flag,
+    "include_staging": checks.flag,
+    "memory_type": lambda field, value: checks.choice(field, value, MemoryType),
 }

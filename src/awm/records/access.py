@@ -20,6 +20,8 @@ class Key:
     rate_limit: int | None
     created_at: datetime
     revoked_at: datetime | None = None
+    # It may read these and not change them, even where `workspaces` has them too.
+    read_only_workspaces: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

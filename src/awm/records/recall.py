@@ -7,6 +7,7 @@ from typing import Literal, TypedDict, overload
 
 from awm.records.kinds import (
     Granularity,
+    MemoryType,
     Moment,
     Step,
 )
@@ -31,6 +32,8 @@ class RecallOptions(TypedDict, total=False):
     use_reranker: bool
     use_expansion: bool | None
     include_structural: bool
+    include_staging: bool
+    memory_type: MemoryType | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

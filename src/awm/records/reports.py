@@ -17,6 +17,8 @@ class Health:
     degraded: str | None
     pending_embeddings: int
     pending_checks: int = 0
+    # Where an upgrade found secrets in older text.
+    masked: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -43,6 +43,7 @@ class Desk(Group):
             changes = {pool: pools.change(tx, pool) for pool in pools.in_locking_order(tx, list(keys))}
             for id, anchors in found.items():
                 row = memories.find(tx, self._scope, id)
+                self._scope.require_changing(row.engram.workspace)
                 given = checks.items("anchors", anchors, MAX_ANCHORS)
                 added = [notes.clean_anchor(anchor, checks.MAX_CONCEPT_CHARS) for anchor in given]
                 held[id] = tuple({(each.path, each.symbol): each for each in (*row.engram.anchors, *added)}.values())

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -72,7 +73,9 @@ class RemoteMemory(Memory):
         view._desk.greet()
         return view
 
-    def read_only(self) -> Self:
+    def read_only(self, *, workspaces: Sequence[str] | None = None) -> Self:
+        if workspaces is not None:
+            raise InvalidInput("On a server, the key says which workspaces are read-only: `awm keys create --help`.")
         view = copy.copy(self)
         view._reads_only = view._is_view = True
         return view

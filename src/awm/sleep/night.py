@@ -110,7 +110,7 @@ def _job(pool: int) -> str:
 def _pools(engine: Engine, scope: Scope) -> list[int]:
     engine.journal.flush()
     with engine.database.read() as tx:
-        return sleeping.keys(tx, scope)
+        return sleeping.keys(tx, scope.changeable(tx))
 
 
 def _bed(engine: Engine, key: int, unless_slept_since: datetime | None = None, *, dry_run: bool = False) -> Bed | None:

@@ -13,7 +13,7 @@ from awm.store.sqlite import expected_tables
 
 _LOGS = ("activity", "primings", "key_uses")
 # What a store has after it was only served or asked.
-_TRACES = (*_LOGS, "models", "pool_aliases", "hive")
+_TRACES = (*_LOGS, "models", "pool_aliases", "hive", "redactions")
 
 
 def damage(tx: Transaction, format: int | None = None) -> list[str]:

@@ -11,16 +11,16 @@ from awm.store.rows import from_millis, to_json, to_millis
 
 TABLES = ("api_keys", "key_uses")
 
-_COLUMNS = "id, name, agents, workspaces, read_only, rate_limit, created_at, revoked_at"
+_COLUMNS = "id, name, agents, workspaces, read_only, rate_limit, created_at, revoked_at, read_only_workspaces"
 
 
 def insert(tx: Transaction, key: Key, digest: str) -> bool:
     """False if the name is taken."""
     values = [key.id, key.name, to_json(key.agents), to_json(key.workspaces), key.read_only, key.rate_limit]
     statement = (
-        f"insert into api_keys ({_COLUMNS}, digest) values (?, ?, ?, ?, ?, ?, ?, null, ?) on conflict do nothing"
+        f"insert into api_keys ({_COLUMNS}, digest) values (?, ?, ?, ?, ?, ?, ?, null, ?, ?) on conflict do nothing"
     )
-    return tx.run(statement, [*values, to_millis(key.created_at), digest]) == 1
+    return tx.run(statement, [*values, to_millis(key.created_at), to_json(key.read_only_workspaces), digest]) == 1
 
 
 def revoke(tx: Transaction, id: str, now: datetime) -> None:
@@ -64,12 +64,13 @@ def uses(tx: Transaction, key_id: str | None, limit: int) -> list[KeyUse]:
 
 
 def _key(row: tuple[Any, ...]) -> Key:
-    id, name, agents, workspaces, read_only, rate_limit, created_at, revoked_at = row
+    id, name, agents, workspaces, read_only, rate_limit, created_at, revoked_at, read_only_workspaces = row
     return Key(
         id=id,
         name=name,
         agents=tuple(json.loads(agents)),
         workspaces=tuple(json.loads(workspaces)),
+        read_only_workspaces=tuple(json.loads(read_only_workspaces)),
         read_only=bool(read_only),
         rate_limit=rate_limit,
         created_at=from_millis(created_at),

@@ -57,7 +57,9 @@ def find(tx: Transaction, scope: Scope, id: str) -> Row:
 
 def claim(tx: Transaction, scope: Scope, id: str) -> tuple[Change, Row]:
     """Finds a memory, locks its pool, and reads it again as it is under that lock."""
-    change = pools.change(tx, find(tx, scope, id).pool)
+    row = find(tx, scope, id)
+    scope.require_changing(row.engram.workspace)
+    change = pools.change(tx, row.pool)
     return change, find(tx, scope, id)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
 
-from awm.errors import Forbidden, InvalidInput
+from awm.errors import Forbidden, InvalidInput, ReadOnly
 from awm.records import Key, Pool
 from awm.store.database import Transaction, marks, scalar
 
@@ -29,17 +29,19 @@ class Scope:
     workspace: str | None = None
     # The key that limits the caller. The administrator, and a program that opens the store itself, have none.
     key: Key | None = None
+    # The workspaces that the caller may read and not change. A name that ends in `*` stands for all that begin so.
+    read_only: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, agent: str, *workspaces: str | None) -> "Scope":
         return cls(agent, tuple(sorted({pool_name(agent, workspace) for workspace in (None, *workspaces)})))
 
     def narrowed(self, pool: str) -> "Scope":
-        return Scope(self.agent, (pool,), key=self.key)
+        return Scope(self.agent, (pool,), key=self.key, read_only=self.read_only)
 
     def widened(self) -> "Scope":
         """For `whose`: every agent that the caller could have named."""
-        return Scope(None, self.pools, key=self.key)
+        return Scope(None, self.pools, key=self.key, read_only=self.read_only)
 
     def as_named(self) -> "Scope":
         """Without the workspaces that a key adds unasked."""
@@ -52,11 +54,25 @@ class Scope:
         return self.key is None or _matches(name, self.key.agents)
 
     def allows_workspace(self, name: str) -> bool:
-        return self.key is None or _matches(name, self.key.workspaces)
+        """Whether the caller may write there."""
+        return self.reads_workspace(name) and not _matches(name, self.read_only)
+
+    def reads_workspace(self, name: str) -> bool:
+        return self.key is None or _matches(name, self.key.workspaces + self.key.read_only_workspaces)
+
+    def may_change(self, pool: str) -> bool:
+        return not (pool.startswith(_WORKSPACE) and _matches(pool.removeprefix(_WORKSPACE), self.read_only))
+
+    def changeable(self, tx: Transaction) -> "Scope":
+        """Without the read-only workspaces, for work on whole pools."""
+        if not self.read_only:
+            return self
+        names = [name for _, name, _ in in_scope(tx, self)] if self.pools is None else self.pools
+        return replace(self, pools=tuple(filter(self.may_change, names)))
 
     def allows_pool(self, name: str) -> bool:
         if name.startswith(_WORKSPACE):
-            return self.allows_workspace(name.removeprefix(_WORKSPACE))
+            return self.reads_workspace(name.removeprefix(_WORKSPACE))
         return self.allows_agent(name.removeprefix(_AGENT))
 
     def require_agent(self, name: str) -> None:
@@ -64,7 +80,20 @@ class Scope:
             raise Forbidden("This key is not for that agent. Name one of its own, or ask for another key.")
 
     def require_workspace(self, name: str | None) -> None:
-        if name is not None and not self.allows_workspace(name):
+        self.require_reading(name)
+        self.require_changing(name)
+
+    def require_changing(self, workspace: str | None) -> None:
+        if workspace is not None and _matches(workspace, self.read_only):
+            raise ReadOnly(
+                f"The workspace {workspace} is read-only here, so nothing was changed. Write a note of your own."
+            )
+
+    def require_changing_pool(self, name: str) -> None:
+        self.require_changing(name.removeprefix(_WORKSPACE) if name.startswith(_WORKSPACE) else None)
+
+    def require_reading(self, name: str | None) -> None:
+        if name is not None and not self.reads_workspace(name):
             raise Forbidden("This key is not for that workspace. Name one of its own, or ask for another key.")
 
     def actor(self, author: str) -> str:

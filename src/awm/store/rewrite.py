@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from awm.store import memories, pools
+from awm.store import memories, pools, turns
 from awm.store.database import Database, Transaction, batches, marks
 from awm.store.pools import Change
 from awm.store.rows import to_json
 from awm.store.sqlite import new_store
 from awm.store.steps import in_steps
+from awm.text.redaction import edit_data
 
 Edit = Callable[[str], str]
 # Told whose a row is: `agent:NAME`, `workspace:NAME`, or `hive:WORKSPACE`.
@@ -31,6 +32,14 @@ def _index_memory(change: Change, key: dict[str, Any]) -> None:
     memories.save_text(change, memories.by_seq(change.tx, change.pool, [key["seq"]])[0])
 
 
+def _index_turn(change: Change, key: dict[str, Any]) -> None:
+    """It waits to be read again, which makes its vectors and its fixes anew."""
+    row = turns.by_key(change.tx, [key["key"]])[key["key"]]
+    turns.rewrite(change, row, row.turn)
+    change.tx.run("delete from sentences where turn = ? and seq is null", [row.key])
+    change.tx.run("update sentences set vector = null where turn = ?", [row.key])
+
+
 _POOL = "pool"
 _AGENT = "agent"
 _HIVE = "coalesce(workspace, '')"
@@ -45,11 +54,14 @@ TABLES = {
         _index_memory,
     ),
     "revisions": Table(_POOL, ("concept", "content"), ("tags",)),
+    "turns": Table(
+        _POOL, ("prompt", "answer", "branch"), ("tags", "files", "read", "replies", "commands"), _index_turn
+    ),
     "pins": Table(_POOL, ("pattern",)),
     "sync_folders": Table(_POOL, json=("tags",)),
     "checkpoints": Table(_AGENT, json=("state",)),
     "activity": Table(_AGENT, ("query",)),
-    "primings": Table(_AGENT, ("prompt",), ("shown", "files")),
+    "primings": Table(_AGENT, ("prompt", "branch"), ("shown", "files")),
     "hive_workers": Table(_HIVE, json=("capabilities", "metadata")),
     "hive_assignments": Table(_HIVE, ("task", "description", "result"), ("context",)),
     "hive_locks": Table(_HIVE, ("path", "reason")),
@@ -78,9 +90,9 @@ def rewrite_text(
     changed = Counter[str]()
     for name in tables:
         with database.read() as tx:
-            keys = list(_keys_to_change(tx, name, edit, owned))
+            keys = list(keys_to_change(tx, name, edit, owned))
         if not dry_run:
-            in_steps(database, keys, partial(_rewrite_rows, name, edit))
+            in_steps(database, keys, partial(rewrite_rows, name, edit))
         changed[name] = len(keys)
     return +changed
 
@@ -100,6 +112,12 @@ def owned_rows(tx: Transaction, name: str, owned: Owned | None) -> Iterator[tupl
         yield f"{owner} in ({marks(batch)})", list(batch)
 
 
+def edit_column(name: str, column: str, text: str | None, edit: Edit) -> str | None:
+    if not text or text == "[]":
+        return text
+    return edit(text) if column in TABLES[name].plain else _edited_json(text, edit, name.startswith("hive_"))
+
+
 def edit_json(value: Any, edit: Edit, names: Collection[str] = _NAMES) -> Any:
     """Edits the strings of plain data, but not the keys, nor what stands under one of `names`."""
     if isinstance(value, dict):
@@ -109,7 +127,7 @@ def edit_json(value: Any, edit: Edit, names: Collection[str] = _NAMES) -> Any:
     return edit(value) if isinstance(value, str) else value
 
 
-def _keys_to_change(tx: Transaction, name: str, edit: Edit, owned: Owned | None) -> Iterator[dict[str, Any]]:
+def keys_to_change(tx: Transaction, name: str, edit: Edit, owned: Owned | None) -> Iterator[dict[str, Any]]:
     table, key = TABLES[name], _keys()[name]
     columns = ", ".join((*key, *table.plain, *table.json))
     for condition, values in owned_rows(tx, name, owned):
@@ -120,13 +138,12 @@ def _keys_to_change(tx: Transaction, name: str, edit: Edit, owned: Owned | None)
 
 
 def _changes(name: str, texts: Sequence[str | None], edit: Edit) -> dict[str, str]:
-    table, changes = TABLES[name], {}
-    for column, text in zip((*table.plain, *table.json), texts, strict=True):
-        if text and text != "[]":
-            new = edit(text) if column in table.plain else _edited_json(text, edit, name.startswith("hive_"))
-            if new != text:
-                changes[column] = new
-    return changes
+    columns = zip(TABLES[name].plain + TABLES[name].json, texts, strict=True)
+    return {
+        column: new
+        for column, text in columns
+        if (new := edit_column(name, column, text, edit)) != text and new is not None
+    }
 
 
 def _edited_json(text: str, edit: Edit, is_callers: bool) -> str:
@@ -135,11 +152,11 @@ def _edited_json(text: str, edit: Edit, is_callers: bool) -> str:
     except ValueError:
         # The hive takes any text as a context.
         return edit(text)
-    edited = edit_json(value, edit, () if is_callers else _NAMES)
+    edited = edit_data(value, edit) if is_callers else edit_json(value, edit)
     return text if edited == value else to_json(edited)
 
 
-def _rewrite_rows(name: str, edit: Edit, tx: Transaction, keys: Sequence[dict[str, Any]]) -> None:
+def rewrite_rows(name: str, edit: Edit, tx: Transaction, keys: Sequence[dict[str, Any]]) -> None:
     tx.lock_all_pools()
     table = TABLES[name]
     for key in keys:
@@ -176,4 +193,4 @@ def _keys() -> dict[str, tuple[str, ...]]:
     with new_store(":memory:") as tx:
         query = "select name from pragma_table_info(?) where pk order by pk"
         primary = {name: tuple(column for (column,) in tx.all(query, [name])) for name in TABLES}
-    return primary | {"hive_locks": ("workspace", "path")}
+    return primary | {"hive_locks": ("workspace", "path"), "turns": ("pool", "key")}

@@ -79,7 +79,8 @@ def _look(value: str) -> int:
 
 _QUOTED = r"""(?x)(?:[bru@]?(?=["']))?(?:
     \"\"\"\s?([^"]{1,8000}+)\"\"\" | "((?:[^"\\\n]|\\.){1,8000}+)" | '([^'\n]{1,8000}+)' | `([^`\n]{1,8000}+)`
-  | \\"([^"\\\n]{1,8000}+)\\" | &quot;([^&\n]{1,200}+)&quot; | [“„‘«「]([^“”’»」\n]{1,200}+)[“”’»」]
+  | \\"([^"\\\n]{1,8000}+)\\" | &quot;([^&\n]{1,200}+)&quot;
+  | «([^»\n]{1,8000}+)» | [“„‘「]([^“”’」\n]{1,200}+)[“”’」]
   | \*\*([^*\s]{1,200}+)\*\* )"""
 _BARE = r"""(?:(?!\\[nr"]|</|[;&,]\w[\w ]{0,30}=|&&)[^\s"`，。]"""
 
@@ -122,7 +123,7 @@ def _by_shape(text: str) -> Iterator[Span]:
 # By name.
 
 _HINT = (
-    "pass|pw|secret|token|key|auth|cred|pin|psk|salt|pepper|sig|sess|cookie|code|seed|mnemonic|phrase|jwt|otp|licen[sc]e"
+    "pass|pw|secret|token|key|auth|cred|pin|psk|salt|pepper|sess|cookie|code|seed|mnemonic|phrase|jwt|otp|licen[sc]e"
     "|community|combination|answer|cv[vc]|_pat|_sk|kennwort|contraseña|senha|wachtwoord|hasło|lösenord|пароль|密码|パスワード|비밀번호"
 )
 # Chosen by a person, so it may be a plain word.
@@ -140,7 +141,7 @@ _TOKEN = r"""(?x)(?:.*(?:token|credentials?|creds)
     |salt|pepper|jwt|t?otp(?:\ seed)?|pin(?:\ ?code|\ number)?|cv[vc]
     |(?:door|gate|alarm|safe|lock|lockbox|garage|keypad|entry|access|unlock|security|recovery|backup|verification
       |2\ fa|mfa|otp)\ (?:codes?|combination)|.+\ pat))"""
-_MAYBE = r".*(?:keys?|key data|sig|signature|sessid|session ?id|cookie|tokens|secrets|passwords|licen[sc]e|seed| sk)"
+_MAYBE = r".*(?:keys?|key data|sessid|session ?id|cookie|tokens|secrets|passwords|licen[sc]e|seed| sk)"
 _NOT_SECRET = r"""(?x)(?:.*\ )?(?:(?:public|pub|publishable|primary|foreign|cache|sort|partition|idempotency|page
   |next|max|continuation|object|row|gpg|host|design|id)\ ?(?:key|token)s?
   |oldpwd|(?:use|enable|require|skip|no)\ auth|(?:first|second|one|tests?|render|should|must|all)\ pass)"""
@@ -239,9 +240,9 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
     if not found or (tight and (is_setting or name.startswith("-"))):
         return found
     value, ends_line = text[found[0] : found[1]], _compiled(r"[ \t]*(?:#|\r?\n|\\n|$)").match(text, found[1])
-    in_code = _compiled(r",(?!\w+=)|\)| ?\}|;(?![\w\"])").match(text, found[1])
+    closes = _compiled(r",(?!\w+=)|\)| ?\}|;(?![\w\"])").match(text, found[1])
     # In brackets after a space, it is an aside in a sentence.
-    in_code = (in_code and not before.endswith(" (")) or _compiled(r"\w\.\w|^[A-Z]+_").search(value)
+    in_code = (closes and not before.endswith(" (")) or _compiled(r"\w\.\w|^[A-Z]+_").search(value)
     if in_code or (value.lower() != value and _kind(value)) or ("_" in value and _kind(value)):
         return None
     if tight:
@@ -256,7 +257,7 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
 
 def _is_label(text: str, start: int) -> bool:
     """A form's caption or a variable's name, as in `password: "Enter your password"`."""
-    label = r"""["'](?:(?:[A-Za-z]+[ ]){1,12}(?i:password|secret|key|token)|Password\b|[A-Z]+(?:_[A-Z]+)+["'])"""
+    label = r"""["'«](?:(?:[A-Za-z]+[ ]){1,12}(?i:password|secret|key|token)|Password\b|[A-Z]+(?:_[A-Z]+)+["'»])"""
     return bool(_compiled(label).match(text, start))
 
 
@@ -369,8 +370,8 @@ def _stated(text: str, name: str, before: str, end: int, kind: int) -> Span | No
         if is_password and not before.strip() and _compiled(r"[a-z_-]{9,}|rootpw|bindpw").fullmatch(name):
             return _phrase_at(text, gap.end(), closed=True, most=1)
     earlier = r"(?i)(\S+) (?:as|is|for) (?:the|my|our|your|its) (?:[\w-]+ ){0,2}$"
-    if not name.startswith("-") and (value := _compiled(earlier).search(before)):
-        return _value_at(text, end - len(name) - len(before) + value.start(), least)
+    if not name.startswith("-") and (told := _compiled(earlier).search(before)):
+        return _value_at(text, end - len(name) - len(before) + told.start(), least)
     # Further on in the sentence, only what looks like nothing but a key.
     later = _compiled(r"(?:[ ,:]{1,3}[A-Za-z'’]{1,15}){0,7}?[ ,:]{1,3}[`\"']?(?=[\w+/-]{20})").match(text, end)
     if later and (found := _value_at(text, later.end(), GENERATED)):
@@ -453,7 +454,7 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
         WORD,
     ),
     ((":5432:", ":*:", ":6432:", ":5433:"), r"[\w*]:(?:[56]43\d|\*):[\w*-]{1,60}:[\w*.-]{1,60}:", WORD),
-    (("code=",), r"[?&]code=", GENERATED),
+    (("code=", "sig=", "signature="), r"(?i)[?&;](?:code|sig|[\w-]{0,9}signature)=", GENERATED),
     (("otpauth-migration",), r"otpauth-migration://offline\?data=", MIXED),
     (("wifi:",), r"WIFI:[^\n]{0,100}?\bP:([^;\n]{1,100})", WORD),
     # Addresses that let whoever has them post.

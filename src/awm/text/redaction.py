@@ -1,9 +1,13 @@
 """Removes secrets and `<private>` spans. Everything that is stored passes through here first."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from awm.text import credentials
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 SECRET = "<SECRET>"
 # Raise it when more is removed than before: what was stored under a lower one is then cleaned again.
@@ -15,13 +19,45 @@ _PRIVATE = re.compile(
 )
 _MOST_PASSES = 6
 
+# A text passes several gates on its way to the disk. These are the hashes of the latest that were found clean.
+_clean: set[int] = set()
+_MOST_CLEAN = 50_000
+
 # Where a piece of text starts and ends.
 Span = tuple[int, int]
 
 
 def redact(text: str) -> str:
     """The text without its secrets and `<private>` spans, as a memory would store it."""
-    return _redact(text, keep_lines=False)
+    if hash(text) in _clean:
+        return text
+    cleaned = _redact(text, keep_lines=False)
+    if len(_clean) >= _MOST_CLEAN:
+        _clean.clear()
+    _clean.add(hash(cleaned))
+    return cleaned
+
+
+def redact_data(value: "Any") -> "Any":
+    """A copy of JSON-like data in which every string is redacted, also one that only its field's name gives away."""
+    return edit_data(value, _redact_any)
+
+
+def edit_data(value: "Any", edit: Callable[[str], str], name: str = "") -> "Any":
+    """Edits each key and string. A string is also shown to `edit` beside its field's name, as JSON would show it."""
+    if isinstance(value, Mapping):
+        return {edit_data(key, edit): edit_data(each, edit, str(key)) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [edit_data(each, edit, name) for each in value]
+    if not isinstance(value, str):
+        return value
+    text = edit(value)
+    if not name or "\n" in text:
+        return text
+    # Quotes of a kind that the text is unlikely to hold, so that it needs no escapes.
+    head = f'"{name}": «'
+    named = edit(f"{head}{text}»")
+    return named[len(head) : -1] if named.startswith(head) and named.endswith("»") else text
 
 
 def redact_keeping_lines(text: str) -> str:
@@ -32,6 +68,12 @@ def redact_keeping_lines(text: str) -> str:
 def leaves_private_open(text: str) -> bool:
     """Whether a `<private>` is never closed, and so takes all the rest of the text with it."""
     return any(end > len(text) for _, end in _private_spans(f"{text}."))
+
+
+def _redact_any(text: str) -> str:
+    """A path may hold bytes that are not UTF-8, and must keep them."""
+    readable = text.encode(errors="replace").decode()
+    return text if (cleaned := redact(readable)) == readable else cleaned
 
 
 def _redact(text: str, *, keep_lines: bool) -> str:

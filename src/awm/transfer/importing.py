@@ -76,6 +76,7 @@ def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: b
     parts = _parts_by_pool(tx, scope, cargo)
     counts = Counter[str]()
     for name in sorted({*incoming, *parts, *cargo.sequences}):
+        scope.require_changing_pool(name)
         change = pools.change_named(tx, name)
         moving.raise_sequence(change, cargo.sequences.get(name, 0))
         counts += landing.land(change, scope, cargo, incoming[name], parts.get(name, {}))

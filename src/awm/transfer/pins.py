@@ -24,6 +24,7 @@ def import_pins(tx: Transaction, scope: Scope, cargo: Cargo, given: Sequence[Row
             cargo.remark(place, "Left out a guard whose pattern is empty or too long.")
         elif not pins.has(tx, row, kind, pattern):
             if take:
+                scope.require_changing(row.engram.workspace)
                 change = pools.change(tx, row.pool)
                 pins.add(change, row.seq, kind, pattern, from_millis(marked_at))
                 stages.wake(change, [row], cargo.now)

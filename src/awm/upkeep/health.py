@@ -5,6 +5,7 @@ from awm.engine import Engine
 from awm.records import Health
 from awm.store import migrations
 from awm.store.pools import EVERYONE
+from awm.upkeep import old_secrets
 from awm.upkeep.catch_up import pending_checks
 from awm.writing import embedding
 
@@ -24,4 +25,5 @@ def health(engine: Engine, worker_failure: str | None) -> Health:
         degraded=engine.models.trouble or worker_failure,
         pending_embeddings=embedding.pending(engine, EVERYONE),
         pending_checks=pending_checks(engine, EVERYONE),
+        masked=old_secrets.report(engine),
     )

@@ -12,7 +12,7 @@ from awm.hive.chores import tend
 from awm.sleep.night import steps
 from awm.sleep.schedule import Schedule
 from awm.store.pools import EVERYONE, Scope
-from awm.upkeep import catch_up
+from awm.upkeep import catch_up, old_secrets
 
 # Other processes' writes announce themselves only in the store.
 POLL_SECONDS = 2.0
@@ -76,6 +76,7 @@ class Worker:
         return bool(worked)
 
     def _work(self) -> bool:
+        old_secrets.mask_if_due(self._engine)
         self._engine.models.load()
         back_up_if_due(self._engine)
         return self._most_urgent_step()

@@ -13,7 +13,7 @@ from awm.store import activity, memories, ordering, pools, stages
 from awm.store.database import Transaction
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
-from awm.writing import embedding, notes, placing, promoting, retiring, sharing
+from awm.writing import embedding, notes, placing, promoting, retiring
 from awm.writing.embedding import Embedded
 from awm.writing.write import author
 
@@ -61,7 +61,7 @@ def supersede_concept(
     if note.workspace is None and not note.private:
         with engine.database.read() as tx:
             seen = memories.by_concept(tx, scope, concept, tags)
-        note = replace(note, workspace=seen.engram.workspace if seen else sharing.workspace_of(engine, scope, note))
+        note = replace(note, workspace=seen.engram.workspace if seen else None)
     engram = notes.to_engram(note, author(scope), engine.now())
     engram = notes.admitted(engram, scope, engine.settings)
     embedded = embedding.embed_now(engine, engram)

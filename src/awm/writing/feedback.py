@@ -46,7 +46,7 @@ def credit(engine: Engine, scope: Scope, ids: Sequence[str], occasion: str) -> N
     confidence stays: else a note would gain by nothing but being repeated.
     """
     with engine.database.write() as tx:
-        found, now = memories.by_id(tx, scope, ids).values(), engine.now()
+        found, now = memories.by_id(tx, scope.changeable(tx), ids).values(), engine.now()
         for pool in pools.in_locking_order(tx, list({row.pool for row in found})):
             change, helpers = pools.change(tx, pool), set[str]()
             for row in memories.by_seq(tx, pool, [row.seq for row in found if row.pool == pool]):

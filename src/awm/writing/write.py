@@ -14,7 +14,7 @@ from awm.errors import InvalidInput
 from awm.records import Engram, Note, Written
 from awm.store import activity, entries, memories, pools, stages
 from awm.store.pools import Scope
-from awm.writing import comparing, embedding, linking, merging, notes, placing, reinforcing, sharing
+from awm.writing import comparing, embedding, linking, merging, notes, placing, reinforcing
 from awm.writing.comparing import Comparison, Overtaken
 from awm.writing.embedding import Embedded
 
@@ -108,8 +108,10 @@ def _written(engram: Engram, **outcome: Any) -> Written:
 
 def _admitted(engine: Engine, scope: Scope, note: Note, now: datetime) -> Engram:
     engram = notes.to_engram(note, author(scope), now)
-    if engram.workspace is None and (workspace := sharing.workspace_of(engine, scope, note)):
-        engram = replace(engram, workspace=workspace)
+    if engram.workspace is None and engram.supersedes and not note.private and len(scope.pools or ()) > 1:
+        # A successor joins the memory that it replaces. Nothing else is shared unasked.
+        with engine.database.read() as tx:
+            engram = replace(engram, workspace=memories.find(tx, scope, engram.supersedes).engram.workspace)
     return notes.admitted(engram, scope, engine.settings)
 
 

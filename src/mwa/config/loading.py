@@ -38,6 +38,8 @@ class Config:
     daily_limits: Limits
     zone: ZoneInfo
     workspace: Path
+    # The memory's workspace in which the owner asked it to share what it learns.
+    share_in: str | None
     granted_roots: tuple[Path, ...]
     domain_pack: Path | None
     skill_folders: tuple[Path, ...]
@@ -89,6 +91,7 @@ def load_config(environ: Mapping[str, str] | None = None, folder: Path | None = 
         limits=replace(limits, tokens=env.integer("MWA_MAX_TOKENS", 0) or limits.tokens),
         daily_limits=Limits(**file.limits.day.model_dump()),
         zone=ZoneInfo(file.timezone) if file.timezone else _local_zone(),
+        share_in=env.get("MWA_WORKSPACE_SHARE") or file.awm.workspace,
         workspace=absolute(env.get("MWA_WORKSPACE") or file.workspace or _usual_workspace(home)),
         granted_roots=tuple(absolute(root) for root in file.tools.access.granted_roots),
         domain_pack=pack[0] if pack else None,

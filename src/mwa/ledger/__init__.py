@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from mwa.ledger import old_secrets
 from mwa.ledger.approvals import Approvals
 from mwa.ledger.changes import Changes
 from mwa.ledger.database import Database
@@ -48,6 +49,10 @@ class Ledger:
         """Catches up on what happens with no one's doing: processes die, and approvals expire."""
         self.approvals.expire()
         self.queue.recover()
+
+    def mask_old_secrets(self, also: Callable[[], list[str]]) -> list[str]:
+        """Once for each release. `also` cleans other files, and both return where they found any."""
+        return [*also(), *old_secrets.mask(self._db, self.marks)] if old_secrets.is_due(self.marks) else []
 
     def prune(self) -> None:
         prune(self._db, self.marks)

@@ -1,11 +1,13 @@
 """`ledger.approvals`: calls that wait for the owner. Nothing that a model can reach calls `decide`."""
 
+import hmac
 import json
 import secrets
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from awm import redact, redact_data
 from mwa.errors import Conflict, NotFound
 from mwa.ledger.database import Database, Row, moment
 from mwa.ledger.events import Events
@@ -18,11 +20,13 @@ _SETTLED = {
     "denied": "has been denied already",
     "expired": "has expired, and its action did not run. Ask for it again",
 }
+_MASKED = "Part of this looked secret or private and is left out. Only the program that works the run shows all of it."
 
 
 class Approvals:
     def __init__(self, database: Database, events: Events, queue: Queue) -> None:
         self._db, self._events, self._queue = database, events, queue
+        self._key = secrets.token_bytes(32)
 
     def request(
         self, run: str, call: str, tool: str, arguments: Mapping[str, Any], summary: str, ttl: timedelta
@@ -30,19 +34,25 @@ class Approvals:
         """The approval for this call with exactly these arguments, as it stands now. The first time, it is pending."""
         self.expire()
         exact = json.dumps(dict(arguments), sort_keys=True, default=str)
+        stored = json.dumps(redact_data(json.loads(exact)), sort_keys=True)
+        if stored != exact:
+            # What is approved is the very call, also where two differ only in what is left out.
+            call = f"{call} {hmac.digest(self._key, exact.encode(), 'sha256').hex()}"
+        summary = self._db.scrubbed(summary)
+        masked = summary if redact(summary) == summary else f"{redact(summary)}\n{_MASKED}"
         with self._db.write():
             same = "select * from approvals where run = ? and call = ? and tool = ? and arguments = ?"
-            if earlier := self._db.row(same, run, call, tool, exact):
+            if earlier := self._db.row(same, run, call, tool, stored):
                 return self._approval(earlier)
-            now = self._db.now()
+            id, now = secrets.token_hex(4), self._db.now()
             row = self._db.insert(
                 "approvals",
-                id=secrets.token_hex(4),
+                id=id,
                 run=run,
                 call=call,
                 tool=tool,
-                arguments=exact,
-                summary=self._db.scrubbed(summary),
+                arguments=self._db.for_disk((id, "arguments"), exact, stored),
+                summary=self._db.for_disk((id, "summary"), summary, masked),
                 status="pending",
                 created_at=now,
                 expires_at=now + ttl // timedelta(milliseconds=1),
@@ -97,8 +107,8 @@ class Approvals:
             id=row["id"],
             run=row["run"],
             tool=row["tool"],
-            arguments=self._db.scrubbed(json.loads(row["arguments"])),
-            summary=row["summary"],
+            arguments=self._db.scrubbed(json.loads(self._db.as_given((row["id"], "arguments"), row["arguments"]))),
+            summary=self._db.as_given((row["id"], "summary"), row["summary"]),
             status=row["status"],
             created_at=moment(row["created_at"]),
             expires_at=moment(row["expires_at"]),

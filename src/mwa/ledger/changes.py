@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from awm import redact_data
 from mwa.ledger.database import Database, Row, moment, to_json
 from mwa.records import Change
 
@@ -17,7 +18,7 @@ class Changes:
     ) -> Change:
         """Call it before the write, so that a crash loses nothing."""
         with self._db.write():
-            described = to_json(dict(details or {}))
+            described = to_json(redact_data(details or {}))
             row = self._db.insert(
                 "changes", run=run, kind=kind, target=target, before=before, details=described, at=self._db.now()
             )

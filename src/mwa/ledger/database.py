@@ -3,7 +3,8 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib import resources
@@ -13,6 +14,7 @@ from typing import Any
 import apsw
 from filelock import FileLock
 
+from awm import redact, redact_data
 from mwa.config.home import make_folder
 from mwa.errors import LedgerError
 from mwa.records import Clock
@@ -21,11 +23,17 @@ Row = dict[str, Any]
 
 _APPLICATION_ID = 0x4D574131  # "MWA1"
 _BUSY_MS = 30_000
+_MOST_HELD = 20_000
+_MOST_HELD_CHARS = 64 << 20
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Database:
-    """`scrub` takes the secrets out of a text."""
+    """`scrub` takes the agent's own keys out of a text.
+
+    Other secrets, and `<private>` spans, are for the model and the owner to see and not for the disk. So all text goes
+    in through `for_disk`, which holds the whole of it in RAM, and comes out through `as_given`.
+    """
 
     def __init__(self, path: Path, clock: Clock, scrub: Callable[[str], str]) -> None:
         self.path, self.clock, self.scrub = path, clock, scrub
@@ -33,6 +41,8 @@ class Database:
         self._changed = threading.Condition()
         self._after_commit: list[Callable[[], None]] = []
         self.version = 0
+        self._held: OrderedDict[Hashable, tuple[str, str]] = OrderedDict()
+        self._held_chars = 0
         make_folder(path.parent)
         with self._translated():
             # SQLite gives its side files the same mode. Closing a descriptor of an open file would drop its locks.
@@ -105,6 +115,26 @@ class Database:
         if value is None or isinstance(value, int | float):
             return value
         return self.scrub(str(value).encode(errors="replace").decode())
+
+    def for_disk(self, key: Hashable, text: str, stored: str | None = None) -> str:
+        """What is stored of a text: by default its redacted form. `key` names its place in the ledger."""
+        stored = redact(text) if stored is None else stored
+        with self._lock:
+            self._held_chars -= sum(map(len, self._held.pop(key, ())))
+            if stored != text:
+                self._held[key] = stored, text
+                self._held_chars += len(stored) + len(text)
+            while len(self._held) > _MOST_HELD or self._held_chars > _MOST_HELD_CHARS:
+                self._held_chars -= sum(map(len, self._held.popitem(last=False)[1]))
+        return stored
+
+    def json_for_disk(self, key: Hashable, value: object) -> str:
+        return self.for_disk(key, to_json(value), to_json(redact_data(value)))
+
+    def as_given(self, key: Hashable, stored: str) -> str:
+        """The whole text, if this process wrote it and nobody has replaced it since."""
+        written, whole = self._held.get(key, (None, ""))
+        return whole if written == stored else stored
 
     def close(self) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
+from awm import redact
 from mwa.errors import NotFound
 from mwa.ledger.database import Database, Row, millis, moment
 from mwa.records import Job
@@ -15,7 +16,7 @@ class Jobs:
 
     def add(self, job: Job, store: str | None) -> Job:
         columns = asdict(job) | {
-            "instruction": self._db.scrubbed(job.instruction),
+            "instruction": redact(self._db.scrubbed(job.instruction)),
             "due": job.due and millis(job.due),
             "folder": str(job.folder),
             "created_at": millis(job.created_at),

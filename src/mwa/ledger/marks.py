@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from mwa.ledger.database import Database, to_json
+from mwa.ledger.database import Database
 
 
 class Marks:
@@ -12,11 +12,11 @@ class Marks:
 
     def get(self, name: str, default: Any = None) -> Any:
         row = self._db.row("select value from marks where name = ?", name)
-        return json.loads(row["value"]) if row else default
+        return json.loads(self._db.as_given(name, row["value"])) if row else default
 
     def set(self, name: str, value: object) -> None:
         """`value` is plain JSON, and `None` removes the mark."""
         with self._db.write():
             self._db.rows("delete from marks where name = ?", name)
             if value is not None:
-                self._db.insert("marks", name=name, value=to_json(value))
+                self._db.insert("marks", name=name, value=self._db.json_for_disk(name, value))

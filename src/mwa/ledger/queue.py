@@ -72,7 +72,7 @@ class Queue:
                 "update runs set status = 'ended', holder = null, interruption = null, reason = ?, summary = ?, "
                 "ended_at = ?, reported = 0 where id = ?",
                 outcome.reason,
-                self._db.scrubbed(outcome.summary),
+                self._db.for_disk((id, "summary"), self._db.scrubbed(outcome.summary)),
                 self._db.now(),
                 id,
             )

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
+from awm import redact_data
 from mwa.errors import Conflict, NotFound
 from mwa.ledger.database import Database, Row, moment, to_json
 from mwa.records import Limits, Run, Status, Usage
@@ -16,6 +17,7 @@ COLUMNS = (
     "id, instruction, folder, channel, conversation, attended, from_owner, limits, created_at, check_command, "
     "attachments, job, status, reason, summary, files, usage, ended_at"
 )
+_TEXTS = ("instruction", "check_command", "summary")
 
 
 class Runs:
@@ -50,20 +52,20 @@ class Runs:
                 channel=channel,
                 key=key,
                 conversation=conversation or id,
-                instruction=self._db.scrubbed(instruction),
+                instruction=self._db.for_disk((id, "instruction"), self._db.scrubbed(instruction)),
                 folder=str(folder),
                 attended=attended,
                 from_owner=from_owner,
                 background=background,
                 limits=to_json(asdict(limits)),
-                check_command=check,
+                check_command=check and self._db.for_disk((id, "check_command"), check),
                 attachments=to_json([str(path) for path in attachments]),
                 job=job,
                 store=store,
                 status="queued",
                 created_at=self._db.now(),
             )
-        return run_of(row)
+        return self._run(row)
 
     def get(self, id: str) -> Run:
         """By its id, or the first four or more characters of it."""
@@ -104,7 +106,7 @@ class Runs:
             channel,
             limit,
         )
-        return [run_of(row) for row in rows]
+        return [self._run(row) for row in rows]
 
     def before(self, run: Run, limit: int) -> list[Run]:
         """The ended runs of its conversation that came before it, the newest first."""
@@ -135,13 +137,14 @@ class Runs:
 
     def save_state(self, id: str, state: object) -> None:
         """`state` is plain JSON."""
+        stored = self._db.for_disk((id, "state"), to_json(state), to_json(stored_state(state)))
         with self._db.write():
-            self._db.rows("update runs set state = ? where id = ?", to_json(state), id)
+            self._db.rows("update runs set state = ? where id = ?", stored, id)
 
     def state(self, id: str) -> Any:
         """What was last saved, or `None`."""
         row = self._db.row("select state from runs where id = ? and state is not null", id)
-        return json.loads(row["state"]) if row else None
+        return json.loads(self._db.as_given((id, "state"), row["state"])) if row else None
 
     def store(self, id: str) -> str | None:
         """Kept out of `Run`, since a URL may hold a password."""
@@ -154,10 +157,19 @@ class Runs:
         return row["interruption"] if row else "stop"
 
     def _where(self, condition: str, *values: object) -> list[Run]:
-        return [run_of(row) for row in self._db.rows(f"select {COLUMNS} from runs where {condition}", *values)]
+        return [self._run(row) for row in self._db.rows(f"select {COLUMNS} from runs where {condition}", *values)]
+
+    def _run(self, row: Row) -> Run:
+        return _run_of(row | {name: self._db.as_given((row["id"], name), row[name]) for name in _TEXTS})
 
 
-def run_of(row: Row) -> Run:
+def stored_state(state: Any) -> Any:
+    """A state that has lost something says so, since a call in it must not be run as it now stands."""
+    cleaned = redact_data(state)
+    return state if to_json(cleaned) == to_json(state) else cleaned | {"masked": True}
+
+
+def _run_of(row: Row) -> Run:
     return Run(
         id=row["id"],
         instruction=row["instruction"],

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from itertools import takewhile
 
+from awm import redact, redact_data
 from mwa.loop import history, wording
 from mwa.loop.desk import Desk, Halt
 from mwa.loop.state import Command, Deeds, Thread
@@ -23,6 +24,7 @@ def act(desk: Desk) -> None:
     if not thread.open or not _waiting(thread):
         return
     tools = {tool.name: tool for tool in history.offered(desk)}
+    ordinary = tools.keys() - OWN_TOOLS
     _settle_interrupted(thread, tools)
     chars = history.result_chars(desk) // len(thread.steps[-1].calls)
     while thread is desk.state.thread and (waiting := _waiting(thread)):
@@ -31,8 +33,19 @@ def act(desk: Desk) -> None:
             unknown = f"There is no tool {waiting[0].name}. The tools are: {', '.join(tools) or 'none'}."
             _record(desk, thread, waiting[0], ToolResult(unknown, ok=False), None)
             continue
-        batch = list(takewhile(lambda call: call.name in tools and call.name not in OWN_TOOLS, waiting)) or waiting[:1]
+        if _is_masked(desk, waiting[0]):
+            _record(desk, thread, waiting[0], ToolResult(wording.MASKED, ok=False), None)
+            continue
+        batch = (
+            list(takewhile(lambda call: call.name in ordinary and not _is_masked(desk, call), waiting)) or waiting[:1]
+        )
         _run(desk, thread, batch, tools, chars * len(batch))
+
+
+def _is_masked(desk: Desk, call: Call) -> bool:
+    """Run as it stands, it would send or write the mask in place of the secret."""
+    lost = desk.state.masked or wording.MASK in desk.run.instruction
+    return lost and call.name not in OWN_TOOLS and wording.MASK in str(call.arguments)
 
 
 def _waiting(thread: Thread) -> list[Call]:
@@ -76,8 +89,9 @@ def _record(desk: Desk, thread: Thread, call: Call, result: ToolResult, tool: To
     if result.ok and call.name == "read_file" and result.evidence.read:
         desk.emit("read", path=desk.shown(result.evidence.read[0]))
     elif call.name not in OWN_TOOLS or not result.ok:
-        arguments = {name: short(str(value), EVENT_CHARS) for name, value in call.arguments.items()}
-        shown = wording.clipped(result.text, EVENT_CHARS)
+        # A secret that is cut short may no longer look like one.
+        arguments = {name: short(str(value), EVENT_CHARS) for name, value in redact_data(call.arguments).items()}
+        shown = wording.clipped(redact(result.text), EVENT_CHARS)
         desk.emit("tool", name=call.name, arguments=arguments, result=shown, ok=result.ok)
 
 
@@ -85,7 +99,7 @@ def _deeds(desk: Desk, call: Call, result: ToolResult, tool: Tool | None) -> Dee
     evidence, deeds = result.evidence, Deeds(failures=int(not result.ok))
     deeds.read, deeds.written, deeds.writes = list(evidence.read), list(evidence.written), len(evidence.written)
     if evidence.command:
-        last_line = short(result.text.strip().rpartition("\n")[2], 160)
+        last_line = short(redact(result.text).strip().rpartition("\n")[2], 160)
         deeds.commands = [Command(desk.config.env.scrub(evidence.command), evidence.exit_code, last_line, deeds.writes)]
     if result.ok and tool:
         deeds.effects = int(tool.tier != "read")

@@ -30,7 +30,11 @@ class Halt(Exception):
 
 
 def saved_state(ledger: Ledger, run_id: str) -> State:
-    return _STATE.validate_python(ledger.runs.state(run_id) or {})
+    state = _STATE.validate_python(ledger.runs.state(run_id) or {})
+    for step in (*state.lead.steps, *state.thread.steps) if state.masked else ():
+        # Signed thinking is bound to the text that it followed.
+        step.native = None
+    return state
 
 
 @dataclass(kw_only=True)

@@ -15,6 +15,7 @@ MOST_STEP_TOKENS = 20_000
 LEAST_STEP_TOKENS = 400
 MOST_RECAP_TOKENS = 600
 MOST_RESULT_CHARS = 24_000
+EARLIER_STEP_CHARS = 8000
 LISTED_FILES = 20
 
 
@@ -79,7 +80,9 @@ def _trim(desk: Desk, room: int) -> None:
         gone.append(thread.steps.pop(0))
     _squeeze(thread.steps[-1], room)
     if gone:
-        desk.knowledge.shelve([f"Step {number}\n{_told(step)}" for number, step in enumerate(gone, first)])
+        told = (f"Step {number}\n{_told(step)}" for number, step in enumerate(gone, first))
+        desk.state.earlier_steps += [wording.clipped(each, EARLIER_STEP_CHARS) for each in told]
+        desk.knowledge.trimmed()
         thread.recap = _recap(desk)
 
 
@@ -115,4 +118,4 @@ def _recap(desk: Desk) -> str:
         f"Written so far: {files}" if files else "",
     )
     cue = f"{short(desk.run.instruction, 300)} {short(thread.steps[-1].text, 200)}"
-    return joined(wording.clipped(facts, tokens * 3 // 2), desk.knowledge.unshelve(cue, tokens // 2))
+    return joined(wording.clipped(facts, tokens * 3 // 2), *desk.state.earlier(cue, tokens // 2))

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 
+from mwa.loop.words import closest
 from mwa.models import Step
 
 
@@ -108,7 +109,6 @@ class Recalled:
     shown: dict[str, str] = field(default_factory=dict)
     used: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
-    shelved: int = 0
 
 
 @dataclass
@@ -128,9 +128,17 @@ class State:
     # Why the last claim was refused, and the gist of each reason so far.
     faults: list[str] = field(default_factory=list)
     corrections: list[str] = field(default_factory=list)
+    # The steps that have left the prompt. They hold tool output, so they stay with the run and out of the memory.
+    earlier_steps: list[str] = field(default_factory=list)
+    # It was read from the disk, which holds it without its secrets.
+    masked: bool = False
     toolbox: dict[str, object] | None = None
     # By the clock that stamps files, which no test replaces.
     started: float = field(default_factory=time.time)
+
+    def earlier(self, cue: str, tokens: int) -> list[str]:
+        """What bears on the cue, of the steps that have left the prompt."""
+        return closest(self.earlier_steps, cue, 3 * tokens)
 
     @property
     def thread(self) -> Thread:

@@ -34,7 +34,9 @@ def work(
     """Works a claimed run, from where it was last saved, until it ends or must wait for its owner."""
     state = saved_state(ledger, run.id)
     emit = partial(ledger.events.add, run.id)
-    knowledge = Knowledge() if memory is None else Remembered(memory, run, state, emit, hops=config.entity_bridge)
+    knowledge = Knowledge()
+    if memory is not None:
+        knowledge = Remembered(memory, run, state, emit, hops=config.entity_bridge, share_in=config.share_in)
     desk = Desk(run=run, state=state, config=config, ledger=ledger, models=models, knowledge=knowledge, memory=memory)
     desk.extra = [*tools, *knowledge.tools(), *control_tools(desk)]
     with desk.closing:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from mwa.tools import Tool
 
+log = logging.getLogger(__name__)
+
 
 class Engine:
     """`memory` is one to use for every run, `False` for none, or the place of a store that is not the usual one."""
@@ -43,6 +45,8 @@ class Engine:
         self.log = Log(home, self.scrub)
         self.ledger.events.listeners.append(self._record)
         logging.getLogger("mwa").addHandler(self.log)
+        if masked := self.ledger.mask_old_secrets(self.log.mask_old_secrets):
+            log.warning("Secrets that an earlier version had stored are now masked in: %s.", ", ".join(masked))
 
     def config(self, folder: Path | None = None, store: str | None = None) -> Config:
         """Read afresh, so that a change holds from the next run on, in every process."""

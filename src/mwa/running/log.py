@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from awm import redact
+from awm import redact, redact_data
 from mwa.config import Home
 from mwa.records import Event, Run
 
@@ -67,12 +67,29 @@ class Log(logging.Handler):
                     break
         return found[::-1]
 
+    def mask_old_secrets(self) -> list[str]:
+        """Returns the names of the files that held any."""
+        changed = []
+        for path in (
+            log.with_name(log.name + end) for log in (self._home.log, self._home.run_log) for end in ("", ".1")
+        ):
+            try:
+                lines = path.read_text("utf-8", "replace").split("\n")
+                if (cleaned := list(map(_redacted_line, lines))) != lines:
+                    path.write_text("\n".join(cleaned), "utf-8")
+                    changed.append(path.name)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                print(f"mwa: cannot search {path} for secrets: {error.strerror}.", file=sys.stderr)
+        return changed
+
     def _line(self, seconds: float, level: str, category: str, message: str, data: Mapping[str, Any]) -> None:
         line = {"ts": round(seconds * 1000), "level": level, "category": category, "msg": message, "data": data}
         self._append(self._home.log, line)
 
     def _append(self, path: Path, line: Mapping[str, Any]) -> None:
-        text = json.dumps(self._clean(line), ensure_ascii=False) + "\n"
+        text = json.dumps(self._clean(redact_data(line)), ensure_ascii=False) + "\n"
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
@@ -93,6 +110,15 @@ class Log(logging.Handler):
             return [self._clean(item) for item in value]
         if not isinstance(value, str):
             return value
-        text = redact(self._scrub(value.encode(errors="replace").decode()))
+        text = self._scrub(value.encode(errors="replace").decode())
         half = _LONGEST_TEXT // 2
         return text if len(text) <= _LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
+
+
+def _redacted_line(line: str) -> str:
+    try:
+        value = json.loads(line)
+    except ValueError:
+        # A crash may have cut a line short.
+        return redact(line)
+    return line if (cleaned := redact_data(value)) == value else json.dumps(cleaned, ensure_ascii=False)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from awm import InvalidInput, redact
+from awm import InvalidInput, redact, redact_data
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -14,7 +14,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def cleaned(value: Any, where: str = "value", name: str = "") -> Any:
     """A copy in which each string is redacted by itself. It refuses what JSON would not give back."""
     if isinstance(value, str):
-        return _redacted_under(name, _redacted(value, where))
+        # Some secrets are known only by their field's name, such as `password`.
+        return redact_data({name: _redacted(value, where)}).popitem()[1]
     if isinstance(value, Mapping):
         if not all(isinstance(field, str) for field in value):
             raise InvalidInput(f"{where} has a field name that is not text, which JSON cannot hold.")
@@ -57,19 +58,6 @@ def _redacted(text: str, where: str) -> str:
     if not redact(f"{text}\n.").endswith("\n."):
         raise InvalidInput(f"{where} opens a <private> span and never closes it. Add </private>.")
     return redact(text)
-
-
-def _redacted_under(name: str, text: str) -> str:
-    """Some secrets are known only by their field's name, such as `password`."""
-    head = f"{json.dumps(name)}: "
-    pair = head + json.dumps(text, ensure_ascii=False)
-    if not name or (cut := redact(pair)) == pair:
-        return text
-    try:
-        return str(json.loads(cut.removeprefix(head)))
-    except ValueError:
-        # The cut ran through quotes or escapes, so it was made by the JSON and not by the text.
-        return text
 
 
 def _escaped(text: str) -> str:

@@ -17,12 +17,25 @@ keys = topic("keys", "Give a server's callers keys to some agents and workspaces
 @click.argument("name")
 @click.option("--for-agent", "agents", metavar="NAME", multiple=True, help="An agent that it may act as. Repeatable.")
 @click.option("--workspace", "workspaces", metavar="NAME", multiple=True, help="One that it may use. Repeatable.")
+@click.option(
+    "--read-workspace",
+    "read_only_workspaces",
+    metavar="NAME",
+    multiple=True,
+    help="One that it may only read. Repeatable.",
+)
 @click.option("--read-only", is_flag=True, help="It may recall, and change nothing.")
 @click.option(
     "--rate-limit", type=click.IntRange(0), default=DEFAULT_RATE_LIMIT, help="Requests a minute; 0 lifts the limit."
 )
 def create(
-    call: Call, name: str, agents: Sequence[str], workspaces: Sequence[str], read_only: bool, rate_limit: int
+    call: Call,
+    name: str,
+    agents: Sequence[str],
+    workspaces: Sequence[str],
+    read_only_workspaces: Sequence[str],
+    read_only: bool,
+    rate_limit: int,
 ) -> None:
     """Make a key, and print its token this once.
 
@@ -31,7 +44,12 @@ def create(
     """
     agents = [*agents, *filter(None, [call.agent])] or [name]
     made = call.memory.unscoped().keys.create(
-        name, agents=agents, workspaces=workspaces, read_only=read_only, rate_limit=rate_limit or None
+        name,
+        agents=agents,
+        workspaces=workspaces,
+        read_only_workspaces=read_only_workspaces,
+        read_only=read_only,
+        rate_limit=rate_limit or None,
     )
     call.reply(made, [Line(made.token)])
     call.output.note(f"Made the key {made.key.name}: {_allows(made.key)}. Its token cannot be shown again.")
@@ -77,6 +95,7 @@ def _allows(key: Key) -> str:
         [
             f"{'reads' if key.read_only else 'reads and writes'} as {', '.join(key.agents)}",
             *([f"in {', '.join(key.workspaces)}"] if key.workspaces else []),
+            *([f"only reads {', '.join(key.read_only_workspaces)}"] if key.read_only_workspaces else []),
             f"{key.rate_limit:,} requests a minute" if key.rate_limit else "no rate limit",
         ]
     )

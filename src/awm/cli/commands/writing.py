@@ -45,7 +45,7 @@ def _references(context: click.Context, option: click.Parameter, given: Sequence
 )
 @click.option("--session", "session_id", metavar="NAME", help="The conversation that it belongs to.")
 @click.option("--workspace", metavar="NAME", help="Share it with the agents that set AWM_WORKSPACE to this.")
-@click.option("--private", is_flag=True, help="Keep a canonical note out of the workspace in AWM_WORKSPACE.")
+@click.option("--private", is_flag=True, help="Refuse to share it, even as the successor of a shared note.")
 @click.option("--personal", is_flag=True, help="Put it in your personal pool, which every project reads.")
 @click.option("--created-at", metavar="TIME", help="When it began to hold, in ISO 8601. By default, now.")
 @click.option("--origin", type=one_of(Origin), default="user", help="Whose words these are.")

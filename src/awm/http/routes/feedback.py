@@ -14,6 +14,8 @@ router = topic("feedback")
 
 
 class FeedbackRequest(Body):
+    ignored = ("context",)
+
     engram_id: str
     useful: bool
     activation_event_id: str | None = Field(None, description="Unset, it is the last hour's latest with this hit.")

@@ -13,12 +13,14 @@ from awm.http.failures import spelled
 from awm.http.presenting import Presenter, phase_scores
 from awm.http.routing import Caller, reply, topic
 from awm.memory import Memory
-from awm.records import Granularity, RecallOptions, Step
+from awm.records import Granularity, MemoryType, RecallOptions, Step
 
 router = topic("recall")
 
 
 class ActivateRequest(Body):
+    ignored = ("bm25Only",)
+
     agent_id: str
     context: str = Field(description="The question, or whatever the agent is working on.")
     workspace: str | None = Field(None, description="Recall from this workspace too.")
@@ -36,6 +38,8 @@ class ActivateRequest(Body):
     use_reranker: bool | None = Field(None, description="true, if unset.")
     use_expansion: bool | None = Field(None, description="Adds related words from the store. Unset, the setting holds.")
     include_structural: bool | None = None
+    include_staging: bool | None = Field(None, description="true, if unset.")
+    memory_type: MemoryType | None = None
     include_embedding: bool | None = None
 
     def options(self) -> dict[str, Any]:

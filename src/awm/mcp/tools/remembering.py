@@ -22,6 +22,7 @@ def memory_write(
     content: Annotated[str, Field(description="The fact and its reason, with exact names")],
     tags: Sequence[str] = (),
     personal: Annotated[bool, Field(description="The user's own preference, for all projects")] = False,
+    workspace: Annotated[str | None, Field(description="Share it there")] = None,
     supersedes: Annotated[str | None, Field(description="Id that this replaces")] = None,
     event_type: Literal["observation", "decision", "friction", "surprise", "causal"] | None = None,
     memory_class: Literal["canonical", "working", "ephemeral"] | None = None,
@@ -40,13 +41,13 @@ def memory_write(
     """Use when you learn something a later conversation will need: a decision, cause, fix or preference.
     One fact per call."""
     shorthands = {"proj": project, "topic": topic, "src": source, "conf": confidence_level, "intent": intent}
-    memory = call.memory
+    memory = call.view(workspace or None)
     written = memory.write(
         concept,
         content,
         tags=[*tags, *(f"{prefix}={value}" for prefix, value in shorthands.items() if value)],
         origin="agent",
-        workspace=memory.personal if personal else None,
+        workspace=memory.personal if personal else workspace or None,
         supersedes=supersedes or None,
         session_id=session_id or call.session,
         event_type=event_type or "observation",
@@ -71,8 +72,8 @@ def memory_recall(
     granularity: Granularity | None = None,
     workspace: str | None = None,
     min_score: float = 0,
-    memory_type: Annotated[str | None, Field(description="Ignored")] = None,
-    include_staging: Annotated[bool, Field(description="Ignored")] = False,
+    memory_type: MemoryType | None = None,
+    include_staging: bool = True,
     use_reranker: bool = True,
     use_expansion: bool | None = None,
 ) -> str:
@@ -86,6 +87,8 @@ def memory_recall(
         require_confidence=require_confidence,
         granularity=granularity or "full",
         min_score=min_score,
+        memory_type=memory_type,
+        include_staging=include_staging,
         use_reranker=use_reranker,
         use_expansion=use_expansion,
         session_id=call.session,

@@ -33,6 +33,8 @@ def _store(environ: Mapping[str, str]) -> Iterator[Finding]:
         yield Finding("failure", "store", str(error), "Repair or restore it, or name another: `awm setup --db-path`.")
         return
     yield Finding("ok", "store", health.store)
+    if health.masked:
+        yield Finding("ok", "old secrets", f"{health.masked} Change those credentials, if they are still in use.")
     if health.degraded:
         fix = "Check the AWM_*_MODEL variables and the network, and run `awm health`. Keyword recall still works."
         yield Finding("warning", "models", health.degraded, fix)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,13 @@ class Corpus:
             for index, offset in self._parts:
                 tagged[offset:][entries.tagged(self.tx, index.key, tag)] = True
             mask = mask & tagged
+        return mask
+
+    def having(self, column: Literal["memory_type", "stage"], value: str) -> Mask:
+        mask = np.zeros(self.size, np.bool_)
+        for index, offset in self._parts:
+            found = self.tx.all(f"select seq from memories where pool = ? and {column} = ?", [index.key, value])
+            mask[offset:][[seq for (seq,) in found]] = True
         return mask
 
     def awaits_vectors(self) -> bool:

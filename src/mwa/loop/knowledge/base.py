@@ -1,7 +1,5 @@
 """All that the loop asks of a memory."""
 
-from collections.abc import Sequence
-
 from mwa.records import Outcome, Run
 from mwa.tools import Tool
 
@@ -28,12 +26,8 @@ class Knowledge:
     def tools(self) -> list[Tool]:
         return []
 
-    def shelve(self, steps: Sequence[str]) -> None:
-        """Takes the steps that leave the prompt."""
-
-    def unshelve(self, cue: str, tokens: int) -> str:
-        """Those of them that bear on the cue."""
-        return ""
+    def trimmed(self) -> None:
+        """Steps have left the prompt, and with them what was recalled there."""
 
     def wonder(self, question: str) -> None:
         """Keeps a question that nobody could answer."""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
-from awm import Fix, Memory, Primed
+from awm import Fix, Memory, Primed, redact
 from mwa.loop import claims
 from mwa.loop.knowledge import notes
 from mwa.loop.knowledge.correcting import retire_outdated
@@ -26,8 +27,12 @@ _LOOKING = re.compile(r"(?:ls|cat|pwd|echo|head|tail|grep|rg|find|which|wc|git (
 Emit = Callable[..., object]
 
 
-def learn(memory: Memory, primed: Primed, run: Run, state: State, outcome: Outcome, emit: Emit) -> None:
-    _from_the_exchange(memory, primed, run, state, outcome, emit)
+def learn(
+    memory: Memory, primed: Primed, run: Run, state: State, outcome: Outcome, emit: Emit, share_in: str | None
+) -> None:
+    # First, because a span or a secret that has been cut in pieces is no longer known for one.
+    run, outcome = replace(run, instruction=redact(run.instruction)), replace(outcome, summary=redact(outcome.summary))
+    _from_the_exchange(memory, primed, run, state, outcome, emit, share_in)
     deeds = state.lead.deeds
     # One memory serves every folder, so a note on files says whose they were.
     place = f" (in {short(run.folder.name, 30)})" if deeds.read or deeds.written or deeds.commands else ""
@@ -35,11 +40,13 @@ def learn(memory: Memory, primed: Primed, run: Run, state: State, outcome: Outco
     for kind, content in _from_the_deeds(run, state, outcome):
         # Only the same request gives a newer answer: a follow-up such as "and the other?" is a new one each time.
         renew = bool(run.job) or not (title.endswith("…") or state.follows)
-        note = notes.keep(memory, kind, title + place, content, outside=state.outside, renew=renew)
+        note = notes.keep(memory, kind, title + place, content, outside=state.outside, renew=renew, share_in=share_in)
         emit("remember", concept=note.concept)
 
 
-def _from_the_exchange(memory: Memory, primed: Primed, run: Run, state: State, outcome: Outcome, emit: Emit) -> None:
+def _from_the_exchange(
+    memory: Memory, primed: Primed, run: Run, state: State, outcome: Outcome, emit: Emit, share_in: str | None
+) -> None:
     """The memory's capture cannot mark outside text, so it gets only what is clear of it, and no unproven claim."""
     deeds, said = state.lead.deeds, said_by_owner(run)
     trusted = not state.outside
@@ -51,7 +58,7 @@ def _from_the_exchange(memory: Memory, primed: Primed, run: Run, state: State, o
     )
     if outcome.reason == "done":
         _credit(memory, run, state, outcome, skip=learned.used)
-    rules = [notes.keep(memory, "policy", rule, rule, outside=False) for rule in stated_rules(said)]
+    rules = [notes.keep(memory, "policy", rule, rule, outside=False, share_in=share_in) for rule in stated_rules(said)]
     stated = [note for note in learned.captured if "said_by=user" in note.tags]
     spare = {*state.recalled.kept, *(rule.id for rule in rules)}
     if stated:
@@ -87,7 +94,9 @@ def _from_the_deeds(run: Run, state: State, outcome: Outcome) -> Iterator[tuple[
     deeds, request = state.lead.deeds, short(run.instruction, 300)
     if outcome.reason in ("stuck", "budget") and (deeds.failures or state.faults or outcome.reason == "stuck"):
         failed = [f"`{each.text}` failed ({each.last_line})." for each in deeds.commands if not each.ok][-2:]
-        yield "lesson", " ".join([f'"{request}" was not finished.', short(outcome.summary, 400), *failed])
+        # The lines after the first are a check's output.
+        why = short(outcome.summary.partition("\n")[0], 400)
+        yield "lesson", " ".join([f'"{request}" was not finished.', why, *failed])
     if outcome.reason != "done":
         return
     if state.corrections:

@@ -54,7 +54,16 @@ def details(kind: Kind, *, outside: bool) -> NoteDetails:
     return {**_DETAILS[kind], **standing, "tags": [tag(kind)]}
 
 
-def keep(memory: Memory, kind: Kind, title: str, content: str, *, outside: bool, renew: bool = False) -> Engram:
+def keep(
+    memory: Memory,
+    kind: Kind,
+    title: str,
+    content: str,
+    *,
+    outside: bool,
+    renew: bool = False,
+    share_in: str | None = None,
+) -> Engram:
     """Stores it unless it is there. With `renew`, it replaces the last note with that title and the same standing."""
     concept, fields = (
         ("" if kind == "fact" else f"{kind}: ") + short(title, TITLE_CHARS),
@@ -66,6 +75,8 @@ def keep(memory: Memory, kind: Kind, title: str, content: str, *, outside: bool,
         return same[0]
     if renew and earlier:
         return memory.supersede(earlier[0].id, content, reason="a later run", **fields)
+    if fields.get("memory_class") == "canonical":
+        fields["workspace"] = share_in
     if kind == "fact" and not outside:
         return memory.write(concept, content, **fields)
     # A batch is never merged into a memory of another kind or origin.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from awm import AwmError, Hit, Memory, Note, Primed, Recall
+from awm import AwmError, Hit, Memory, Primed, Recall
 from mwa.loop.knowledge import notes
 from mwa.loop.knowledge.base import Knowledge
 from mwa.loop.knowledge.correcting import is_dictated, retire_outdated
@@ -21,17 +21,16 @@ LEAST_CONFIDENCE = 0.3
 MOST_BACKGROUND, LEAST_BACKGROUND_CONFIDENCE = 3, 0.1
 # A model that asks on purpose would rather see a doubtful hit than none.
 LEAST_ASKED_CONFIDENCE = 0.05
-SHELVED_CHARS = 8000
 _KEPT_CHARS = 600
 
 
 class Remembered(Knowledge):
     """A memory that fails costs the run a warning, and never its work."""
 
-    def __init__(self, memory: Memory, run: Run, state: State, emit: Emit, *, hops: bool) -> None:
+    def __init__(self, memory: Memory, run: Run, state: State, emit: Emit, *, hops: bool, share_in: str | None) -> None:
         self._memory, self._state, self._emit, self._hops = memory, state, emit, hops
         self._session = short(f"{run.channel}:{run.conversation}", 200)
-        self._shelf = f"run={run.id}"
+        self._share_in = share_in
         self._said = said_by_owner(run)
         self._cycles = 0
 
@@ -64,26 +63,9 @@ class Remembered(Knowledge):
             return self._shown(self._search(instruction, tokens, LEAST_CONFIDENCE))
         return ""
 
-    def shelve(self, steps: Sequence[str]) -> None:
-        """Structural memories stay out of every recall that does not ask for them."""
+    def trimmed(self) -> None:
         with self._forgiving():
-            self._memory.write_many(
-                Note(
-                    "An earlier step",
-                    clipped(step, SHELVED_CHARS),
-                    tags=[self._shelf],
-                    memory_class="structural",
-                    origin="outside" if self._state.outside else "capture",
-                )
-                for step in steps
-            )
-            self._state.recalled.shelved += len(steps)
             self._memory.conversations.compacted(self._session)
-
-    def unshelve(self, cue: str, tokens: int) -> str:
-        with self._forgiving():
-            return self._from_shelf(cue, tokens).text
-        return ""
 
     def wonder(self, question: str) -> None:
         if question.strip():
@@ -99,25 +81,21 @@ class Remembered(Knowledge):
     def learn(self, run: Run, outcome: Outcome) -> None:
         with self._forgiving():
             primed = Primed(session=self._session, id=self._state.recalled.priming)
-            learn(self._memory, primed, run, self._state, outcome, self._emit)
-            # A finished run cannot be resumed, and tool output has no place in a lasting memory.
-            while outcome.reason == "done" and self._state.recalled.shelved:
-                shelved = self._memory.search(tags=[self._shelf], limit=200)
-                for step in shelved:
-                    self._memory.forget(step.id)
-                self._state.recalled.shelved = len(shelved)
+            learn(self._memory, primed, run, self._state, outcome, self._emit, self._share_in)
 
     def tools(self) -> list[Tool]:
         def recall(query: str) -> str:
             """Search the memory, and the steps that have left this prompt."""
             found = self._search(query, RECALL_TOKENS, LEAST_ASKED_CONFIDENCE)
-            earlier = self._from_shelf(query, RECALL_TOKENS)
+            earlier = self._state.earlier(query, RECALL_TOKENS)
             self._emit("recall", query=query, total=len(found) + len(earlier))
-            return joined(self._shown(found), earlier.text) or "The memory has nothing on that."
+            return joined(self._shown(found), *earlier) or "The memory has nothing on that."
 
         def remember(concept: str, fact: str) -> str:
             """Keep a lasting fact that you found out, under a short title. Word it so that it stands alone."""
-            note = notes.keep(self._memory, "fact", _plain(concept), fact, outside=self._state.outside)
+            note = notes.keep(
+                self._memory, "fact", _plain(concept), fact, outside=self._state.outside, share_in=self._share_in
+            )
             self._state.recalled.kept.append(note.id)
             self._emit("remember", concept=note.concept)
             rivals = ", ".join(id[:8] for id in getattr(note, "conflicts_with", ()))
@@ -172,12 +150,6 @@ class Remembered(Knowledge):
     def _search(self, query: str, tokens: int, confidence: float) -> Recall:
         hops = 1 + self._hops
         return self._memory.recall(query, limit=5, hops=hops, max_tokens=tokens, require_confidence=confidence)
-
-    def _from_shelf(self, cue: str, tokens: int) -> Recall:
-        if not self._state.recalled.shelved:
-            return Recall()
-        shelf = self._memory.read_only()
-        return shelf.recall(cue, tags=[self._shelf], include_structural=True, limit=3, max_tokens=tokens)
 
     def _shown(self, found: Primed | Recall) -> str:
         hits: Sequence[Hit] = found.hits

@@ -2,6 +2,7 @@
 
 import re
 
+from awm import redact
 from mwa.loop.words import sentences, without_code
 from mwa.records import Run
 
@@ -30,7 +31,7 @@ _LIST = re.compile(r":[ \t]*((?:\n[ \t]*[-*] [^\n]+)+)")
 
 
 def said_by_owner(run: Run) -> str:
-    return _own_words(run.instruction) if run.from_owner else ""
+    return _own_words(redact(run.instruction)) if run.from_owner else ""
 
 
 def _own_words(request: str) -> str:

@@ -168,7 +168,7 @@ def memory_count(agent: Agent) -> int:
 
 
 def _is_a_record(note: Engram) -> bool:
-    """Such as the steps that a long run has shelved until its end."""
+    """Such as the audit of outgoing requests."""
     return note.memory_class == "structural"
 
 

@@ -1,0 +1,97 @@
+"""The gate before the disk: whatever a statement writes into a text column passes the redactor.
+
+The pipelines redact earlier too, because what they derive from a text must not hold its secrets either. This catches
+every field that they do not think of. `rewrite.TABLES` says which columns hold text.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, lru_cache
+from typing import Any, cast
+
+from awm.store.database import Database, Transaction, Values
+from awm.store.rewrite import TABLES, edit_column
+from awm.store.sqlite import expected_tables
+from awm.text.redaction import redact
+
+_INSERT = re.compile(r"insert into (\w+) (?:\(([^)]*)\) )?values \((.*)", re.DOTALL)
+_UPDATE = re.compile(r"update (\w+) ")
+_SET = re.compile(r"(?:\bset|,) (\w+) = \?(?=,| where | returning |$)")
+
+
+class RedactedDatabase:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.description, self.searches_vectors = database.description, database.searches_vectors
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._database.read()
+
+    @contextmanager
+    def write(self, *, wait: bool = True) -> Iterator[Transaction]:
+        with self._database.write(wait=wait) as tx:
+            yield cast(Transaction, _RedactedTransaction(tx))
+
+    def erase_deleted(self) -> None:
+        self._database.erase_deleted()
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class _RedactedTransaction:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def all(self, sql: str, values: Values = ()) -> list[tuple[Any, ...]]:
+        return self._tx.all(sql, _redacted(sql, values))
+
+    def run(self, sql: str, values: Values = ()) -> int:
+        return self._tx.run(sql, _redacted(sql, values))
+
+    def run_many(self, sql: str, rows: Iterable[Values]) -> None:
+        self._tx.run_many(sql, (_redacted(sql, row) for row in rows) if _text_values(sql) else rows)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tx, name)
+
+
+def _redacted(sql: str, values: Values) -> Values:
+    if not (texts := _text_values(sql)):
+        return values
+    cleaned = list(values)
+    for position, table, column in texts:
+        cleaned[position] = edit_column(table, column, values[position], redact)
+    return cleaned
+
+
+@lru_cache(maxsize=1024)
+def _text_values(sql: str) -> tuple[tuple[int, str, str], ...]:
+    """The position, table and column of each value that the statement writes as text."""
+    statement = _INSERT.match(sql) or _UPDATE.match(sql)
+    if not statement or (table := statement[1]) not in TABLES:
+        return ()
+    marks = [(found.end() - 1, found[1]) for found in _SET.finditer(sql)]
+    if statement.re is _INSERT:
+        columns = re.findall(r"\w+", statement[2]) if statement[2] else _columns()[table]
+        marks += zip(_items(sql, statement.start(3)), columns, strict=False)
+    texts = TABLES[table].plain + TABLES[table].json
+    return tuple((sql.count("?", 0, at), table, column) for at, column in marks if column in texts and sql[at] == "?")
+
+
+def _items(sql: str, start: int) -> Iterator[int]:
+    """Where each item of a bracketed list begins."""
+    depth = 0
+    yield start
+    for sign in re.compile(r"[()]|, *").finditer(sql, start):
+        depth += (sign[0] == "(") - (sign[0] == ")")
+        if depth < 0:
+            return
+        if not depth and sign[0] != ")":
+            yield sign.end()
+
+
+@cache
+def _columns() -> dict[str, list[str]]:
+    return {table: list(columns) for table, columns in expected_tables().items()}

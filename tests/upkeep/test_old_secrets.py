@@ -1,0 +1,123 @@
+"""The gate before the store, and the cleaning of what was stored before it knew a secret."""
+
+import gzip
+import json
+import random
+from contextlib import contextmanager
+from pathlib import Path
+
+import apsw
+import pytest
+
+from awm import Memory, Note, Settings, StoreError
+from awm.store import rewrite
+from awm.store.sqlite import expected_tables
+from awm.text import credentials, redaction
+from tests.formats.sample import FOLDER
+from tests.support import stored_bytes, until
+
+WORD = "quillwort"
+LEAK = f"SMTP_PASS={WORD}"
+# The text columns that hold no prose: names, ids, states, digests and what is derived from other columns.
+NAMES = """id name agent alias workspace origin owner personal reader kind type role stage status category severity
+command event action occasion outcome folder source tag member used captured classes features
+reason_codes progress digest applied_at memory_class memory_type supersedes superseded_by retracted_by
+blocked_by task_status task_priority agents workspaces read_only_workspaces token_digest channel_url
+worker_name issued_by failure_mode commit_sha memory_ids place"""
+
+
+@contextmanager
+def earlier_redactor():
+    """One that knows no credentials."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(credentials, "find", lambda text: ())
+        patch.setattr(redaction, "_clean", set())
+        patch.setattr(redaction, "VERSION", 0)
+        yield
+
+
+def leak_everywhere(memory):
+    note = memory.write(LEAK, f"Mail is sent with {LEAK} from the worker.", tags=[LEAK])
+    memory.write(LEAK, f"Mail is sent with {LEAK} from the worker.")
+    memory.supersede(memory.write("Relay", "It is on port 25.").id, "It is on port 587.", reason=LEAK)
+    memory.guards.add(note.id, commands=[f"sshpass -p {WORD} ssh"])
+    memory.tasks.add(LEAK, LEAK)
+    memory.checkpoints.save(LEAK, decisions=[LEAK], active_files=[LEAK], notes=LEAK)
+    memory.recall(LEAK)
+    memory.learn(memory.prime(f"Send mail with {LEAK}", session="s"), f"I used {LEAK} for it.", files=[LEAK])
+    worker = memory.hive.check_in("ann", capabilities=[LEAK], metadata={"smtp": {"password": WORD}})
+    memory.hive.assign(LEAK, description=LEAK, context=json.dumps({"password": WORD}))
+    memory.hive.lock(worker.worker.id, "mail.py", reason=LEAK, token=worker.token)
+    return note
+
+
+def all_bytes(store, memory):
+    return stored_bytes(store) + b"".join(Path(each.path).read_bytes() for each in memory.backups.list())
+
+
+def test_every_text_column_is_behind_the_gate():
+    listed = {(name, column) for name, table in rewrite.TABLES.items() for column in table.plain + table.json}
+    texts = {(name, each) for name, columns in expected_tables().items() for each in columns if columns[each] == "text"}
+    # Fixes are derived from turns.
+    texts = {each for each in texts if each[0] != "fixes"}
+    assert {each for each in texts - listed if each[1] not in NAMES.split() and not each[1].endswith("_id")} == set()
+
+
+def test_no_field_takes_a_secret_to_the_disk(store, open_memory):
+    memory = open_memory(settings=Settings(embed_model=None, coordination=True))
+    leak_everywhere(memory)
+    memory.close()
+    assert WORD.encode() not in stored_bytes(store)
+
+
+def test_an_upgrade_masks_the_store_and_its_backups_and_says_where(store, open_memory, caplog):
+    settings = Settings(coordination=True)
+    with earlier_redactor(), open_memory(settings=settings) as old:
+        note = leak_everywhere(old)
+        vector, backup = old.embedding(note.id), old.backups.create()
+    assert WORD.encode() in stored_bytes(store) and WORD.encode() in Path(backup.path).read_bytes()
+
+    memory = open_memory(settings=settings)
+
+    assert WORD.encode() not in all_bytes(store, memory)
+    said = memory.health().masked
+    assert all(each in said for each in (note.id[:8], "checkpoints", "turns", backup.path)) and said in caplog.text
+    assert WORD not in caplog.text
+    assert memory.get(note.id).content == "Mail is sent with SMTP_PASS=<SECRET> from the worker."
+    memory.catch_up()
+    assert memory.embedding(note.id) not in (None, vector) and not memory.backups.check().faults
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_an_interrupted_upgrade_goes_on_in_the_background_and_leaves_no_byte(store, open_memory, monkeypatch):
+    chance, settings = random.Random(16), Settings(embed_model=None)
+    with earlier_redactor(), open_memory(settings=settings) as old:
+        for batch in range(6):
+            texts = [f"{'filler ' * chance.randrange(300)}{LEAK}{batch}{number}" for number in range(100)]
+            old.write_many(Note("Mail", text, tags=[f"{chance.random()} {text[-24:]}"]) for text in texts)
+    steps, rewrite_rows = [], rewrite.rewrite_rows
+
+    def failing(*arguments):
+        if len(steps) == 2:
+            raise StoreError("The disk is away.")
+        steps.append(rewrite_rows(*arguments))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rewrite, "rewrite_rows", failing)
+        with open_memory(settings=settings) as memory:
+            assert 0 < len(memory.search("<SECRET>", limit=600)) < 600
+
+    memory = open_memory(settings=settings, background=True)
+    until(lambda: "and 580 more" in memory.health().masked)
+    until(lambda: WORD.encode() not in stored_bytes(store), seconds=10)
+
+
+def test_the_copy_from_before_the_upgrade_is_masked_too(tmp_path):
+    (store := tmp_path / "old.db").write_bytes(gzip.decompress((FOLDER / "2.db.gz").read_bytes()))
+    connection = apsw.Connection(str(store))
+    connection.execute("update memories set content = content || ? where concept = 'Office'", [f" {LEAK}"])
+    connection.execute("pragma user_version = 0; pragma journal_mode = wal").fetchall()
+    connection.close()
+    with Memory(store, agent="billing", settings=Settings(embed_model=None)) as memory:
+        assert memory.health().masked.endswith(f"the backups {store}.format-2.bak.")
+        assert WORD.encode() not in stored_bytes(str(store))
