@@ -1,4 +1,4 @@
-"""What a client pays for the memory: the MCP handshake, a prompt's hook, a relay's memory, and a priming's tokens."""
+"""What a client pays for the memory: the MCP handshake, the hooks, a relay's memory, and a priming's tokens."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 import awm
-from awm import Memory, Settings
+from awm import Command, Memory, Settings, Turn
 from awm.client import server
 from benchmarks import datasets, large_stores, stores
 from benchmarks.datasets import DEFAULT_AGENT, Dataset
@@ -35,6 +35,7 @@ def measure(report: Report, large: Dataset, sizes: Sequence[int]) -> None:
     compile_dir(Path(awm.__file__).parent, quiet=1)
     with stores.loaded(notes) as (memory, _), _served(memory.health().store) as environment:
         _starts(report, memory, environment, [question.text for question in notes.questions[:RUNS]])
+        _tools(report, memory, environment)
         _relays(report, environment)
         rows = [_tokens(memory, notes, len(notes.memories))]
     for size, path in large_stores.built(large_stores.real_part(large, sizes), sizes).items():
@@ -82,6 +83,39 @@ def _starts(report: Report, memory: Memory, environment: Environment, prompts: l
     report.target("prompt hook less its recall, over a bare Python start", beyond / bare, "at most", 3)
 
 
+def _tools(report: Report, memory: Memory, environment: Environment) -> None:
+    """A hook's own time is that of an event that it ignores: Python's start, our imports, and reading the input."""
+    view = memory.scoped("tools")
+    view.write("Seeding", "`just seed` needs `--local` or it hits the shared database.")
+    commands = (Command("python report.py", "python: command not found"), Command("python3 report.py"))
+    view.conversations.record([Turn(session="earlier", prompt="Run the report.", commands=commands)])
+    _tool_times(report, environment | {"AWM_AGENT_ID": "tools"})
+
+
+def _tool_times(report: Report, environment: Environment) -> None:
+    failure = {"tool_input": {"command": "python report.py"}, "error": "python: command not found"}
+    events: dict[str, tuple[str, dict[str, object], bool]] = {
+        "an ignored event": ("Notification", {}, False),
+        "before a tool, with nothing to show": ("PreToolUse", {"tool_input": {"command": "ls src"}}, False),
+        "before a tool, with a note": ("PreToolUse", {"tool_input": {"command": "just seed"}}, True),
+        "after a failure, with its fix": ("PostToolUseFailure", failure, True),
+    }
+    times: dict[str, list[float]] = {what: [] for what in ("bare Python", *events)}
+    for number in range(RUNS):
+        times["bare Python"].append(_timed(subprocess.run, [sys.executable, "-c", "pass"], env=environment, check=True))
+        for what, (name, fields, shows) in events.items():
+            start = time.perf_counter()
+            output = _send(environment, name, f"tool-{number}", tool_name="Bash", **fields)
+            times[what].append((time.perf_counter() - start) * 1000)
+            if bool(output) != shows:
+                raise RuntimeError(f"The hook's output was wrong {what}, so its time means nothing.")
+    bare, own, *tools = map(median, times.values())
+    report.add(Table("A tool's hooks", [{"what": what, "median ms": median(ms)} for what, ms in times.items()]))
+    report.target(
+        "what a tool's hook adds to its own time, in bare Python starts", (max(tools) - own) / bare, "at most", 1
+    )
+
+
 def _relays(report: Report, environment: Environment) -> None:
     if sys.platform != "linux":
         raise Skipped("resident memory is read from /proc, which this system lacks.")
@@ -105,10 +139,12 @@ def _tokens(memory: Memory, dataset: Dataset, size: int) -> dict[str, float]:
 
 
 def _hook(environment: Environment, prompt: str, session: str) -> None:
-    event = {"hook_event_name": "UserPromptSubmit", "session_id": session, "prompt": prompt, "cwd": environment["HOME"]}
-    subprocess.run(
-        [_BIN / "awm-hook"], input=json.dumps(event).encode(), env=environment, check=True, capture_output=True
-    )
+    _send(environment, "UserPromptSubmit", session, prompt=prompt)
+
+
+def _send(environment: Environment, name: str, session: str, **fields: object) -> bytes:
+    event = json.dumps({"hook_event_name": name, "session_id": session, "cwd": environment["HOME"], **fields}).encode()
+    return subprocess.run([_BIN / "awm-hook"], input=event, env=environment, check=True, capture_output=True).stdout
 
 
 def _relay(environment: Environment) -> Relay:

@@ -11,9 +11,11 @@ from typing import Any
 from awm import InvalidInput, Memory, Settings
 from awm.anchors.definitions import definition
 from awm.cognition.changes import statements
-from awm.conversations import fixes, lines, sentences, transcripts, wrappers
+from awm.conversations import fixes, lines, sentences
+from awm.conversations.transcripts import reader, wrappers
 from awm.hooks import clients, events
 from awm.ingest import gitignore, outline, sections, symbols
+from awm.privacy import Private
 from awm.records import Engram
 from awm.remote import codec
 from awm.setup.formats import json_text, markdown, toml_text
@@ -128,8 +130,9 @@ def _ignore(data: bytes) -> None:
 
 def _transcript(data: bytes) -> None:
     path = saved("transcript.jsonl", data)
-    for turn in (*transcripts.turns(path), *transcripts.last_turns(path, 2)):
-        list(fixes.found_in(turn))
+    private = Private(str(path.parent))
+    for entry in (*reader.entries(path, private), *reader.last_entries(path, private, 2)):
+        list(fixes.found_in(entry.turn))
 
 
 def _hook(data: bytes) -> None:

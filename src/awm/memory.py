@@ -304,7 +304,7 @@ class Memory:
         progress: Progress | None = None,
     ) -> Ingested:
         """Reads documents, transcripts, git history and, with `code`, source files. It adds nothing twice."""
-        return ingest(self._intake, self._folder, paths, tags, workspace, code, progress)
+        return ingest(self._intake, self._folder, self._settings, paths, tags, workspace, code, progress)
 
     def survey(
         self,

@@ -5,6 +5,7 @@ A choice for a folder holds for all that is in it. Hooks import this, so it uses
 
 import json
 import os
+import time
 
 from awm.errors import InvalidInput
 
@@ -13,6 +14,8 @@ from awm.errors import InvalidInput
 FILE = "preferences.json"
 EVERYWHERE = "*"
 
+_HISTORY = "capture_history"
+
 
 def trusts(home: str, folder: str) -> bool:
     """Trust is for exactly that folder: a clone inside a trusted one is still a stranger."""
@@ -20,14 +23,29 @@ def trusts(home: str, folder: str) -> bool:
 
 
 def captures(home: str, folder: str | None) -> bool:
+    return captures_under(_read(home, "capture"), folder)
+
+
+def captures_under(chosen: dict[str, bool], folder: str | None) -> bool:
     """Off everywhere wins. Otherwise the choice for the nearest folder counts."""
-    chosen = _read(home, "capture")
     if chosen.get(EVERYWHERE) is False:
         return False
     path = os.path.realpath(folder) if folder else ""
     while path not in chosen and os.path.dirname(path) != path:
         path = os.path.dirname(path)
     return chosen.get(path, True)
+
+
+def capture_history(home: str) -> list[tuple[float, str, bool]]:
+    """When capture was switched for which folder, oldest first. A choice with no date has always held."""
+    everything = _load(home)
+    entries = ((*key.partition(" ")[::2], value) for key, value in everything.get(_HISTORY, {}).items())
+    try:
+        dated = [(float(at), folder, value) for at, folder, value in entries]
+    except ValueError as error:
+        raise InvalidInput(f"{os.path.join(home, FILE)} is not as awm wrote it. Repair or delete it.") from error
+    undated = everything.get("capture", {}).keys() - {folder for _, folder, _ in dated}
+    return sorted([*((0.0, folder, everything["capture"][folder]) for folder in undated), *dated])
 
 
 def choices(home: str, topic: str) -> dict[str, bool]:
@@ -37,7 +55,12 @@ def choices(home: str, topic: str) -> dict[str, bool]:
 
 def choose(home: str, topic: str, folder: str, value: bool) -> None:
     everything = _load(home)
-    everything.setdefault(topic, {})[folder if folder == EVERYWHERE else os.path.realpath(folder)] = value
+    folder = folder if folder == EVERYWHERE else os.path.realpath(folder)
+    if topic == "capture":
+        # What was said while it was off must stay out when a transcript is read later.
+        history = [*capture_history(home), (time.time(), folder, value)]
+        everything[_HISTORY] = {f"{at:.6f} {where}": chosen for at, where, chosen in history}
+    everything.setdefault(topic, {})[folder] = value
     path = os.path.join(home, FILE)
     draft = f"{path}.{os.getpid()}.tmp"
     try:

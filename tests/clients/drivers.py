@@ -57,7 +57,13 @@ class ClaudeCode(Driver):
         self.environ |= {"ANTHROPIC_BASE_URL": self.models.url, "ANTHROPIC_API_KEY": "dummy"}
 
     def say(self, prompt, *calls):
-        return self.converse("-p", prompt, calls=calls)
+        return self.converse("-p", prompt, "--allowedTools", "Bash", calls=calls)
+
+    def resume(self, prompt, fork=False):
+        return self.converse("-p", "--continue", *["--fork-session"] * fork, prompt)
+
+    def subagent(self, prompt):
+        return ToolCall("Agent", {"description": "Look", "prompt": prompt, "subagent_type": "general-purpose"})
 
     def shell(self, command):
         return ToolCall("Bash", {"command": command})
@@ -104,6 +110,12 @@ trust_level = "trusted"
     def say(self, prompt, *calls):
         # The only hooks in this home folder are those that the test has just set up.
         return self.converse("exec", "--dangerously-bypass-hook-trust", prompt, calls=calls)
+
+    def resume(self, prompt, fork=False):
+        return self.converse("exec", "--dangerously-bypass-hook-trust", "resume", "--last", prompt)
+
+    def subagent(self, prompt):
+        return ToolCall("spawn_agent", {"message": prompt}, "multi_agent_v1")
 
     def shell(self, command, tokens=10):
         return ToolCall("exec_command", {"cmd": command}, tokens=tokens)

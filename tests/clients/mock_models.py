@@ -5,8 +5,6 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-ANSWER = "Okay."
-
 
 @dataclass
 class ToolCall:
@@ -23,7 +21,7 @@ class MockModels(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.script = [], []
+        self.requests, self.script, self.answer = [], [], "Okay."
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -37,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(body)
         self.server.requests.append(request)
         call = self.server.script.pop(0) if self.server.script and request.get("tools") else None
-        events = stream(call, f"id{len(self.server.requests)}_{id(request)}")
+        events = stream(call, self.server.answer, f"id{len(self.server.requests)}_{id(request)}")
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
@@ -47,7 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _anthropic(call, id):
+def _anthropic(call, answer, id):
     usage = {"input_tokens": 10, "output_tokens": 1}
     message = {
         "id": f"msg_{id}",
@@ -62,7 +60,7 @@ def _anthropic(call, id):
         block = {"type": "tool_use", "id": f"toolu_{id}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
     else:
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": answer}
     return [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -73,12 +71,12 @@ def _anthropic(call, id):
     ]
 
 
-def _openai(call, id):
+def _openai(call, answer, id):
     if call:
         item = {"type": "function_call", "call_id": id, "name": call.name, "arguments": json.dumps(call.arguments)}
         item |= {"namespace": call.namespace.replace("-", "_")} if call.namespace else {}
     else:
-        item = {"type": "message", "role": "assistant", "id": id, "content": [{"type": "output_text", "text": ANSWER}]}
+        item = {"type": "message", "role": "assistant", "id": id, "content": [{"type": "output_text", "text": answer}]}
     tokens = call.tokens if call else 10
     usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens + 1}
     return [

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,10 @@ DECISION = "We decided to store invoice amounts as integer cents, because floats
 QUESTION = "How do we store invoice amounts?"
 WARNING = "Run `git status` with --short here, because the long form floods the log."
 TASK = "Move the courier webhooks from the old queue to the outbox table"
+COMPLAINT = "why do you keep using npm?? it's pnpm here"
+UNFINISHED = "The webhooks now write to the outbox table. The retry worker still reads the old queue, and is next."
+RULE = "Never push straight to main, always open a pull request."
+ORDER = "Never edit the lockfile."
 
 
 def memories(request):
@@ -33,7 +38,6 @@ def test_the_whole_story(client):
     assert not memories(first)
 
     assert "integer cents" in memories(client.say(QUESTION)[0])
-    assert not memories(client.say("Write a haiku about autumn leaves.")[0])
 
     client.say("Take a note.", ToolCall("memory_write", {"concept": "Short status", "content": WARNING}, TOOLS))
     assert "floods the log" in client.awm("list", "--json")
@@ -42,7 +46,9 @@ def test_the_whole_story(client):
     assert "floods the log" not in before
     assert "floods the log" in memories(after)
 
-    assert re.search(f"checkpoint.*{TASK}", memories(client.after_compaction(TASK)))
+    client.say(RULE)
+    compacted = memories(client.after_compaction(TASK))
+    assert TASK in compacted and RULE in compacted
 
     assert faults.last(client.environ) is None
     client.awm("doctor", client.name)
@@ -51,6 +57,41 @@ def test_the_whole_story(client):
     client.awm("setup", client.name, "--global", "--uninstall")
     last = client.say(QUESTION)[0]
     assert not any(ours in last for ours in ("integer cents", "<memories", "memory_write"))
+
+
+def test_a_complaint_unfinished_work_and_a_fix_reach_the_next_conversation(client):
+    client.awm("setup", client.name, "--global")
+    (client.project / "report.sh").write_text("echo done")
+    failing, working = client.shell("./report.sh"), client.shell("sh report.sh")
+
+    client.say(COMPLAINT)
+    client.models.answer = UNFINISHED
+    client.say(TASK, failing, working)
+    client.models.answer = "Okay."
+
+    opening, after_failure = client.say("continue where we left off", failing)
+    assert all(words in memories(opening) for words in ("it's pnpm here", "courier webhooks", "retry worker"))
+    assert "sh report.sh" not in memories(opening)
+    assert "sh report.sh" in memories(after_failure)
+
+    requests = client.say("Have someone look around.", client.subagent(ORDER), client.shell("sleep 2"))
+    helpers = [each for each in requests if ORDER in each and "Have someone look" not in each]
+    assert "it's pnpm here" in memories(helpers[0])
+    assert "lockfile" not in client.awm("list", "--json")
+    assert faults.last(client.environ) is None
+
+
+def test_a_private_turn_stays_out_when_its_conversation_goes_on(client):
+    client.awm("setup", client.name, "--global")
+    client.say(DECISION)
+    client.environ["AWM_INCOGNITO"] = "1"
+    client.resume("We decided to rename the service to zanzibar.")
+    del client.environ["AWM_INCOGNITO"]
+    assert "zanzibar" in client.resume(QUESTION, fork=True)[0]
+    client.awm("stop")
+    assert "0 turns added" in client.awm("init", "--yes")
+    stored = b"".join(path.read_bytes() for path in Path(client.environ["AWM_HOME"]).rglob("*") if path.is_file())
+    assert QUESTION.encode() in stored and b"zanzibar" not in stored
 
 
 def test_a_projects_store_and_agent_reach_tools_and_hooks(client):

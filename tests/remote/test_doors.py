@@ -129,7 +129,8 @@ def test_hooks_capture_and_prime_through_the_server(host, pool):
     host.settle()
 
     assert DECISION in contents(pool)
-    assert pool.checkpoints.get("one").current_task == DECISION
+    with host.memory() as own:
+        assert own.checkpoints.get("one").current_task == DECISION
 
 
 def test_a_turn_is_paired_though_the_servers_clock_is_ahead(host, pool):

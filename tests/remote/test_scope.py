@@ -84,7 +84,7 @@ def test_secrets_and_private_spans_never_leave(connect, gateway, name, tmp_path)
     text = f"We decided to use DB_PASSWORD={PASSWORD} for the queue. <private>my diagnosis</private>"
     (tmp_path / "notes.md").write_text(f"# Queue\n\n{text}\n")
     (tmp_path / "notes.csv").write_text(f"content\n{text}\n")
-    turn = [row("user", text), row("assistant", "Done."), row("user", "thanks, some idle chatter")]
+    turn = [row("user", text), row("assistant", "Done."), row("user", f"and {text}")]
     (tmp_path / "session.jsonl").write_text("".join(json.dumps(each) + "\n" for each in turn))
     memory = connect(url=gateway.url, agent=name, folder=tmp_path)
 
@@ -100,7 +100,7 @@ def test_secrets_and_private_spans_never_leave(connect, gateway, name, tmp_path)
     sent = b"".join(body for _, body in gateway.requests).decode()
     assert (done.files, done.transcripts) == (1, 1)
     assert "DB_PASSWORD=<SECRET>" in sent
-    assert [word for word in (PASSWORD, "diagnosis", "chatter") if word in sent] == []
+    assert [word for word in (PASSWORD, "diagnosis") if word in sent] == []
 
 
 @pytest.mark.parametrize("hidden", ["make deploy", "rm db/schema.sql", "ls"])
@@ -144,14 +144,13 @@ def test_what_no_store_can_hold_is_refused_inside_a_record(team, connect, name):
     commit = {"hash": "abc", "seconds": 1, "author": "Ada", "message": bad}
     anchor = {"path": "a.py", "symbol": None, "fingerprint": bad, "commit": None}
     section = {"headings": ["Port"], "line": 1, "text": "The port is 80."}
-    episode = {"speaker": "user", "kind": "decision", "text": bad}
-    exchange = {"session": "monday", "at": None, "files": [], "episodes": [episode]}
+    turns = {"found": [{"session": bad, "prompt": "Port?"}], "rewound": [], "tags": [], "reason": "named"}
     file = {"path": "a.py", "former": None, "tags": [], "workspace": None}
     kept = connect(agent=name).write("Queue", "Jobs go through RabbitMQ.")
     calls = [
         ("learn", {"primed": {"session": "monday", "prompt": "Port?", "id": bad}, "answer": "80."}, "id is not plain"),
         ("intake.commits", {"found": [commit], "tags": [], "workspace": None}, "commit is not plain"),
-        ("intake.exchanges", {"found": [exchange], "tags": [], "name": "a", "bookmark": "b"}, "episode is not plain"),
+        ("intake.turns", turns, "session is not plain"),
         ("intake.follow", file | {"found": [section | {"anchors": [anchor]}]}, "fingerprint is not plain"),
         ("intake.follow", file | {"found": [section | {"line": 2**63}]}, "line must be between"),
         ("desk.anchor", {"found": {kept.id: [anchor | {"fingerprint": "f" * 2001}]}}, "the limit is 2,000"),

@@ -11,8 +11,8 @@ from tests.conftest import MODEL_CACHE
 from tests.hooks.host import hosting, row
 from tests.support import until
 
-DECISION = "We decided to cap receipt uploads at 75 MB."
-QUESTION = "What is the cap on receipt uploads?"
+DECISION = "We decided to use Redis for the job queue."
+QUESTION = "What do we use for the job queue?"
 SEED = "`just seed` needs `--local` or it hits the shared DB"
 
 
@@ -37,7 +37,7 @@ def test_a_decision_reaches_the_next_conversation_once(host):
     host.turn(DECISION)
     assert host.contents() == [DECISION]
     assert host.turn("rhyme for orange", session="two") == ""
-    assert "75 MB" in host.turn(QUESTION, session="two")
+    assert "Redis" in host.turn(QUESTION, session="two")
     assert host.turn(QUESTION, session="two") == ""
 
 
@@ -55,7 +55,7 @@ def test_compaction_saves_by_itself_and_only_once(host):
     for trigger in ("manual", "auto"):
         assert host.send("PreCompact", trigger=trigger, transcript_path=path) is None
     assert host.contents() == [DECISION]
-    assert "75 MB" in host.context("SessionStart", source="compact")
+    assert "Redis" in host.context("SessionStart", source="compact")
 
 
 def test_a_transcript_does_not_bring_back_what_was_forgotten(host):
@@ -92,7 +92,7 @@ def test_what_was_injected_is_not_captured_again(host):
         before = [(each.id, each.confidence) for each in memory.search()]
         for number in range(5):
             shown = host.context("UserPromptSubmit", f"cycle{number}", prompt=QUESTION)
-            assert "75 MB" in shown
+            assert "Redis" in shown
             path = host.transcript(
                 row("user", f"Summary: {DECISION} We decided to go on.", isCompactSummary=True),
                 row("user", QUESTION),
@@ -134,7 +134,7 @@ def test_cursor_handles_an_event_once(host):
     event = {"prompt": QUESTION, "cursor_version": "3", "workspace_roots": [str(host.project)], "cwd": None}
     assert host.send("beforeSubmitPrompt", "two", flags=["--client", "claude-code"], **event) is None
     assert (
-        "75 MB" in host.send("beforeSubmitPrompt", "two", flags=["--client", "cursor"], **event)["additional_context"]
+        "Redis" in host.send("beforeSubmitPrompt", "two", flags=["--client", "cursor"], **event)["additional_context"]
     )
 
 
@@ -142,7 +142,7 @@ def test_cursor_handles_an_event_once(host):
 def test_a_client_that_keeps_nothing_still_recalls(host, env):
     host.turn(DECISION)
     host.settle()
-    assert "75 MB" in host.turn(QUESTION, session="two", env=env)
+    assert "Redis" in host.turn(QUESTION, session="two", env=env)
     host.turn("We decided to rename the service to zanzibar.", session="two", env=env)
     host.send("SessionEnd", "two", env=env)
     assert host.contents() == [DECISION]
@@ -186,7 +186,7 @@ def test_the_command_uses_the_server_unless_their_settings_differ(host, monkeypa
     monkeypatch.chdir(host.project)
     with monkeypatch.context() as without:
         without.setattr("awm.Memory", None)
-        written = awm("write", "Upload cap", DECISION, "--tag", "topic=uploads")
+        written = awm("write", "Job queue", DECISION, "--tag", "topic=uploads")
         assert [hit["engram"]["id"] for hit in awm("recall", QUESTION)["hits"]] == [written["id"]]
         assert awm("why", QUESTION, written["id"])["rank"] == 1
     assert host.contents() == [DECISION]

@@ -16,7 +16,7 @@ from awm.client import faults, files, launching, server, spool
 from tests.hooks.host import NO_MODELS, hosting
 from tests.support import until
 
-DECISION = "We decided to cap receipt uploads at 75 MB."
+DECISION = "We decided to use Redis for the job queue."
 
 
 @pytest.fixture
@@ -61,10 +61,11 @@ def test_with_a_broken_store_hooks_go_through_and_the_text_waits(host):
     assert faults.last(host.environ) is None
 
 
-def test_incognito_leaves_no_file_and_starts_nothing(host):
+def test_incognito_leaves_only_its_marks_and_starts_nothing(host):
     assert host.turn(DECISION, env={"AWM_INCOGNITO": "1"}) == ""
     assert host.run(b"junk", AWM_INCOGNITO="1") is None
-    assert not host.home.exists()
+    assert [path.name for path in host.home.iterdir()] == ["private"]
+    assert b"Redis" not in host.stored_bytes()
 
 
 def test_a_stranger_on_a_stale_port_never_gets_the_token(host):
@@ -133,10 +134,10 @@ def test_models_that_are_still_loading_hold_up_no_hook(tmp_path):
         slow = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}", "AWM_MODEL_CACHE": str(tmp_path / "models")}
         with hosting(tmp_path, **slow) as host:
             running = server.ensure(host.environ, 90)
-            note = {"agentId": "a", "concept": "Upload cap", "content": DECISION}
+            note = {"agentId": "a", "concept": "Job queue", "content": DECISION}
             batch = json.dumps({"agentId": "a", "memories": [note]}).encode()
             assert running.request("POST", "/memory/write-batch", batch, seconds=60)[0] == 201
-            asked = {"prompt": "What is the cap on receipt uploads?", "env": {"AWM_AGENT_ID": "a"}}
-            assert "75 MB" in host.context("UserPromptSubmit", **asked)
+            asked = {"prompt": "What do we use for the job queue?", "env": {"AWM_AGENT_ID": "a"}}
+            assert "Redis" in host.context("UserPromptSubmit", **asked)
             assert json.loads(running.request("GET", "/health")[1])["degraded"]
             hub.close()

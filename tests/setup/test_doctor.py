@@ -41,6 +41,17 @@ def test_it_passes_a_set_up_and_finds_each_break(awm, doctor, home, project, mon
     assert doctor("claude-code") == {"MCP handshake", "hook run"}
 
 
+def test_it_adds_the_events_that_an_earlier_release_lacked(awm, doctor, home):
+    awm.json("setup", "codex", "--global")
+    path = home / ".codex" / "hooks.json"
+    whole = json.loads(path.read_text())
+    whole["hooks"]["Stop"][0]["hooks"][0]["timeout"] = 30
+    earlier = {name: each for name, each in whole["hooks"].items() if name not in ("SubagentStart", "PostToolUse")}
+    put(path, json.dumps({"hooks": earlier}))
+    assert doctor("codex") == set()
+    assert json.loads(path.read_text()) == whole
+
+
 def test_it_finds_a_broken_store(doctor):
     put(Path(os.environ["AWM_HOME"], "memory.db"), "not a database" * 100)
     assert "store" in doctor()

@@ -184,6 +184,6 @@ def test_the_plugin_is_in_step_with_set_up():
     plugin, on_path = ROOT / "plugin", Installation(client="claude-code", everywhere=True, folder="")
     entry = clients.claude_server_entry(on_path) | {"env_vars": variables.passed_on({})}
     assert read(plugin / ".mcp.json")["mcpServers"] == {SERVER: entry}
-    groups = {event: [group] for event, group in hooks.nested("awm-hook").items()}
+    groups = {event: [group] for event, group in hooks.nested("awm-hook", "claude-code", "codex").items()}
     assert read(plugin / "hooks" / "hooks.json")["hooks"] == groups
     assert read(plugin / ".claude-plugin" / "plugin.json")["version"] == __version__

@@ -16,6 +16,11 @@ _KEPT_VARIABLES = ("GIT_CEILING_DIRECTORIES", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_S
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?(?P<host>[^/:]*)(?::\d+(?=/))?[:/]*(?P<path>.*?)(?:\.git)?/*")
 
 
+def remote_name(url: str) -> str:
+    parts = _REMOTE.fullmatch(url)
+    return f"{parts['host']}/{parts['path']}".lower() if parts else url
+
+
 class Project:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -32,8 +37,7 @@ class Project:
         url = urls.get("remote.origin.url") or next(iter(urls.values()), None)
         if url and url.startswith("."):
             url = (self.root / url).resolve().as_posix()
-        parts = _REMOTE.fullmatch(url) if url else None
-        return parts and f"{parts['host']}/{parts['path']}".lower()
+        return remote_name(url) if url else None
 
     @cached_property
     def root_commit(self) -> str | None:

@@ -13,7 +13,7 @@ from awm import checks
 from awm.access.visitors import workplace_of
 from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean
-from awm.conversations.wrappers import unwrapped
+from awm.conversations.transcripts.wrappers import unwrapped
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound

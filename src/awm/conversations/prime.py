@@ -9,7 +9,7 @@ from awm import checks
 from awm.conversations import classifier, lasting, lines, log
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.lines import Offer
-from awm.conversations.wrappers import unwrapped
+from awm.conversations.transcripts.wrappers import unwrapped
 from awm.encoders.protocols import Vectors
 from awm.recall.budget import FENCE_TOKENS
 from awm.recall.pipeline import recall

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from awm.conversations.wrappers import unwrapped
+from awm.conversations.transcripts.wrappers import unwrapped
 
 Item = TypeVar("Item")
 

@@ -27,11 +27,13 @@ class Chores:
         memory: Memory,
         environ: Mapping[str, str],
         appliers: Appliers,
+        catch_up: Callable[[], bool],
         use: Use,
         idle_seconds: float,
         end: Callable[[], None],
     ) -> None:
         self._memory, self._environ, self._appliers = memory, environ, appliers
+        self._catch_up = catch_up
         self._use, self._idle_seconds, self._end = use, idle_seconds, end
         self._checkpointed = self._backlog_moved = time.monotonic()
         self._backlog = (0, 0)
@@ -71,7 +73,9 @@ class Chores:
         if (minutes := (time.monotonic() - self._checkpointed) / 60) >= CHECKPOINT_MINUTES:
             self._checkpointed = time.monotonic()
             self._memory.unscoped().conversations.checkpoint_active(minutes)
-        return drained > 0
+        if caught_up := self._catch_up():
+            self.wake()
+        return drained > 0 or caught_up
 
     def _is_idle(self) -> bool:
         return self._use.idle_seconds >= self._idle_seconds

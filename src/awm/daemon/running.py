@@ -16,15 +16,14 @@ from fastapi import APIRouter, Response
 from awm import __version__, places
 from awm.client import faults, files, launching, server
 from awm.client.connection import LOOPBACK
-from awm.daemon import callers, logs, page, sidecar, verbs
-from awm.daemon.answering import Answering
+from awm.daemon import logs, page, sidecar, verbs
 from awm.daemon.chores import Chores
 from awm.daemon.door import Door, Use
 from awm.daemon.draining import Appliers
-from awm.daemon.events import Event
-from awm.daemon.learning import Learning
+from awm.daemon.events import Events
 from awm.daemon.options import Options
 from awm.daemon.uplink import Hosted, Uplink
+from awm.hooks.context import Event, as_reply, view
 from awm.hooks.handling import PATH as HOOK_PATH
 from awm.http.app import create_app
 from awm.http.listening import web_server
@@ -50,21 +49,20 @@ def run(environ: Mapping[str, str]) -> None:
         web.should_exit = True
 
     with Hosted(settings=settings, background=True) as memory, _listen(options.port) as listener:
-        learning = Learning(memory, settings, environ)
-        answering = Answering(memory, settings, environ, learning)
+        events = Events(memory, settings, environ)
         uplink = Uplink(memory)
         appliers: Appliers = {
-            "hook": uplink.when_there(learning.apply, repeatable=True),
-            "tool": uplink.when_there(partial(hosting.apply_spooled, memory, view=callers.view), repeatable=False),
+            "hook": uplink.when_there(events.apply, repeatable=True),
+            "tool": uplink.when_there(partial(hosting.apply_spooled, memory, view=view), repeatable=False),
         }
-        chores = Chores(memory, environ, appliers, use, options.idle_seconds, end)
+        chores = Chores(memory, environ, appliers, events.catch_up, use, options.idle_seconds, end)
         app = create_app(memory, api_key=token, scoped_keys=False)
-        hosting.mount(app, memory, callers.view)
+        hosting.mount(app, memory, view)
         api = len(app.router.routes)
-        app.include_router(_own_routes(answering, uplink, chores.wake, end))
+        app.include_router(_own_routes(events, uplink, chores.wake, end))
         app.include_router(verbs.routes(memory, settings))
         app.include_router(page.routes(app))
-        app.include_router(sidecar.routes(memory, answering, given.agent))
+        app.include_router(sidecar.routes(memory, events, settings.home, given.agent))
         # Ours go first, because the sidecar's /health adds to the API's.
         app.router.routes[:] = [*app.router.routes[api:], *app.router.routes[:api]]
         web = web_server(Door(app, token=token, secret=options.secret, use=use), SHUTDOWN_SECONDS)
@@ -76,18 +74,17 @@ def run(environ: Mapping[str, str]) -> None:
             web.run([listener])
 
 
-def _own_routes(answering: Answering, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]) -> APIRouter:
+def _own_routes(events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]) -> APIRouter:
     router = topic("background")
 
     @router.post(HOOK_PATH, include_in_schema=False)
     def hook(event: Event) -> Response:
         try:
             with uplink.unless_away():
-                given = answering.answer(event)
+                given = events.answer(event)
         finally:
             wake()
-        text = "\n".join(primed.text for primed in given if primed.text)
-        return reply({"text": text, "guarded": any(primed.guarded for primed in given)})
+        return reply(as_reply(given))
 
     @router.get(server.REACH_PATH, include_in_schema=False)
     def reach() -> Response:

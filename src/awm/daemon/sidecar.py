@@ -8,12 +8,13 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from awm.conversations.transcripts import last_turns
-from awm.daemon.answering import Answering
+from awm.conversations.transcripts.importer import last_turns
+from awm.daemon.events import Events
 from awm.errors import InvalidInput
 from awm.http.routes.health import health
 from awm.http.routing import AgentQuery, Caller, reply, topic
 from awm.memory import Memory
+from awm.privacy import Private
 
 TURNS = 5
 LOG_LINES = 20_000
@@ -26,7 +27,7 @@ class CheckpointRequest(BaseModel):
     cwd: str | None = None
 
 
-def routes(memory: Memory, answering: Answering, default_agent: str | None) -> APIRouter:
+def routes(memory: Memory, events: Events, home: Path, default_agent: str | None) -> APIRouter:
     router = topic("sidecar")
 
     def view(agent: str | None, folder: str | None = None) -> Memory:
@@ -47,7 +48,7 @@ def routes(memory: Memory, answering: Answering, default_agent: str | None) -> A
         today = datetime.now(UTC).date()
         logged = Counter(line.event for line in seen.activity(LOG_LINES) if line.at.date() == today)
         hooks: Counter[str] = Counter()
-        for (day, whose, kind), count in list(answering.counts.items()):
+        for (day, whose, kind), count in list(events.counts.items()):
             hooks[kind] += count if day == today and seen.agent in (None, whose) else 0
         counts = {
             "writes": logged["write"] + logged["reinforce"],
@@ -64,7 +65,8 @@ def routes(memory: Memory, answering: Answering, default_agent: str | None) -> A
         body = body or CheckpointRequest()
         seen, ends = view(agent, body.cwd), body.hook_event_name == "SessionEnd"
         path = Path(body.transcript_path or "")
-        turns = last_turns(path, TURNS) if path.is_file() else []
+        entries = last_turns(path, Private(str(home)), TURNS, body.session_id or "sidecar") if path.is_file() else []
+        turns = [each.turn for each in entries if not each.rewound]
         saved = seen.conversations.checkpoint(
             body.session_id or (turns[-1].session if turns else None) or "sidecar",
             task=turns[-1].prompt if turns else None,
@@ -72,7 +74,7 @@ def routes(memory: Memory, answering: Answering, default_agent: str | None) -> A
         )
         if ends:
             seen.consolidate()
-        answering.counts[datetime.now(UTC).date(), seen.agent, "checkpoint"] += 1
+        events.counts[datetime.now(UTC).date(), seen.agent, "checkpoint"] += 1
         return reply(
             {
                 "status": "checkpointed",

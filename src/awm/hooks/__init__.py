@@ -1,11 +1,9 @@
-"""`awm-hook`: one command for every event of every client. What an event means is the server's business."""
+"""`awm-hook`: one command for every event of every client."""
 
 import _thread
 import os
 import sys
 import time
-
-from awm import places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,10 +29,9 @@ def main() -> int:
         _thread.start_new_thread(_end_at_deadline, (environ,))
         # It is read even when it is not wanted, or the client would be left with a broken pipe.
         given = _read_input()
-        if places.incognito(environ) != "on":
-            from awm.hooks.handling import handle
+        from awm.hooks.handling import handle
 
-            _write_output(handle(given, sys.argv[1:], environ))
+        _write_output(handle(given, sys.argv[1:], environ))
     except KeyboardInterrupt:
         return 0
     except Exception as error:  # noqa: BLE001

@@ -1,4 +1,4 @@
-"""Turns each client's input into the one form of event that `awm.daemon.events` reads."""
+"""Turns each client's input into the one form of event that `awm.hooks.context` reads."""
 
 import json
 import os
@@ -17,20 +17,27 @@ if TYPE_CHECKING:
 
 MAX_TEXT_CHARS = 100_000
 MAX_PATHS = 100
+TRANSCRIPT_END_BYTES = 256 << 10
 
-# Cursor spells the names that it shares with a small first letter. Its `stop` has no answer to learn from.
+# Cursor spells the names that it shares with a small first letter. Its `stop` has no answer to learn from,
+# and its `subagentStart` takes no context.
 _KINDS = {
     "sessionstart": "start",
+    "subagentstart": "start",
     "userpromptsubmit": "prompt",
     "beforesubmitprompt": "prompt",
     "pretooluse": "tool",
     "beforeshellexecution": "tool",
+    "posttoolusefailure": "failure",
+    # Codex has no event for a failure.
+    "posttooluse": "failure",
     "stop": "answer",
     "afteragentresponse": "answer",
     "precompact": "compaction",
     "sessionend": "end",
 }
-_CURSOR_KINDS = _KINDS | {"posttooluse": "tool", "stop": ""}
+_CURSOR_KINDS = _KINDS | {"posttooluse": "tool", "stop": "", "subagentstart": ""}
+_FOLDERS = (("CLAUDE_CONFIG_DIR", "~/.claude"), ("CODEX_HOME", "~/.codex"))
 _SHELLS = ("bash", "powershell", "shell", "shell_command", "exec_command", "local_shell")
 _PATH_FIELDS = ("file_path", "notebook_path", "path", "target_file")
 _PATCH_HEADINGS = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
@@ -55,8 +62,18 @@ def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | No
         raise InvalidInput("Its input had no session_id.")
     details = {"source": _text(raw.get("source")), "transcript": _path(raw.get("transcript_path"))}
     event: Event = {"kind": kind, "session": session, "at": time.time(), **details}
-    if kind == "prompt":
+    event["turn"] = _text(raw.get("turn_id") or raw.get("prompt_id"))
+    if helper := _text(raw.get("agent_id")):
+        # A subagent has a context of its own, and none of its prompts is the user's.
+        event |= {"session": f"{session}/{helper}", "subagent": True}
+    if kind == "start":
+        event["client_folders"] = [_path(os.path.expanduser(environ.get(name) or usual)) for name, usual in _FOLDERS]
+    elif kind == "prompt":
         event["text"] = _text(raw.get("prompt"))
+    elif kind == "failure":
+        event |= {"text": _tool(raw, name, client)["text"], "error": _error(raw, name, client)}
+        if not (event["text"] and event["error"]):
+            return None
     elif kind == "answer":
         event["text"] = _text(raw.get("last_assistant_message") or raw.get("text"))
     elif kind == "tool":
@@ -88,16 +105,30 @@ def _tool(raw: "Event", name: str, client: str) -> "Event":
         lines = (line.partition(": ") for line in patch.splitlines())
         command, paths = "", [path.strip() for heading, _, path in lines if heading in _PATCH_HEADINGS]
     cwd = _path(raw.get("cwd"))
-    found: Event = {
+    return {
         "text": command,
         "paths": [os.path.join(cwd, _text(path)) for path in paths if _text(path)][:MAX_PATHS],
         # Cursor takes context only after a tool, so the notes must not count as shown before it.
         "guards_only": client == "cursor" and name != "posttooluse",
     }
-    if helper := _text(raw.get("agent_id")):
-        # A subagent has a context of its own.
-        found["session"] = f"{_text(raw.get('session_id'))}/{helper}"
-    return found
+
+
+def _error(raw: "Event", name: str, client: str) -> str:
+    """What a command that failed has printed."""
+    if name == "posttoolusefailure":
+        return "" if raw.get("is_interrupt") else _text(raw.get("error") or raw.get("error_message"))
+    return _text(raw.get("tool_response")) if client == "codex" and not _succeeded(raw) else ""
+
+
+def _succeeded(raw: "Event") -> bool:
+    """Codex gives the exit code only in its transcript. Where that is silent, the output is compared all the same."""
+    path, call = _path(raw.get("transcript_path")), _text(raw.get("tool_use_id"))
+    if not (call and os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - TRANSCRIPT_END_BYTES))
+        rows = [row for row in file.read().split(b"\n") if f'"{call}"'.encode() in row]
+    return any(b'"exit_code":0' in row.replace(b": ", b":") for row in rows)
 
 
 def _command(value: object) -> str:

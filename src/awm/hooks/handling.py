@@ -1,10 +1,12 @@
 """One event's way: into the spool if it must not be lost, to the server, and back as the client's output."""
 
 import json
+import time
 
+from awm import places
 from awm.client import faults, server, spool
 from awm.errors import AwmError
-from awm.hooks import clients, events, outputs
+from awm.hooks import DEADLINE_SECONDS, clients, events, outputs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,11 +15,15 @@ if TYPE_CHECKING:
 
     from awm.hooks.events import Event
 
+    Reply = dict[str, Any]
+
 PATH = "/hooks/event"
 
 # In seconds, by kind of event: how long to wait for a server that is starting, and for one that runs to answer.
-_WAITS = {"start": (3.0, 3.0), "prompt": (0.4, 2.0), "tool": (0.0, 1.0)}
+_WAITS = {"start": (3.0, 3.0), "prompt": (0.0, 2.0), "tool": (0.0, 1.0), "failure": (0.0, 1.0)}
 _OTHER_WAITS = (0.0, 0.4)
+# And how long for the store, when the hook reads it itself.
+STORE_SECONDS = 4.0
 # These have nothing to say to the model, and the server works on them from the spool.
 _ALWAYS_SPOOLED = ("answer", "compaction", "end")
 
@@ -28,31 +34,73 @@ def handle(given: bytes, arguments: "Sequence[str]", environ: "Mapping[str, str]
     if clients.is_second_copy(raw, arguments, environ) or (event := events.read(raw, client, environ)) is None:
         return b""
     kind, keeps = event["kind"], event["caller"]["capture"]
+    if not keeps and kind in ("prompt", "answer"):
+        _mark_private(event, environ)
+    if event["caller"]["incognito"] == "on":
+        return b""
     try:
         if keeps and kind in _ALWAYS_SPOOLED:
             spool.put(environ, "hook", event)
     finally:
         reply = _ask(event, environ)
-    if reply is not None:
-        return outputs.render(client, raw["hook_event_name"], reply["text"], reply["guarded"])
-    if keeps and kind in ("start", "prompt"):
-        spool.put(environ, "hook", event)
-    return b""
+    if keeps and kind in ("start", "prompt") and not (reply and reply.get("logged", True)):
+        spool.put(environ, "hook", event | {"answered": reply is not None})
+        server.start(environ)
+    return outputs.render(client, raw["hook_event_name"], reply["text"], reply["guarded"]) if reply else b""
 
 
-def _ask(event: "Event", environ: "Mapping[str, str]") -> "dict[str, Any] | None":
+def _mark_private(event: "Event", environ: "Mapping[str, str]") -> None:
+    from awm import privacy
+
+    prompt = event["text"] if event["kind"] == "prompt" else ""
+    privacy.mark(places.home(environ), event["session"], event["at"], event["turn"], prompt)
+
+
+def _ask(event: "Event", environ: "Mapping[str, str]") -> "Reply | None":
     body = json.dumps(event).encode()
     try:
         if (replied := _send(body, *_WAITS.get(event["kind"], _OTHER_WAITS), environ)) is None:
-            return None
-        reply: dict[str, Any] = json.loads(replied[1])
+            return _ask_the_store(event, environ, logs=True)
+        reply: Reply = json.loads(replied[1])
         if replied[0] != 200:
             raise AwmError(reply["error"])
+    except server.Unreachable as error:
+        faults.record(environ, f"A hook failed. {error}")
+        # A server that is only slow will yet log what it was sent.
+        return _ask_the_store(event, environ, logs=not error.sent)
     except AwmError as error:
         faults.record(environ, f"A hook failed. {error}")
         return None
     faults.clear(environ)
     return reply
+
+
+def _ask_the_store(event: "Event", environ: "Mapping[str, str]", *, logs: bool) -> "Reply | None":
+    """The first prompt after a break finds no server, and a guard must hold all the same."""
+    if event["kind"] not in _WAITS:
+        return None
+    import logging
+    import threading
+
+    replies: list[Reply] = []
+    reasons = ["The store did not answer in time."]
+
+    def read() -> None:
+        from awm.hooks import context
+
+        replies.append(context.from_store(context.Event(**event), environ, logs=logs))
+
+    # A hook must keep silent, and neither a lock nor a team's server may hold up the prompt.
+    logging.disable()
+    threading.excepthook = lambda failure: reasons.append(faults.describe(failure.exc_value or AwmError()))
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(min(STORE_SECONDS, event["at"] + DEADLINE_SECONDS - 1 - time.time()))
+    if not replies:
+        faults.record(environ, f"A hook failed. {reasons[-1]}")
+        return None
+    # A start asks more of the server than its reply.
+    return replies[0] | {"logged": logs and event["kind"] != "start"}
 
 
 def _send(body: bytes, starting: float, answering: float, environ: "Mapping[str, str]") -> tuple[int, bytes] | None:

@@ -1,21 +1,24 @@
 """`ingest` and `load`: each source is brought up to date by its own reader, and a bad one stops no other."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from awm import checks
+from awm import checks, preferences
+from awm.conversations.transcripts import importer
+from awm.conversations.transcripts.finder import ProjectFolders, openings
 from awm.engine import Progress
 from awm.errors import InvalidInput
-from awm.ingest import commits, conversations, documents
-from awm.ingest.discovery import discover
+from awm.ingest import commits, documents
+from awm.ingest.discovery import TRANSCRIPT_SUFFIX, discover, is_transcript
 from awm.ingest.following import Follower
 from awm.ingest.intake import Intake
 from awm.ingest.sections import Section
 from awm.ingest.source_files import is_code
-from awm.ingest.survey import Territory
+from awm.privacy import Private
 from awm.records import Ingested, Skipped, Survey
 from awm.settings import Settings, user_path
 from awm.store.database import batches
@@ -26,10 +29,13 @@ COMMITS_PER_CALL = 256
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[Path], Counter[str]]
 
+log = logging.getLogger("awm")
+
 
 def ingest(
     intake: Intake,
     folder: Path | None,
+    settings: Settings,
     paths: Paths,
     tags: Sequence[str],
     workspace: str | None,
@@ -37,9 +43,8 @@ def ingest(
     progress: Progress | None,
 ) -> Ingested:
     roots = _roots(paths)
-    run = _Run(
-        intake, folder, notes.clean_tags("tags", tags), checks.name("workspace", workspace) if workspace else None
-    )
+    workspace = checks.name("workspace", workspace) if workspace else None
+    run = _Run(intake, folder, settings, notes.clean_tags("tags", tags), workspace)
     found = discover(roots, code=checks.flag("code", code))
     steps: list[tuple[Reader, Path]] = [
         *((run.code if code and is_code(path) else run.document, path) for path in found.files),
@@ -53,16 +58,18 @@ def ingest(
 def load(
     intake: Intake, folder: Path | None, settings: Settings, survey: Survey, progress: Progress | None
 ) -> Ingested:
-    run = _Run(intake, folder, (), None)
-    # A conversation may wander into another project, or into a folder where capture is off.
-    transcript = partial(run.transcript, wanted=Territory(settings, Path(survey.project)).captures)
+    run = _Run(intake, folder, settings, (), None)
+    transcript = partial(run.transcript, folders=ProjectFolders(settings, Path(survey.project)))
     readers: dict[str, Reader] = {"code": run.code, "commits": run.history, "transcripts": transcript}
     steps = [(readers.get(found.kind, run.document), Path(path)) for found in survey.found for path in found.paths]
     return run.through(steps, [Path(folder) for folder in survey.folders], survey.skipped, progress)
 
 
 class _Run:
-    def __init__(self, intake: Intake, folder: Path | None, tags: tuple[str, ...], workspace: str | None) -> None:
+    def __init__(
+        self, intake: Intake, folder: Path | None, settings: Settings, tags: tuple[str, ...], workspace: str | None
+    ) -> None:
+        self._settings = settings
         self._intake, self._folder, self._tags, self._workspace = intake, folder, tags, workspace
         self._follower = Follower(intake, tags, workspace)
 
@@ -96,10 +103,23 @@ class _Run:
         found = batches(commits.worth_keeping(root), COMMITS_PER_CALL)
         return Counter(commits=sum(self._intake.commits(each, self._tags, self._workspace) for each in found))
 
-    def transcript(self, path: Path, wanted: conversations.Wanted | None = None) -> Counter[str]:
+    def transcript(self, path: Path, folders: ProjectFolders | None = None) -> Counter[str]:
+        """With `folders`, only the turns that took place in those."""
         if self._workspace:
             raise InvalidInput("is a transcript, and conversations are not shared. Ingest it without a workspace")
-        return Counter(transcripts=1, episodes=conversations.read(self._intake, path, self._tags, wanted))
+        if not is_transcript(path):
+            raise InvalidInput(
+                f"is no Claude Code or Codex transcript. For notes in a {TRANSCRIPT_SUFFIX} file, use `awm import`"
+            )
+        home = str(self._settings.home)
+        if not (self._settings.capture and preferences.captures(home, str(self._folder or ""))):
+            log.warning("Capture is off here, so %s is left out.", path)
+            return Counter()
+        if folders is None:
+            return importer.load(self._intake, path, Private(home), "named", self._tags) + Counter(transcripts=1)
+        for _, place, _ in openings([path]):
+            folders.recognise(place, path)
+        return importer.load(self._intake, path, Private(home), "init", (), folders.wants) + Counter(transcripts=1)
 
     def _follow(self, path: Path, sections: list[Section]) -> Counter[str]:
         return self._follower.update(documents.path_text(path), sections) + Counter(files=1)

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from awm import checks
 from awm.conversations import log
+from awm.conversations.transcripts import upgrade
+from awm.conversations.transcripts.upgrade import Reason
 from awm.engine import Engine
 from awm.ingest import commits, documents, following, links
 from awm.ingest.commits import Commit
 from awm.ingest.sections import Section
 from awm.records import Turn
 from awm.store import pools, sections, sources
+from awm.store.database import Transaction, scalar
 from awm.store.pools import Scope
 from awm.writing import notes
 from awm.writing.write import author
@@ -56,13 +59,28 @@ class Intake:
         with self._engine.database.read() as tx:
             return sources.progress(tx, self._scope, [checks.text("name", name)]).get(name)
 
-    def exchanges(self, found: Sequence[Turn], tags: Sequence[str], name: str, bookmark: str) -> int:
-        """Keeps their episodes, and then moves the transcript's bookmark. Returns how many were new."""
+    def set_bookmark(self, name: str, bookmark: str) -> None:
         name, bookmark = checks.text("name", name), checks.text("bookmark", bookmark)
-        kept = log.record(self._engine, self._scope, found, (), tags)
         with self._engine.database.write() as tx:
             sources.record(pools.change_named(tx, self._pool(None)), {name: bookmark})
-        return kept
+
+    def predates_turns(self) -> bool:
+        with self._engine.database.read() as tx:
+            return upgrade.predates_turns(tx)
+
+    def turns(
+        self, found: Sequence[Turn], rewound: Sequence[Turn], tags: Sequence[str], reason: Reason
+    ) -> dict[str, int]:
+        """Logs a transcript's turns. It counts the new `turns`, and the `episodes` that were taken from them."""
+        with self._engine.database.read() as tx:
+            found, before = upgrade.admitted(tx, self._scope, found, reason), self._episodes(tx)
+        added = log.record(self._engine, self._scope, found, rewound, tags)
+        with self._engine.database.read() as tx:
+            return {"turns": added, "episodes": max(self._episodes(tx) - before, 0)}
+
+    def _episodes(self, tx: Transaction) -> int:
+        condition, values = self._scope.condition()
+        return int(scalar(tx, f"select count(*) from memories where {condition} and origin = 'capture'", values))
 
     def _pool(self, workspace: str | None) -> str:
         workspace = None if workspace is None else checks.name("workspace", workspace)

@@ -16,7 +16,8 @@ class Skipped:
 class Ingested:
     """What an ingest did. `added`, `changed`, `removed` and `unchanged` count the sections of `files`.
 
-    `links` are the new edges between sections, and `episodes` the new memories that `transcripts` gave.
+    `links` are the new edges between sections, `turns` the new ones that `transcripts` gave, and `episodes` the
+    lasting words that were taken from those.
     """
 
     files: int = 0
@@ -26,6 +27,7 @@ class Ingested:
     unchanged: int = 0
     links: int = 0
     transcripts: int = 0
+    turns: int = 0
     episodes: int = 0
     commits: int = 0
     skipped: tuple[Skipped, ...] = ()

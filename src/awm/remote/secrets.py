@@ -11,8 +11,8 @@ from awm.text.redaction import leaves_private_open, redact
 
 
 def encoded(verb: str, name: str, value: object) -> Any:
-    """A token is a secret that is meant for this server. What comes from a file was cleaned as it was read."""
-    as_it_is = name.endswith("token") or verb.startswith(("intake.", "desk.receive"))
+    """A token is a secret that is meant for this server. What comes from a document was cleaned as it was read."""
+    as_it_is = name.endswith("token") or (verb.startswith(("intake.", "desk.receive")) and verb != "intake.turns")
     return codec.encode(name, value, sparse=True, text=str if as_it_is else without_secrets)
 
 

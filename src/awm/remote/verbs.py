@@ -26,7 +26,7 @@ READS = frozenset(
     conversations.look_up conversations.retention pins.list guards.list
     conflicts.list records.latest_by_tag records.top_by records.resolve
     transfer.lines transfer.snapshot keys.list keys.audit hive.enabled
-    desk.greet intake.documents intake.texts intake.bookmark
+    desk.greet intake.documents intake.texts intake.bookmark intake.predates_turns
     """.split()  # noqa: SIM905
 )
 # On the server. All of the hive is, as it has no use for a file.
@@ -38,7 +38,7 @@ CHANGES = frozenset(
     conversations.after_failure conversations.record conversations.set_retention
     conversations.checkpoint_active pins.add pins.remove guards.add guards.remove conflicts.confirm conflicts.dismiss
     records.next_sequence sleep.evict sleep.decay_edges sleep.time_warp keys.create keys.revoke hive.*
-    desk.anchor desk.receive desk.tie intake.follow intake.relink intake.commits intake.exchanges
+    desk.anchor desk.receive desk.tie intake.follow intake.relink intake.commits intake.turns intake.set_bookmark
     """.split()  # noqa: SIM905
 )
 # Views, and what reads or writes the caller's files.

@@ -112,7 +112,7 @@ def _claude_code(installation: Installation, environ: Mapping[str, str]) -> list
     enabling = replace(approval, keys=("enabledMcpjsonServers",), item=SERVER)
     return [
         JsonServer(servers, claude_server_entry(installation)),
-        Hooks(settings, hooks.nested(hook_command(installation))),
+        Hooks(settings, hooks.nested(hook_command(installation), "claude-code")),
         *([approval] if installation.everywhere else [approval, enabling]),
         Instructions(folder / "CLAUDE.md", instructions.FOR_TOOLS),
     ]
@@ -127,7 +127,7 @@ def _codex(installation: Installation) -> list[Edit]:
     }
     return [
         TomlServer(own / "config.toml", entry),
-        Hooks(own / "hooks.json", hooks.nested(hook_command(installation))),
+        Hooks(own / "hooks.json", hooks.nested(hook_command(installation), "codex")),
         Instructions(Path(installation.folder, "AGENTS.md"), instructions.FOR_TOOLS),
     ]
 

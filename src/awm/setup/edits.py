@@ -139,11 +139,12 @@ class Hooks(JsonEdit):
     what = "hooks"
     entries: dict[str, dict[str, Any]]
     version: int | None = None
+    replaces: bool = True
 
     def add(self, document: dict[str, Any]) -> None:
         if self.version:
             document.setdefault("version", self.version)
-        emptied = drop_hooks(document, is_ours_or_original, self.entries)
+        emptied = drop_hooks(document, is_ours_or_original, self.entries) if self.replaces else []
         for event, entry in self.entries.items():
             if entry not in (entries := container(document, ["hooks", event], [])):
                 entries.append(entry)
@@ -154,11 +155,15 @@ class Hooks(JsonEdit):
         return drop_hooks(document, OUR_HOOK.search, {})
 
     def works(self, text: str) -> bool:
+        return not self.missing(text)
+
+    def missing(self, text: str) -> dict[str, dict[str, Any]]:
         document = json_text.load(text)
-        return all(
-            commands([entry]) <= commands(container(document, ["hooks", event], []))
+        return {
+            event: entry
             for event, entry in self.entries.items()
-        )
+            if not commands([entry]) <= commands(container(document, ["hooks", event], []))
+        }
 
 
 @dataclass(frozen=True)

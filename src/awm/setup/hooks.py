@@ -10,13 +10,19 @@ SECONDS = DEADLINE_SECONDS + 2
 END_SECONDS = 3
 
 _TOOLS = "Bash|PowerShell|Read|Edit|MultiEdit|Write|NotebookEdit|apply_patch"
+_SHELLS = "Bash|PowerShell"
 _CURSOR_EVENTS = (
-    "sessionStart", "beforeSubmitPrompt", "beforeShellExecution", "preToolUse", "postToolUse", "afterAgentResponse",
-    "preCompact", "sessionEnd",
+    "sessionStart", "beforeSubmitPrompt", "beforeShellExecution", "preToolUse", "postToolUse", "postToolUseFailure",
+    "afterAgentResponse", "preCompact", "sessionEnd",
 )  # fmt: skip
+# Codex has no event for a command that fails, so it reports every one.
+_FAILURE_EVENTS = {"claude-code": "PostToolUseFailure", "codex": "PostToolUse"}
+
+# An earlier release's set-up works without these, and `awm doctor` adds them.
+ADDED_LATER = frozenset({"SubagentStart", "postToolUseFailure", *_FAILURE_EVENTS.values()})
 
 
-def nested(command: str) -> dict[str, dict[str, Any]]:
+def nested(command: str, *clients: str) -> dict[str, dict[str, Any]]:
     """Claude Code's form, which Codex reads too."""
 
     def group(seconds: int = SECONDS) -> dict[str, Any]:
@@ -24,8 +30,10 @@ def nested(command: str) -> dict[str, dict[str, Any]]:
 
     return {
         "SessionStart": group(),
+        "SubagentStart": group(),
         "UserPromptSubmit": group(),
         "PreToolUse": {"matcher": _TOOLS} | group(),
+        **{_FAILURE_EVENTS[client]: {"matcher": _SHELLS} | group() for client in clients},
         "Stop": group(),
         "PreCompact": group(),
         "SessionEnd": group(END_SECONDS),

@@ -24,6 +24,12 @@ def created_at(tx: Transaction) -> datetime:
     return stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)
 
 
+def upgraded_at(tx: Transaction, number: int) -> datetime | None:
+    """When a store that was in use in an earlier format was brought to this one."""
+    stamps = dict(tx.all("select number, applied_at from migrations where number in (1, ?)", [number]))
+    return None if stamps.get(number, stamps[1]) == stamps[1] else datetime.fromisoformat(stamps[number])
+
+
 def generation(tx: Transaction) -> str | None:
     """Keys and versions compare only within one generation. The ledger holds it as step 0."""
     found: str | None = scalar(tx, "select applied_at from migrations where number = 0")
@@ -56,7 +62,8 @@ def upgrade(
         return
     if found:
         back_up(found)
+    now = datetime.now(UTC).isoformat()
     for number, step in enumerate(STEPS[found:format], start=found + 1):
         for statement in filter(str.strip, _COMMENT.sub("", step).format_map(types).split(";")):
             tx.run(statement)
-        tx.run("insert into migrations values (?, ?)", [number, datetime.now(UTC).isoformat()])
+        tx.run("insert into migrations values (?, ?)", [number, now])

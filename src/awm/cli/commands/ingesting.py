@@ -28,7 +28,8 @@ def init(call: Call, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes:
     """Find what this project already knows, and load it.
 
     That is its CLAUDE.md and AGENTS.md (instructions), Claude Code's memory folder (notes), its Markdown (docs), its
-    commit messages, and its conversations with Claude Code and Codex (transcripts).
+    commit messages, and its conversations with Claude Code and Codex (transcripts), newest first. It ends by showing
+    the brief that the next conversation will get.
 
     Run it again at any time: it goes on where it stopped, and adds only what is new.
     """
@@ -47,7 +48,9 @@ def init(call: Call, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes:
         call.confirm("Load these?", "Nothing was loaded.")
     with call.output.progress("Loading") as progress:
         loaded = call.memory.load(survey, progress=progress)
-    call.reply({"survey": survey, "loaded": loaded}, _summary(loaded, _has_history(survey)))
+    brief = call.memory.conversations.brief().text
+    lines = [*_summary(loaded, _has_history(survey)), *_brief(brief)]
+    call.reply({"survey": survey, "loaded": loaded, "brief": brief}, lines)
     if loaded.skipped:
         raise click.exceptions.Exit(failures.FAILED)
 
@@ -61,7 +64,7 @@ def ingest(call: Call, paths: Sequence[str], code: bool, tags: Sequence[str], wo
     """Read documents, transcripts and git history.
 
     Each section of a Markdown or text file becomes a memory, and each [[link]] an edge. A Claude Code or Codex
-    transcript gives what live capture would have kept. A repository's top folder, or its .git, gives its commits.
+    transcript gives its turns, but for private ones. A repository's top folder, or its .git, gives its commits.
 
     Within a folder, what git ignores is left out. Run again, it adds nothing twice, supersedes the sections that
     changed, and retires those that are gone.
@@ -75,6 +78,12 @@ def ingest(call: Call, paths: Sequence[str], code: bool, tags: Sequence[str], wo
         raise click.exceptions.Exit(failures.FAILED)
     if ingested == Ingested():
         call.output.warn("Found no documents, transcripts or new commits. To read a file that git ignores, name it.")
+
+
+def _brief(text: str) -> Iterator[Line]:
+    if text:
+        yield Line(("\nThe next conversation here will open with this:", "bold"))
+        yield from (Line(one_line(line), indent=2) for line in text.splitlines())
 
 
 def _has_history(survey: Survey) -> bool:
@@ -108,7 +117,8 @@ def _summary(ingested: Ingested, read_history: bool = False) -> Iterator[Line]:
         yield Line(("Read the history", "green"), f": {views.counted(ingested.commits, 'commit')} added.")
     if ingested.transcripts:
         read = f"Read {views.counted(ingested.transcripts, 'transcript')}"
-        yield Line((read, "green"), f": {views.counted(ingested.episodes, 'episode')} added.")
+        turns, said = views.counted(ingested.turns, "turn"), views.counted(ingested.episodes, "lasting remark")
+        yield Line((read, "green"), f": {turns} added, with {said}.")
     yield from map(_skipped, ingested.skipped)
 
 

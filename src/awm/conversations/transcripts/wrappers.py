@@ -2,6 +2,8 @@
 
 import re
 
+from awm.text.redaction import redact
+
 _TAG = re.compile(r"<(/?)([a-z][\w-]{1,40}(?: instructions)?)(?:\s[^<>]{0,300})?>", re.IGNORECASE)
 _KNOWN = re.compile(
     r"memories|system[-_]reminder|(?:local-)?command-\w+|bash-\w+|environment_context|ide_\w+|[\w-]*hook[\w-]*"
@@ -16,8 +18,14 @@ _GENERATED = re.compile(
     r"|Caveat: The messages below were generated|\[Request interrupted|# AGENTS\.md instructions"
     r"|Base directory for this skill|Your task is to create a detailed summary|You are performing a CONTEXT CHECKPOINT"
     r"|(?:Stop|SubagentStop|SessionStart|UserPromptSubmit|P(?:re|ost)(?:ToolUse|Compact))\S{0,60} (?:hook|says)\b"
-    r"|Summary:\s+1\. Primary Request"
+    r"|Summary:\s+1\. Primary Request|The user wants to clarify these questions"
 )
+# The clients' own openings for a plan that was approved, and for a run that was scheduled.
+_INJECTED = re.compile(
+    r"Implement the following plan:|PLEASE IMPLEMENT THIS PLAN:|A previous agent produced the plan below"
+    r"|Automation: .*\nAutomation ID:"
+)
+_KEY_CHARS = 100
 
 
 def unwrapped(message: str) -> str:
@@ -25,6 +33,16 @@ def unwrapped(message: str) -> str:
     text = _OWN_WORDS.sub("", message.rpartition(_EDITOR_REQUEST)[2]).replace("\r\n", "\n").lstrip("\ufeff")
     text = _without_wrappers(text).strip()
     return "" if _GENERATED.match(text) else text
+
+
+def is_generated(prompt: str) -> bool:
+    """Whether the client sent this in the user's name. It asks for work, but none of it is the user's word."""
+    return bool(_INJECTED.match(prompt))
+
+
+def prompt_key(prompt: str) -> str:
+    """Enough to know a prompt again in the log, which keeps only its start."""
+    return "".join(redact(prompt).split())[:_KEY_CHARS]
 
 
 def _without_wrappers(text: str) -> str:

@@ -4,32 +4,58 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from awm.records import Reply
+
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where the next turns happen. What is None stays as it was."""
+    """Where the next turns happen. What is empty stays as it was."""
 
-    session: str | None = None
-    cwd: str | None = None
-    delegated: bool | None = None
-    """Another agent writes the prompts."""
+    session: str = ""
+    cwd: str = ""
+    branch: str = ""
+    repository: str = ""
+    """The URL of the checkout's remote, or the folder that a worktree was made from."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """Ends the turn before it. With no text, it starts none."""
+    """Ends the turn before it. With no text, it starts none. `id` and `raw` are as the hooks were told them."""
 
     text: str
-    at: datetime | None = None
+    raw: str = ""
+    id: str = ""
+    automated: bool = False
 
 
 @dataclass(frozen=True)
-class Reply:
+class Said:
+    """What was added within a turn: by the user, unless it is `automated`."""
+
+    reply: Reply
+    raw: str = ""
+    automated: bool = False
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The answer so far stands. If the turn goes on, as when background work reports back, that adds to it."""
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """So many of the latest prompts are abandoned, counting those with no text."""
+
+    prompts: int
+
+
+@dataclass(frozen=True)
+class Answer:
     text: str
     message: str = ""
-    """Replies with the same id are parts of one message."""
+    """Answers with the same id are parts of one message."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +63,7 @@ class Call:
     id: str
     command: str = ""
     files: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,7 +73,11 @@ class Result:
     output: str = ""
 
 
-Event = Place | Prompt | Reply | Call | Result
+Event = Place | Prompt | Said | Settled | Rewind | Answer | Call | Result
+
+
+def choice(question: str, answer: str) -> Said:
+    return Said(Reply("choice", f'"{question}"="{answer}"'))
 
 
 def string(value: object) -> str:
@@ -56,6 +87,10 @@ def string(value: object) -> str:
 
 def mapping(value: object) -> Row:
     return value if isinstance(value, dict) else {}
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def blocks(content: object) -> list[Row]:

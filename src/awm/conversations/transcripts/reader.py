@@ -1,0 +1,336 @@
+"""The turns of a Claude Code or Codex transcript, without the private ones. Each row says by its shape whose it is."""
+
+import codecs
+import json
+import os
+import posixpath
+import re
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+from awm import checks
+from awm.anchors.checkout import root_of
+from awm.conversations.transcripts import codex
+from awm.conversations.transcripts.claude_code import ClaudeCode
+from awm.conversations.transcripts.events import (
+    Answer,
+    Call,
+    Event,
+    Place,
+    Prompt,
+    Result,
+    Rewind,
+    Row,
+    Said,
+    Settled,
+    mapping,
+    moment,
+)
+from awm.errors import InvalidInput
+from awm.privacy import Private
+from awm.records import Command, Reply, Turn
+from awm.text.redaction import redact
+
+# A longer row is an image or a tool's output. Skipping it bounds the memory, as the other limits do.
+MAX_LINE_BYTES = 16 << 20
+MAX_TEXT_CHARS = 100_000
+MAX_COMMAND_CHARS = 8000
+MAX_ITEMS = 200
+
+_FIRST_WINDOW_BYTES = 256 << 10
+_SESSION = re.compile(rf"[\w.:-]{{1,{checks.MAX_NAME_CHARS}}}")
+_PROMPT_ROW = re.compile(rb'"type": ?"(?:user|user_message|UserMessage)"')
+_ONE_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\r?\n +\")")
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
+Damaged = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A turn as its transcript has it. Its answer is what was said after its last tool call."""
+
+    turn: Turn
+    place: Place
+    ended: datetime | None
+    rewound: bool
+    """The user went back to before it."""
+    interjected: tuple[str, ...] = ()
+    """The messages that arrived while it ran, whoever wrote them."""
+
+
+def entries(path: Path, private: Private, damaged: Damaged | None = None) -> Iterator[Entry]:
+    """Every turn, in constant memory. `damaged` is told the number of each line that is not JSON."""
+    with _opened(path) as file:
+        rows = _Rows(file, 0, _abandoned_from(path))
+        rewound, _ = _rewound(rows.events())
+        yield from _entries(rows.events(damaged), rewound, path.stem, private)
+
+
+def last_entries(path: Path, private: Private, count: int, session: str = "") -> list[Entry]:
+    """The last `count` turns and those that were rewound among them, from as short an end of the file as holds them.
+
+    `session` is for rows that name none.
+    """
+    with _opened(path) as file:
+        size, window, abandoned_from = file.seek(0, os.SEEK_END), _FIRST_WINDOW_BYTES, _abandoned_from(path)
+        while True:
+            rows = _Rows(file, max(0, size - window), abandoned_from)
+            rewound, kept = _rewound(rows.events())
+            if not rows.start or rows.delegated or (len(kept) > count and not rows.dangling):
+                first = kept[-count - 1] + 1 if len(kept) > count else 0
+                return list(_entries(rows.events(), rewound, session or path.stem, private, first))
+            window *= 4
+
+
+def opening(path: Path) -> tuple[Place, datetime | None]:
+    """Where and when the conversation began. The place is empty if it has no prompt."""
+    with _opened(path) as file:
+        rows, place = _Rows(file, 0, None), Place()
+        for at, event in rows.events():
+            if isinstance(event, Place):
+                place = _moved(place, event)
+            elif isinstance(event, Prompt):
+                return place, at
+            if rows.delegated:
+                break
+    return Place(), None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InvalidInput(f"{path} is not a regular file. Give the path of a .jsonl transcript.")
+        with path.open("rb") as file:
+            head = file.read(_FIRST_WINDOW_BYTES)
+            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b'{\0"\0', b'\0{\0"')):
+                raise InvalidInput(f"{path} is UTF-16, and transcripts are UTF-8. Save it as UTF-8.")
+            if _ONE_DOCUMENT.match(head) or b"}\r{" in head:
+                raise InvalidInput(f"{path} is not one JSON object a line. Give the client's own .jsonl file.")
+            file.seek(0)
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the transcript {path}: {error.strerror or error}.") from error
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(MAX_LINE_BYTES):
+        if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+            _skip_line(file)
+        yield line
+
+
+def _skip_line(file: BinaryIO) -> None:
+    while (part := file.readline(1 << 20)) and not part.endswith(b"\n"):
+        pass
+
+
+def _row(line: bytes) -> Row | None:
+    try:
+        return mapping(json.loads(line.decode(errors="replace").strip("\ufeff\0\x1a \r\n"), strict=False))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _first_row(file: BinaryIO) -> Row:
+    file.seek(0)
+    return next(filter(None, map(_row, islice(_lines(file), 5))), {})
+
+
+def _abandoned_from(path: Path) -> int | None:
+    openings = {}
+    for each in versions if len(versions := codex.versions(path)) > 1 else ():
+        with _opened(each) as file:
+            openings[each] = _first_row(file)
+    # A version that has only just been made does not say yet what it builds on.
+    openings = {each: row for each, row in openings.items() if row or each == path}
+    return codex.abandoned_from(path, openings) if openings else None
+
+
+class _Rows:
+    """A file's rows from `start` on. They are read twice, since a later one may abandon an earlier one."""
+
+    def __init__(self, file: BinaryIO, start: int, abandoned_from: int | None) -> None:
+        self._file, self.start, self._abandoned_from = file, start, abandoned_from
+        self.delegated = self.dangling = False
+
+    def events(self, damaged: Damaged | None = None) -> Iterator[tuple[datetime | None, Event]]:
+        claude_rows = ClaudeCode(partial=self.start > 0)
+        codex_rows = codex.Codex(partial=self.start > 0, abandoned_from=self._abandoned_from)
+        # Codex names the session in its first row only.
+        first = [top] if self.start and (top := _first_row(self._file)).get("type") == "session_meta" else []
+        if self._file.seek(self.start):
+            _skip_line(self._file)
+        for row in chain(first, self._rows(damaged)):
+            if row is None:
+                # The answer to a prompt that was lost must not pass for the answer to the one before.
+                claude_rows.branches.abandoned_by(None)
+                yield None, Prompt("")
+                continue
+            for event in (codex_rows if "payload" in row else claude_rows).events(row):
+                self.delegated, self.dangling = codex_rows.delegated, claude_rows.branches.dangling
+                yield moment(row.get("timestamp")), event
+
+    def _rows(self, damaged: Damaged | None) -> Iterator[Row | None]:
+        """`None` stands for a prompt that cannot be read."""
+        for number, line in enumerate(_lines(self._file), start=1):
+            if (row := _row(line)) is not None:
+                yield row
+                continue
+            # A line without its end is still being written, or was too long to read.
+            if damaged and line.endswith(b"\n") and line.strip():
+                damaged(number)
+            if _PROMPT_ROW.search(head := line[:2000]) and b"tool_" not in head:
+                yield None
+
+
+def _rewound(events: Iterable[tuple[datetime | None, Event]]) -> tuple[set[int], list[int]]:
+    """The numbers of the prompts that were abandoned, and of the others that surely began a turn."""
+    standing: list[tuple[int, bool]] = []
+    rewound: set[int] = set()
+    for _, event in events:
+        if isinstance(event, Prompt):
+            standing.append((len(standing) + len(rewound), bool(event.text) and not _SLASH_COMMAND.match(event.text)))
+        elif isinstance(event, Rewind):
+            rewound.update(standing.pop()[0] for _ in range(min(event.prompts, len(standing))))
+    return rewound, [number for number, is_turn in standing if is_turn]
+
+
+def _entries(
+    events: Iterable[tuple[datetime | None, Event]], rewound: set[int], session: str, private: Private, first: int = 0
+) -> Iterator[Entry]:
+    for number, draft in _drafts(events, session):
+        if number >= first and draft.is_conversation and not draft.is_private(private):
+            yield draft.entry(rewound=number in rewound)
+
+
+def _drafts(events: Iterable[tuple[datetime | None, Event]], unnamed: str) -> Iterator[tuple[int, "_Draft"]]:
+    """Each with its prompt's number."""
+    place, number, draft, began = Place(), -1, None, ""
+    for at, event in events:
+        if isinstance(event, Place):
+            place, began = _moved(place, event), began or event.cwd
+        elif isinstance(event, Prompt):
+            if draft:
+                yield number, draft
+            session = next(each for each in (place.session, unnamed, "transcript") if _SESSION.fullmatch(each))
+            number, draft = number + 1, _Draft(event, at, replace(place, session=session), began)
+        elif draft and not isinstance(event, Rewind):
+            draft.add(event, at)
+    if draft:
+        yield number, draft
+
+
+def _moved(place: Place, to: Place) -> Place:
+    return replace(place, **{name: value for name, value in vars(to).items() if value})
+
+
+class _Draft:
+    def __init__(self, prompt: Prompt, at: datetime | None, place: Place, began_in: str) -> None:
+        self._prompt, self._place, self._began_in = prompt, place, began_in
+        self._at = self._ended = at
+        self._begun = False
+        self._settled: deque[str] = deque(maxlen=MAX_ITEMS)
+        self._answer: deque[Answer] = deque(maxlen=MAX_ITEMS)
+        self._said: deque[Said] = deque(maxlen=MAX_ITEMS)
+        self._pending: dict[str, Call] = {}
+        self._commands: deque[Command] = deque(maxlen=MAX_ITEMS)
+        self._files: dict[str, None] = {}
+        self._read: dict[str, None] = {}
+
+    def add(self, event: Said | Settled | Answer | Call | Result, at: datetime | None) -> None:
+        self._begun, self._ended = True, max(filter(None, (at, self._ended)), default=None)
+        match event:
+            case Said() if not (self._prompt.text or event.automated):
+                # No prompt of the user's began this turn, so their first words do.
+                self._prompt = replace(self._prompt, text=event.reply.text, raw=event.raw, automated=False)
+            case Said():
+                self._said.append(event)
+            case Settled():
+                self._settled.extend(answer.text for answer in self._answer)
+                self._answer.clear()
+            case Call():
+                self._answer.clear()
+                self._pending[event.id] = event
+                if len(self._pending) > MAX_ITEMS:
+                    del self._pending[next(iter(self._pending))]
+            case Result():
+                self._finish(self._pending.pop(event.id, Call("")), event)
+            case Answer() if event.text.strip():
+                if self._answer and not (event.message and event.message == self._answer[-1].message):
+                    self._answer.clear()
+                self._answer.append(replace(event, text=_clipped(event.text.strip(), MAX_TEXT_CHARS)))
+
+    @property
+    def is_conversation(self) -> bool:
+        """A command that the client carried out itself, such as /compact, is none."""
+        return bool(self._prompt.text) and (self._begun or not _SLASH_COMMAND.match(self._prompt.text))
+
+    def is_private(self, private: Private) -> bool:
+        span = (self._at.timestamp(), self._ended.timestamp()) if self._at and self._ended else None
+        messages = [text for said in self._said if said.raw for text in (said.raw, said.reply.text)]
+        texts = [self._prompt.raw, self._prompt.text, *messages]
+        return private.covers(self._place.session, span, _usable(self._place.cwd), self._prompt.id, texts)
+
+    def entry(self, *, rewound: bool) -> Entry:
+        replies = [said.reply for said in self._said if not said.automated]
+        answer = "\n\n".join([*self._settled, *(answer.text for answer in self._answer)])
+        files = self._in_project(self._files)
+        turn = Turn(
+            session=self._place.session,
+            prompt=_clipped(self._prompt.text, MAX_TEXT_CHARS),
+            answer=_clipped(answer, MAX_TEXT_CHARS),
+            at=self._at,
+            branch=None if self._place.branch in ("", "HEAD") else self._place.branch,
+            replies=tuple(Reply(reply.kind, _clipped(reply.text, MAX_TEXT_CHARS)) for reply in replies),
+            files=files,
+            read=tuple(file for file in self._in_project(self._read) if file not in files),
+            commands=tuple(self._commands),
+            automated=self._prompt.automated,
+        )
+        messages = tuple(said.reply.text for said in self._said if said.reply.kind == "message")
+        return Entry(turn, self._place, self._ended, rewound, messages)
+
+    def _finish(self, call: Call, result: Result) -> None:
+        if call.command:
+            error = None if result.ok else _clipped(result.output, MAX_COMMAND_CHARS)
+            self._commands.append(Command(_clipped(call.command, MAX_COMMAND_CHARS), error))
+        for known, files in ((self._files, call.files), (self._read, call.read)) if result.ok else ():
+            known.update(dict.fromkeys(files[: MAX_ITEMS - len(known)]))
+
+    def _in_project(self, files: Iterable[str]) -> tuple[str, ...]:
+        """From the checkout's root, so that they mean the same in another. Scratch files elsewhere are left out."""
+        cwd = _usable(self._place.cwd).replace("\\", "/")
+        named = [file.replace("\\", "/") for file in files if file]
+        if not cwd or not named:
+            return tuple(named)
+        if os.path.isdir(cwd):  # noqa: PTH112
+            # By its depth, since the transcript may spell the folder by way of a link.
+            depth = len(Path(cwd).resolve().relative_to(root_of(Path(cwd))).parts)
+            root = cwd.rsplit("/", depth)[0] if depth else cwd
+        else:
+            began = self._began_in.replace("\\", "/")
+            root = began if cwd.startswith(f"{began}/") and not os.path.isdir(began) else cwd  # noqa: PTH112
+        whole = (posixpath.normpath(file if _ABSOLUTE.match(file) else f"{cwd}/{file}") for file in named)
+        inside = f"{root.rstrip('/')}/"
+        return tuple(dict.fromkeys(file.removeprefix(inside) for file in whole if file.startswith(inside)))
+
+
+def _usable(folder: str) -> str:
+    return "" if "\0" in folder else folder
+
+
+def _clipped(text: str, limit: int) -> str:
+    # A cut could part a secret from what marks it as one.
+    text = text if len(text) <= limit else redact(text)
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
