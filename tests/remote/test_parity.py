@@ -105,6 +105,7 @@ def files(memory, project):
     transcript = project.parent / "session.jsonl"
     transcript.write_text("".join(f"{each}\n".replace("'", '"') for each in said))
     yield memory.ingest([project, transcript], tags=["from=files"]), memory.ingest(transcript)
+    yield memory._intake.predates_turns()
     (project / "install.md").unlink()
     yield sorted(each.content for each in memory.search(limit=100))
     memory.transfer.export(export := project.parent / "export.jsonl")

@@ -134,7 +134,7 @@ def test_models_that_are_still_loading_hold_up_no_hook(tmp_path):
         slow = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}", "AWM_MODEL_CACHE": str(tmp_path / "models")}
         with hosting(tmp_path, **slow) as host:
             running = server.ensure(host.environ, 90)
-            note = {"agentId": "a", "concept": "Job queue", "content": DECISION}
+            note = {"concept": "Job queue", "content": DECISION}
             batch = json.dumps({"agentId": "a", "memories": [note]}).encode()
             assert running.request("POST", "/memory/write-batch", batch, seconds=60)[0] == 201
             asked = {"prompt": "What do we use for the job queue?", "env": {"AWM_AGENT_ID": "a"}}

@@ -1,4 +1,4 @@
-"""What differs between the clients of one server. It goes with each request, and `awm.daemon.callers` reads it."""
+"""What differs between the clients of one server. It goes with each request, and `awm.hooks.context` reads it."""
 
 import os
 
