@@ -48,6 +48,7 @@ if TYPE_CHECKING:
         FileLock,
         Finding,
         Fix,
+        Forgotten,
         Found,
         Guard,
         Health,
@@ -103,6 +104,7 @@ if TYPE_CHECKING:
     )
     from awm.settings import Settings
     from awm.text.decoding import decode
+    from awm.text.phrases import phrase_remover
     from awm.text.printable import printable
     from awm.text.redaction import redact, redact_data
     from awm.text.tokens import count_tokens
@@ -138,6 +140,7 @@ __all__ = [
     "Finding",
     "Fix",
     "Forbidden",
+    "Forgotten",
     "Found",
     "Guard",
     "Health",
@@ -204,6 +207,7 @@ __all__ = [
     "Written",
     "count_tokens",
     "decode",
+    "phrase_remover",
     "printable",
     "redact",
     "redact_data",
@@ -215,6 +219,7 @@ _HOMES = (
     "records",
     "settings",
     "text.printable",
+    "text.phrases",
     "text.tokens",
     "text.decoding",
     "text.redaction",

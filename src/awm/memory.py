@@ -27,6 +27,7 @@ from awm.facade.records import Records
 from awm.facade.sleep import Sleep
 from awm.facade.tasks import Tasks
 from awm.facade.transfer import Transfer
+from awm.forget import forget
 from awm.hive.peers import with_peers
 from awm.ingest.flow import Paths, ingest, load
 from awm.ingest.intake import Intake
@@ -43,6 +44,7 @@ from awm.records import (
     Engram,
     Explanation,
     Fix,
+    Forgotten,
     Health,
     History,
     Ingested,
@@ -80,7 +82,7 @@ from awm.upkeep import catch_up, old_secrets
 from awm.upkeep.health import health
 from awm.upkeep.reindex import reindex
 from awm.upkeep.worker import Worker
-from awm.writing import corrections, embedding, forgetting, notes, promoting, write
+from awm.writing import corrections, embedding, notes, promoting, write
 from awm.writing.feedback import feedback
 
 
@@ -290,9 +292,32 @@ class Memory:
         """Every version of the fact that this memory is one version of."""
         return corrections.history(self._engine, self._scope, id)
 
-    def forget(self, id: str) -> None:
-        """Deletes one memory for good, with its revisions. Its earlier and later versions stay."""
-        forgetting.forget(self._engine, self._scope, id)
+    def forget(
+        self,
+        id: str | None = None,
+        *,
+        text: str | None = None,
+        tag: str | None = None,
+        source: str | None = None,
+        pool: str | None = None,
+        dry_run: bool = False,
+    ) -> Forgotten:
+        """Deletes for good, from the store, its logs and its backups, and says what went. Give one way to choose.
+
+        An `id` takes a memory with its earlier versions, or a turn. `text` takes the memories that have these words,
+        and cuts them out of all else. `source` is an ingested file or folder. `pool` is an agent's name or
+        `workspace:NAME`, and takes all that it holds.
+        """
+        done = forget(
+            self._engine,
+            self._scope,
+            {"id": id, "text": text, "tag": tag, "source": source, "pool": pool},
+            dry_run=checks.flag("dry_run", dry_run),
+        )
+        if "turns" in done.changed and not (dry_run or self._engine.background):
+            # What remains of them gets its vectors and its fixes back.
+            deque(learn.catch_up(self._engine, self._scope), 0)
+        return done
 
     def ingest(
         self,

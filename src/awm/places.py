@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Literal
 
-# ruff: noqa: PTH111, PTH118, PTH100
+# ruff: noqa: PTH111, PTH118, PTH100, PTH120
 
 
 def home(environ: "Mapping[str, str]") -> str:
@@ -22,6 +22,12 @@ def home(environ: "Mapping[str, str]") -> str:
     else:
         base = environ.get("XDG_DATA_HOME", "").strip() or os.path.expanduser("~/.local/share")
     return os.path.join(base, "awm")
+
+
+def agent_home(environ: "Mapping[str, str]") -> str:
+    """Where `mwa` keeps its files."""
+    usual = os.path.join(os.path.dirname(home({**environ, "AWM_HOME": ""})), "mwa")
+    return os.path.abspath(os.path.expanduser(environ.get("MWA_HOME", "").strip() or usual))
 
 
 def incognito(environ: "Mapping[str, str]") -> "Literal['off', 'read', 'on']":

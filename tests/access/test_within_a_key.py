@@ -41,12 +41,13 @@ def reworded(memory):
 def test_forgetting_a_common_word_blanks_only_the_keys_own_log(keyword_memory, web):
     for view in (keyword_memory, web):
         view.prime("where is the van parked?", session="monday")
+        view.recall("where is the van parked?")
 
-    web.forget(web.write("Word", "van").id)
+    web.forget(text="van")
 
-    for view, kept in [(keyword_memory, "where is the van parked?"), (web, "")]:
+    for view, kept in [(keyword_memory, "where is the van parked?"), (web, "where is the […] parked?")]:
         assert view.conversations.awaiting("monday").prompt == kept
-        assert [line.query or "" for line in view.activity() if line.event == "recall"] == [kept]
+        assert {line.query for line in view.activity() if line.query} == {kept}
 
 
 def test_an_import_puts_no_words_under_another_agents_name(keyword_memory, web, tmp_path):

@@ -1,7 +1,6 @@
 import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from datetime import date
 
 import pytest
@@ -12,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.base import GetOp, InvalidNamespaceError, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
-from awm import InvalidInput, StoreBusy
+from awm import InvalidInput
 from awm.adapters.langgraph import AwmStore
 
 ANA = ("users", "ana")
@@ -183,23 +182,6 @@ def test_writers_that_race_leave_one_item(keyword_memory):
     store.put(ANA, "k", {"n": "last"})
     assert [item.value for item in store.search(ANA)] == [{"n": "last"}]
     assert len(keyword_memory.search()) == 2
-
-
-@pytest.mark.parametrize("deleted", [True, False])
-def test_a_busy_store_fails_a_delete_only_if_it_kept_the_item(plain, monkeypatch, caplog, deleted):
-    store, forget = AwmStore(plain), plain.forget
-    store.put(ANA, "k", {"n": 1})
-
-    def busy(id):
-        if deleted:
-            forget(id)
-        raise StoreBusy("The store is busy.")
-
-    monkeypatch.setattr(plain, "forget", busy)
-    with nullcontext() if deleted else pytest.raises(StoreBusy):
-        store.delete(ANA, "k")
-
-    assert (plain.search() == [], "busy" in caplog.text) == (deleted, deleted)
 
 
 def test_order_skips_what_has_none_and_compares_dates(plain):

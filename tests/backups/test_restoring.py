@@ -116,7 +116,7 @@ def test_an_older_backup_is_upgraded_on_its_way_in(store, open_memory, monkeypat
     written = open_memory(settings=NO_MODELS).write("Rounding", "Invoices round half to even.")
     monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, "create table future (id text)"])
     memory = open_memory(settings=NO_MODELS)
-    memory.forget(written.id)
+    memory.retract(written.id)
     [backup] = memory.backups.list()
 
     memory.backups.restore(backup.path)
@@ -133,7 +133,7 @@ def test_the_commands_rescue_a_destroyed_store_under_a_running_server(store, ope
     server = open_stub()
     written = server.write("Rounding", "Invoices round half to even.")
     assert awm("backup")[0] == 0
-    server.forget(written.id)
+    server.retract(written.id)
     sql(store, "pragma wal_checkpoint(truncate)")
     with Path(store).open("r+b") as file:
         file.seek(spared)

@@ -40,7 +40,7 @@ def test_retract_keeps_a_record_and_forget_does_not(awm, store):
     assert retraction["correction"]["origin"] == "user"
     assert awm.contents() == ["Bo owns billing."]
     assert awm.contents("--status", "retracted") == ["Ana owns billing."]
-    assert awm.json("forget", wrong[:8]) == {"id": wrong}
+    assert awm.json("forget", wrong[:8])["id"] == wrong
     assert awm.contents("--all") == ["Bo owns billing."]
 
 

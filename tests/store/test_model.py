@@ -98,9 +98,11 @@ def test_no_write_is_lost_no_retired_fact_returns_and_no_pool_is_crossed(open_me
 
         @rule(door=doors, agent=agents, id=known)
         def forget(self, door, agent, id):
-            if id in self.facts and self.facts[id].agent == agent:
-                self.view(door, agent).forget(id)
-                del self.facts[id]
+            if (newest := id) in self.facts and self.facts[id].agent == agent:
+                while id in self.facts:
+                    gone, id = id, self.view(door, agent).get(id).supersedes
+                    del self.facts[gone]
+                self.view(door, agent).forget(newest)
             else:
                 with pytest.raises(NotFound):
                     self.view(door, agent).forget(id)

@@ -79,6 +79,6 @@ def test_superseding_a_blocker_by_its_dependant_closes_no_cycle(memory, length):
 
 def test_a_blocker_that_ends_while_a_task_is_reworded_does_not_block_it_for_ever(memory, monkeypatch):
     first, second = chain(memory, "design", "build")
-    monkeypatch.setattr(embedding, "embed_now", lambda *_: memory.forget(first.id))
+    monkeypatch.setattr(embedding, "embed_now", lambda *_: memory.forget(first.id) and None)
 
     assert state(memory, memory.supersede(second.id, "Build it twice.")) == ("open", None)

@@ -1,16 +1,19 @@
 """Putting a backup in the store's place, while other processes may have that open."""
 
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from awm.backups import making, shelf
 from awm.errors import InvalidInput, NotFound, ReadOnly, StoreError
 from awm.records import Restoration
 from awm.settings import Settings
-from awm.store import copying, keys, memories, migrations, open_database, snapshots
+from awm.store import copying, keys, memories, migrations, open_database, snapshots, tombstones
 from awm.store.database import StoreDamaged
 from awm.store.pools import EVERYONE
 from awm.store.sqlite import SqliteDatabase
+from awm.store.tombstones import Tombstone
+from awm.writing.erase import erase
 
 
 def restore(settings: Settings, file: Path) -> Restoration:
@@ -22,13 +25,40 @@ def restore(settings: Settings, file: Path) -> Restoration:
         shelf.draft(folder) as draft,
         closing(snapshots.stage(file, draft)) as staged,
     ):
+        is_sound = store is None or _is_sound(store)
+        _forget_again(staged, _forgotten(settings, is_sound))
         with staged.read() as tx:
             count = memories.count(tx, EVERYONE)
-        if store is None or _is_sound(store):
+        if store is None or is_sound:
             name, kept = _replace_rows(settings, staged)
             return Restoration(store=name, memories=count, kept=str(kept))
         aside = _replace_file(settings, staged, store)
         return Restoration(store=settings.location, memories=count, kept=str(aside) if aside else None)
+
+
+def _forgotten(settings: Settings, is_sound: bool) -> list[Tombstone]:
+    """A damaged store may no longer tell what it forgot. Its backups do, as each forget has changed them."""
+    if is_sound:
+        with closing(open_database(settings.location)) as database, database.read() as tx:
+            return list(tombstones.load(tx).each)
+    found: dict[str, Tombstone] = {}
+    for file in (Path(settings.location), *(Path(backup.path) for backup in shelf.listed(settings))):
+        with suppress(StoreError, ValueError):
+            if copy := snapshots.readable(file):
+                with copy.read() as tx:
+                    found |= {each.id: each for each in tombstones.load(tx).each}
+    return sorted(found.values(), key=lambda each: each.at)
+
+
+def _forget_again(staged: SqliteDatabase, forgotten: Sequence[Tombstone]) -> None:
+    """A backup that has a tombstone is newer than that, and what it holds was written again on purpose."""
+    with staged.read() as tx:
+        known = tombstones.ids(tx)
+        unfinished = tombstones.pending(tx)
+    for tombstone in [*unfinished, *(each for each in forgotten if each.id not in known)]:
+        erase(staged, tombstone, resumed=tombstone.id in known)
+        with staged.write() as tx:
+            tombstones.add(tx, tombstone, pending=False)
 
 
 def _require_possible(settings: Settings, file: Path, store: Path | None) -> None:
@@ -66,6 +96,8 @@ def _replace_rows(settings: Settings, staged: SqliteDatabase) -> tuple[str, Path
             )
         tx.lock_all_tables()
         making.write(database, kept := shelf.new_path(settings, "replaced"))
+        # A forget may have begun since the backup was cleaned, or still have other copies to clean.
+        unfinished = [*tombstones.pending(tx), *tombstones.load(tx, but=tombstones.ids(source)).each]
         try:
             # A key that was revoked since the backup must stay so, and one that was made since must go on working.
             copying.replace_all(source, tx, but=keys.TABLES if keys.any_made(tx) else ())
@@ -73,6 +105,8 @@ def _replace_rows(settings: Settings, staged: SqliteDatabase) -> tuple[str, Path
             raise StoreError(
                 f"The backup holds an unreadable row ({error}). Run `awm reindex --db FILE` on it, and restore again."
             ) from error
+        for tombstone in unfinished:
+            tombstones.add(tx, tombstone, pending=True)
     return database.description, kept
 
 

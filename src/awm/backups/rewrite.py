@@ -61,7 +61,7 @@ def change_backups(settings: Settings, database: SharedDatabase, job: Job) -> Re
             try:
                 done.backups += [f"the schema {name}"] * _change_schema(database, name, folder, job)
             except StoreError as error:
-                done.failed[f"the schema {name}"] = str(error)
+                done.failed[f"in the schema {name}"] = str(error)
     return done
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 5000
 MAX_ENTRY_BYTES = 2 << 20
+DRAFT_SECONDS = 10
 
 WAITING = "spool"
 SET_ASIDE = "set-aside"
@@ -56,3 +57,14 @@ def entries(environ: "Mapping[str, str]", which: str = WAITING) -> list[str]:
         return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def remove_drafts(environ: "Mapping[str, str]") -> None:
+    """Those that a killed writer left. They were never acknowledged."""
+    if os.path.isdir(folder := files.path(environ, WAITING)):
+        for entry in os.scandir(folder):
+            try:
+                if entry.name.startswith(".") and time.time() - entry.stat().st_mtime > DRAFT_SECONDS:
+                    os.remove(entry.path)
+            except FileNotFoundError:
+                continue

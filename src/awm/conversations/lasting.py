@@ -13,7 +13,7 @@ from math import log
 import numpy as np
 
 from awm.cognition import bm25
-from awm.conversations import classifier, lines
+from awm.conversations import classifier, fixes, lines
 from awm.conversations.classifier import Statement
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
@@ -28,6 +28,7 @@ from awm.store.pools import Scope
 from awm.store.rows import Row, digest, to_millis
 from awm.store.sentences import SentenceRow
 from awm.store.turns import TurnRow
+from awm.text.phrases import GAP
 from awm.text.terms import SAID_BY_USER, terms
 from awm.upkeep import catch_up
 from awm.writing import placing, retiring, write
@@ -65,7 +66,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
         previous, known = turns.before(tx, row), {each.digest: each for each in sentences.of_turn(tx, row.key)}
         notes = _notes_of(tx, row)
     embedder, statements, vector = _scored(engine, row.turn, previous and previous.turn)
-    found = {_digest(each.text): each for each in statements}
+    found = {_digest(each.text): each for each in statements if GAP not in each.text}
     session, model, bar = digest(row.turn.session), model_of(embedder), classifier.shipped().bar(embedder)
     with engine.turn_indexes.open(row.log, model) as index:
         said = {key: _said(index.sentences, key, each.vector, session) for key, each in found.items()}
@@ -95,6 +96,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
                 here = [each for each in rows if each.pool == pool]
                 alive = {None, *(each.seq for each in memories.by_seq(tx, pool, [each.seq or 0 for each in here]))}
                 sentences.insert(change, [each for each in here if each.seq in alive])
+            fixes.store(changes[row.log.pool], row)
             sentences.set_said(changes[row.log.pool], raised)
     if new:
         _apply_revocations(engine, scope, row)

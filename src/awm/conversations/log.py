@@ -18,12 +18,12 @@ from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
 from awm.records import Command, Engram, Fix, Reply, Thread, Turn
-from awm.store import checkpoints, memories, pools, primings, sentences, turns
+from awm.store import checkpoints, memories, pools, primings, sentences, tombstones, turns
 from awm.store.database import Transaction
 from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
 from awm.store.pools import Change, Scope
-from awm.store.rows import to_millis
+from awm.store.rows import digest, from_millis, to_millis
 from awm.store.turns import Log, TurnRow
 from awm.text.redaction import redact
 from awm.text.terms import terms
@@ -89,7 +89,7 @@ def as_commands(given: Sequence[Fix]) -> list[Command]:
     return [each for fix in given for each in (Command(fix.failed, fix.error), Command(fix.worked, fixes=True))]
 
 
-def add(change: Change, engine: Engine, scope: Scope, turn: Turn, *, primed: bool) -> TurnRow:
+def add(change: Change, engine: Engine, scope: Scope, turn: Turn, *, primed: bool) -> TurnRow | None:
     """Logs a turn that has just ended, or completes it if it is there already."""
     tx, log = change.tx, Log(change.pool, turns.owner_of(scope))
     known = turns.by_prefix(tx, log, turn.id or "") or [
@@ -99,7 +99,7 @@ def add(change: Change, engine: Engine, scope: Scope, turn: Turn, *, primed: boo
         # It was read from the transcript meanwhile, or its prompt was logged before it had an answer.
         and (uuid.UUID(row.id).version == 5 and _apart(row.at, turn) <= SAME_TURN if primed else not row.turn.answer)
     ]
-    return _complete(change, known[0], turn) if known else _insert(change, engine, scope, turn, ())
+    return _store(change, engine, scope, next(iter(known), None), turn, (), turn.at)
 
 
 def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequence[Turn], tags: Sequence[str]) -> int:
@@ -122,9 +122,10 @@ def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequenc
             change, batch, rows = pools.change_named(tx, pool), said[start : start + BATCH], []
             for turn, row in zip(batch, _logged(tx, scope, batch, claimed), strict=True):
                 new = replace(turn, at=turn.at or now, id=str(uuid.uuid5(_TRANSCRIPTS, uuid.uuid4().hex)))
-                rows.append(_complete(change, row, turn) if row else _insert(change, engine, scope, new, tags))
-                claimed.add(rows[-1].key)
-                added += row is None
+                if stored := _store(change, engine, scope, row, new, tags, turn.at):
+                    rows.append(stored)
+                    claimed.add(stored.key)
+                    added += row is None
         for each in rows:
             read(engine, scope, each)
     if undone:
@@ -275,10 +276,34 @@ def _command(command: Command) -> Command:
     return replace(command, run=clean("commands", command.run, COMMAND_CHARS), error=error)
 
 
-def _insert(change: Change, engine: Engine, scope: Scope, turn: Turn, tags: Sequence[str]) -> TurnRow:
+def _store(
+    change: Change,
+    engine: Engine,
+    scope: Scope,
+    row: TurnRow | None,
+    turn: Turn,
+    tags: Sequence[str],
+    said: datetime | None,
+) -> TurnRow | None:
+    """Without what was forgotten since it was `said`, which may be all of it."""
+    forgotten, pool = tombstones.load(change.tx, said), pools.pool_name(author(scope))
+    opening, kept = turns.opening_of(turn.prompt), forgotten.from_turn(pool, turn, said)
+    if forgotten.has_erased(pool, said):
+        return None
+    if row:
+        return _complete(change, row, kept)
+    for session, start, at in forgotten.turns(pool, said):
+        is_near = said is not None and abs(from_millis(at) - said) <= SAME_TURN
+        is_telling = said is None or len(turn.prompt) >= TELLING_CHARS
+        if start == opening and (is_near or (is_telling and session == digest(turn.session))):
+            return None
+    return _insert(change, engine, scope, kept, tags, opening)
+
+
+def _insert(change: Change, engine: Engine, scope: Scope, turn: Turn, tags: Sequence[str], opening: int) -> TurnRow:
     personal = engine.settings.personal_workspace
     reads_personal = (scope.folder or workplace_of(scope)) and scope.allows_workspace(personal)
-    row = turns.insert(change, turns.owner_of(scope), turn, personal if reads_personal else None, tags)
+    row = turns.insert(change, turns.owner_of(scope), turn, personal if reads_personal else None, tags, opening)
     fixes.store(change, row)
     return row
 

@@ -47,7 +47,7 @@ class Transfer(Group):
         take_pins: bool = False,
         progress: Progress | None = None,
     ) -> Imported:
-        """Imports all of a file or none of it, and nothing twice.
+        """Checks all of a file, and then imports it in short steps, and nothing twice.
 
         Notes that name no agent go to `agent`, by default this view's. `remap_agent` gets every agent's memories.
         The result lists the file's pins and guards. `take_pins` sets them, which is a person's choice to make.
@@ -68,7 +68,7 @@ class Transfer(Group):
         take_pins: bool = False,
         progress: Progress | None = None,
     ) -> list[Imported]:
-        """Imports other stores, all or none. `remap` renames agents, and `remap_all_uuids` those named by a UUID."""
+        """Imports other stores likewise. `remap` renames agents, and `remap_all_uuids` those named by a UUID."""
         renamed = {checks.name("remap", old): checks.name("remap", new) for old, new in (remap or {}).items()}
         owners = Owners(self._agent, renamed=renamed, uuids=_name("remap_all_uuids", remap_all_uuids))
         names = [_text("sources", source) for source in checks.items("sources", sources, checks.MAX_RESULTS)]

@@ -12,7 +12,7 @@ from awm.anchors import git
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.records import Engram, Note
-from awm.store import pools, sources
+from awm.store import pools, sources, tombstones
 from awm.store.database import batches
 from awm.store.pools import Scope
 from awm.text.redaction import redact
@@ -82,10 +82,12 @@ def store(engine: Engine, found: Sequence[Commit], agent: str, workspace: str | 
             known = sources.progress(tx, scope, names)
             new = [listed[name] for name in names if name not in known]
             engrams = [_engram(commit, agent, workspace, tags, engine.now()) for commit in new]
+            forgotten = tombstones.load(tx)
+            engrams = [each for each in engrams if not forgotten.has_memory(each)]
             placing.place(change, engrams)
             sources.record(change, {commit.name: "" for commit in new})
         catch_up.after_write(engine, engrams)
-        stored += len(new)
+        stored += len(engrams)
     return stored
 
 

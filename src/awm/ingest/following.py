@@ -11,7 +11,7 @@ from awm.engine import Engine
 from awm.ingest import matching
 from awm.ingest.sections import Section
 from awm.records import Engram
-from awm.store import memories, pins, pools, sections
+from awm.store import memories, pins, pools, sections, tombstones
 from awm.store.pools import Change
 from awm.store.rows import Row
 from awm.upkeep import catch_up
@@ -55,6 +55,9 @@ def update(engine: Engine, pool: str, path: str, engrams: list[Engram], former: 
         if not before and former:
             before = sections.of_document(tx, change.pool, former)
             sections.track(change, former, [])
+        # A section that was forgotten stays so, though its file still has it.
+        forgotten, held = tombstones.load(tx), {row.engram.content for row in before}
+        engrams = [each for each in engrams if each.content in held or not forgotten.has_memory(each)]
         counted = _apply(change, path, matching.plan(before, engrams), engine.now())
     catch_up.after_write(engine, engrams[: counted["added"] + counted["changed"]])
     return counted

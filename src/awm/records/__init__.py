@@ -5,6 +5,7 @@
 from awm.records.access import *
 from awm.records.backups import *
 from awm.records.conversations import *
+from awm.records.forget import *
 from awm.records.hive import *
 from awm.records.ingest import *
 from awm.records.kinds import *

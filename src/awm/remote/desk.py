@@ -53,7 +53,7 @@ class Desk(Group):
     def receive(
         self, parcels: Sequence[Parcel], dedupe: bool, dry_run: bool, take_pins: bool = False
     ) -> list[Imported]:
-        """Imports what the caller has read: all of it or none."""
+        """Imports what the caller has read."""
         cargoes = [unpacked(parcel, self._engine.now()) for parcel in parcels]
         done = importing.store(self._engine, self._scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
         Transfer(self._engine, self._scope)._after_import(dry_run, None)

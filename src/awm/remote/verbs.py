@@ -54,7 +54,7 @@ BACKUPS_STAY = (
 )
 REFUSED = {
     **dict.fromkeys(("backups.create", "backups.restore", "backups.check", "backups.list"), BACKUPS_STAY),
-    "sync": "A sync changes the folder and the store in one transaction, and this memory is on a server. "
+    "sync": "A sync changes the folder and the store together, and this memory is on a server. "
     "Use `awm ingest` to read the folder, or `awm export --markdown` to write the notes out.",
 }
 

@@ -19,7 +19,6 @@ Event = Literal[
 MAX_LINES = 20_000
 MAX_IDS = 50
 
-_TELLTALE_CHARS = 40
 _ROTATE_EVERY = 257
 _COLUMNS = "agent, at, event, recall_id, session_id, latency_ms, memory_ids, query"
 
@@ -81,21 +80,3 @@ def since(tx: Transaction, who: str | Scope | None, start: datetime) -> list[tup
 def exclude_forgetting(tx: Transaction) -> None:
     """For a writer that holds no pool. Forgetting locks this table, and in PostgreSQL even an empty update waits."""
     tx.run("update pools set version = version where 1 = 0")
-
-
-def erase(tx: Transaction, scope: Scope, engram: Engram) -> None:
-    """Whole lines go, because a query that found a memory often repeats it. So may one that did not.
-
-    Those are looked for within the caller's key. Else to write a common word and forget it would blank everyone's log.
-    """
-    whose, names = pools.whose(scope.widened())
-    tx.run("delete from activity where strpos(memory_ids, ?) > 0", [engram.id])
-    tx.run(f"update activity set query = null where {whose} and strpos(query, ?) > 0", [*names, telltale(engram)])
-    if engram.origin == "capture":
-        # The log has only the start of the prompt that it came from.
-        tx.run("update activity set query = null where agent = ? and session_id = ?", [engram.agent, engram.session_id])
-
-
-def telltale(engram: Engram) -> str:
-    """Enough of a memory's text to know a copy of it by."""
-    return engram.content.strip()[:_TELLTALE_CHARS]

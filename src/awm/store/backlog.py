@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from awm.store.database import Transaction, scalar
+from awm.store.database import Transaction, marks, scalar
 from awm.store.pools import Change, Scope
 
 # Comparing a memory with the earlier ones. No model has this key.
@@ -29,10 +29,10 @@ def done(change: Change, job: int, seqs: Sequence[int]) -> None:
     )
 
 
-def drop_memory(change: Change, seq: int) -> None:
+def drop_memories(change: Change, seqs: Sequence[int]) -> None:
+    jobs = "job in (select key from models union select ?)"
     change.tx.run(
-        "delete from backlog where job in (select key from models union select ?) and pool = ? and seq = ?",
-        [CHECK, change.pool, seq],
+        f"delete from backlog where {jobs} and pool = ? and seq in ({marks(seqs)})", [CHECK, change.pool, *seqs]
     )
 
 

@@ -1,12 +1,11 @@
 """One checkpoint for each of an agent's conversations."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import datetime
 
-from awm.records import Checkpoint, Engram
+from awm.records import Checkpoint
 from awm.store.database import Transaction
-from awm.store.memories import MIN_ID_CHARS
 from awm.store.rows import from_millis, to_json, to_millis
 
 _AUTOMATIC = '"automatic":true'
@@ -34,25 +33,6 @@ def latest(tx: Transaction, agent: str, session_id: str | None, limit: int, owne
 
 def delete(tx: Transaction, agent: str, session_id: str | None) -> bool:
     return tx.run("delete from checkpoints where agent = ? and session_id = ?", [agent, session_id or ""]) > 0
-
-
-def erase(tx: Transaction, engram: Engram) -> None:
-    """Removes a forgotten memory's id, whole or shortened, and the automatic checkpoint that may quote it."""
-    id, start = engram.id, engram.id[:MIN_ID_CHARS]
-    if engram.origin == "capture":
-        own = "agent = ? and session_id = ? and strpos(state, ?) > 0"
-        tx.run(f"delete from checkpoints where {own}", [engram.agent, engram.session_id, _AUTOMATIC])
-    found = tx.all("select agent, session_id, saved_at, state from checkpoints where strpos(state, ?) > 0", [start])
-    for agent, session_id, saved_at, state in found:
-        checkpoint = _checkpoint(session_id, saved_at, state)
-        related = tuple(
-            other for other in checkpoint.related_memory_ids if not (other.startswith(start) and id.startswith(other))
-        )
-        # Saving a checkpoint locks no pool, so on PostgreSQL a newer one may have come since this was read.
-        tx.run(
-            "update checkpoints set state = ? where agent = ? and session_id = ? and state = ?",
-            [_state(replace(checkpoint, related_memory_ids=related)), agent, session_id, state],
-        )
 
 
 def drop_automatic(tx: Transaction, agent: str, before: datetime, owner: str) -> None:

@@ -48,6 +48,11 @@ def syntheses_citing(tx: Transaction, pool: int, id: str) -> list[int]:
     return [seq for (seq,) in tx.all("select seq from citations where pool = ? and member = ?", [pool, id])]
 
 
+def cited_among(tx: Transaction, pool: int, ids: Sequence[str]) -> set[str]:
+    query = f"select member from citations where pool = ? and member in ({marks(ids)})"
+    return {id for (id,) in tx.all(query, [pool, *ids])}
+
+
 def cite(change: Change, synthesis: int, ids: Sequence[str]) -> None:
     change.tx.run("delete from citations where pool = ? and seq = ?", [change.pool, synthesis])
     change.tx.run_many("insert into citations values (?, ?, ?)", [(change.pool, synthesis, id) for id in ids])

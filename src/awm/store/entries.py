@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from awm.cognition.learning import standing
 from awm.records import Engram
-from awm.store.database import Transaction
+from awm.store.database import Transaction, marks
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
 from awm.text import triggers
@@ -86,12 +86,12 @@ def join_family(change: Change, seq: int, relative: int) -> None:
     )
 
 
-def clear(change: Change, seqs: range) -> None:
-    keys = [change.pool, seqs.start, seqs.stop]
-    change.tx.run("delete from tags where pool = ? and seq >= ? and seq < ?", keys)
+def clear(change: Change, seqs: Sequence[int]) -> None:
+    which, keys = f"pool = ? and seq in ({marks(seqs)})", [change.pool, *seqs]
+    change.tx.run(f"delete from tags where {which}", keys)
     change.tx.run(
         "update entries set flags = ?, standing = 0, created_at = 0, retired_at = null, session = 0, length = 0, "
-        "terms = ?, version = ?, terms_version = ? where pool = ? and seq >= ? and seq < ?",
+        f"terms = ?, version = ?, terms_version = ? where {which}",
         [GONE, b"", change.version, change.version, *keys],
     )
 

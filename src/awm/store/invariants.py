@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from awm.store import backlog, entries
-from awm.store.database import Transaction, scalar
+from awm.store.database import Database, Transaction, scalar
 from awm.store.pools import Scope
 
 
@@ -105,12 +105,17 @@ def broken(tx: Transaction) -> Iterator[tuple[str, int, bool]]:
             yield problem, count, False
 
 
-def repair(tx: Transaction, scope: Scope) -> None:
-    tx.lock_all_pools()
-    for rule in _RULES:
-        if rule.mend:
-            condition, values = scope.condition(rule.pool)
-            tx.run(f"{rule.mend} where {condition} and ({rule.offends})", values)
+def repair(database: Database, scope: Scope) -> None:
+    """It searches a snapshot first, so that a sound store keeps no writer waiting."""
+    for rule in (each for each in _RULES if each.mend):
+        condition, values = scope.condition(rule.pool)
+        offending = f"where {condition} and ({rule.offends})"
+        with database.read() as tx:
+            found = tx.all(f"select 1 from {rule.table} {offending} limit 1", values)
+        if found:
+            with database.write() as tx:
+                tx.lock_all_pools()
+                tx.run(f"{rule.mend} {offending}", values)
 
 
 def _circles(links: dict[str, str]) -> int:

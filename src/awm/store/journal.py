@@ -4,12 +4,12 @@ import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from awm.errors import StoreBusy, StoreError
 from awm.records import Activity
-from awm.store import activity, edges, memories, pools, stages
+from awm.store import activity, edges, memories, pools, stages, tombstones
 from awm.store.database import Database, Transaction
 from awm.store.edges import Edge
 from awm.store.rows import Row
@@ -132,9 +132,12 @@ def _count(change: pools.Change, uses: _Uses) -> None:
 
 
 def _log(tx: Transaction, lines: list[Activity]) -> None:
-    """A memory may have been forgotten since it was recalled, and then its lines must not appear after all."""
+    """What was forgotten while a line waited must not appear after all."""
     activity.exclude_forgetting(tx)
     existing = memories.existing(tx, sorted({id for line in lines for id in line.memory_ids}))
+    forgotten = tombstones.load(tx, min((line.at for line in lines), default=None))
     for line in lines:
-        if existing.issuperset(line.memory_ids):
-            activity.add(tx, line)
+        if not any(id not in existing or forgotten.has_id(id) for id in line.memory_ids):
+            query = forgotten.from_log(line.agent, line.at, line.query or "")
+            if query is not None:
+                activity.add(tx, replace(line, query=line.query and query))

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import product
 
 from awm import checks
 from awm.errors import InvalidInput, NotFound
@@ -27,6 +29,7 @@ from awm.store.rows import (
 MIN_ID_CHARS = 4
 
 _ID = re.compile(r"[0-9a-f-]{1,36}")
+_REFERRED = re.compile(r'"id":"([^"]+)"')
 _INSERT = f"insert into memories (pool, seq, {', '.join(COLUMNS)}) values (?, ?, {marks(COLUMNS)})"
 _UPDATE = f"update memories set {', '.join(f'{column} = ?' for column in COLUMNS)} where pool = ? and seq = ?"
 # Every table that holds something about one memory, by its key.
@@ -128,6 +131,37 @@ def referring_to(tx: Transaction, id: str, pool: int | None = None) -> list[Row]
     return select(tx, f"where {which} m.refs <> '[]' and strpos(m.refs, ?) > 0", [*values, f'"id":"{id}"'])
 
 
+def referring_to_any(tx: Transaction, ids: Collection[str]) -> list[Row]:
+    """In any pool."""
+    return [
+        row
+        for pool, seq, references in tx.all("select pool, seq, refs from memories where refs <> '[]'")
+        if any(id in ids for id in _REFERRED.findall(references))
+        for row in by_seq(tx, pool, [seq])
+    ]
+
+
+def linked_to(tx: Transaction, rows: Sequence[Row], links: Sequence[str]) -> list[Row]:
+    """The memories that name one of these in one of those columns."""
+    ids = defaultdict(list)
+    for row in rows:
+        ids[row.pool].append(row.engram.id)
+    found = (
+        row
+        for pool, link in product(ids, links)
+        for batch in batches(ids[pool])
+        for row in select(tx, f"where m.pool = ? and m.{link} in ({marks(batch)})", [pool, *batch])
+    )
+    return list({row[:2]: row for row in found}.values())
+
+
+def retired_for(tx: Transaction, scope: Scope, part: str) -> list[Row]:
+    """The private memories whose reason for retiring holds this text."""
+    condition, values = scope.condition("m.pool")
+    clauses = "and m.workspace is null and m.retired_reason is not null and strpos(m.retired_reason, ?) > 0"
+    return select(tx, f"where {condition} {clauses}", [*values, part])
+
+
 def current_among(tx: Transaction, pool: int, seqs: Sequence[int]) -> set[int]:
     return {
         seq
@@ -170,14 +204,14 @@ def save_text(change: Change, row: Row) -> None:
     backlog.add_embeddings(change, only)
 
 
-def delete(change: Change, row: Row) -> None:
-    for table in _BY_MEMORY:
-        change.tx.run(f"delete from {table} where pool = ? and seq = ?", [row.pool, row.seq])
-    entries.clear(change, range(row.seq, row.seq + 1))
-    backlog.drop_memory(change, row.seq)
-    change.tx.run("update sync_links set seq = null, name = null where pool = ? and seq = ?", [row.pool, row.seq])
-    for table, column in _POINTING_AT_MEMORY:
-        change.tx.run(f"delete from {table} where pool = ? and {column} = ?", [row.pool, row.seq])
+def delete(change: Change, *rows: Row) -> None:
+    seqs = [row.seq for row in rows]
+    among, keys = f"in ({marks(seqs)})", [change.pool, *seqs]
+    for table, column in (*((table, "seq") for table in _BY_MEMORY), *_POINTING_AT_MEMORY):
+        change.tx.run(f"delete from {table} where pool = ? and {column} {among}", keys)
+    change.tx.run(f"update sync_links set seq = null, name = null where pool = ? and seq {among}", keys)
+    entries.clear(change, seqs)
+    backlog.drop_memories(change, seqs)
 
 
 def count_uses(change: Change, uses: Mapping[int, int], at: datetime) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 
-from awm.records import Engram, Priming, Shown
-from awm.store import memories, pools, turns
-from awm.store.activity import telltale
+from awm.records import Priming, Shown
+from awm.store import memories, pools, tombstones, turns
 from awm.store.database import Transaction, Values, marks
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, from_millis, to_json, to_millis
@@ -18,6 +17,8 @@ _COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, 
 
 
 def add(tx: Transaction, owner: str, priming: Priming) -> None:
+    if tombstones.load(tx, priming.at).has_erased(pools.pool_name(priming.agent), priming.at):
+        return
     priming = _without_forgotten(tx, priming)
     shown = to_json([asdict(each) for each in priming.shown])
     when = [priming.id, priming.agent, priming.session, to_millis(priming.at), priming.occasion, priming.tokens]
@@ -75,19 +76,13 @@ def active_since(tx: Transaction, owner: str, since: datetime) -> list[tuple[str
     )
 
 
-def drop_prompt(tx: Transaction, id: str) -> None:
-    tx.run("update primings set prompt = '', files = '[]' where id = ?", [id])
+def drop_prompt(tx: Transaction, *ids: str) -> None:
+    tx.run(f"update primings set prompt = '', files = '[]' where id in ({marks(ids)})", ids)
 
 
 def drop_prompts(tx: Transaction, agent: str, owner: str, before: datetime) -> None:
     old = "agent = ? and owner = ? and at < ?"
     tx.run(f"update primings set prompt = '', files = '[]' where {old}", [agent, owner, to_millis(before)])
-
-
-def erase(tx: Transaction, scope: Scope, engram: Engram) -> None:
-    whose, names = pools.whose(scope.widened())
-    tx.run("delete from primings where strpos(shown, ?) + strpos(captured, ?) > 0", [engram.id, engram.id])
-    tx.run(f"update primings set prompt = '' where {whose} and strpos(prompt, ?) > 0", [*names, telltale(engram)])
 
 
 def captured_as(tx: Transaction, keys: Sequence[int], digest: int) -> list[Row]:
@@ -106,8 +101,11 @@ def _without_forgotten(tx: Transaction, priming: Priming) -> Priming:
     """What was forgotten since it was shown must not come back in the log."""
     ids = [*priming.captured, *(each.id for each in priming.shown)]
     kept = {"", *memories.existing(tx, ids), *turns.existing(tx, ids)}
+    cut = tombstones.load(tx, priming.at).finder(pools.pool_name(priming.agent), priming.at).cut
     return replace(
         priming,
+        prompt=cut(priming.prompt),
+        files=tuple(map(cut, priming.files)),
         shown=tuple(each for each in priming.shown if each.id in kept),
         used=priming.used and tuple(filter(kept.__contains__, priming.used)),
         captured=tuple(filter(kept.__contains__, priming.captured)),

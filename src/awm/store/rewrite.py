@@ -71,8 +71,11 @@ TABLES = {
     "hive_mail": Table(_ADDRESSEE, ("message",)),
     "hive_events": Table(_HIVE, ("task", "detail")),
 }
+NOTES = ("memories", "revisions", "pins", "sync_folders")
+# These keep only the start of a long text.
+LOGS = ("checkpoints", "activity", "primings")
 # The fields of our own JSON objects that hold no prose.
-_NAMES = frozenset(("id", "type", "kind", "fingerprint", "commit", "episode_id", "related_memory_ids"))
+_NAMES = frozenset(("id", "type", "kind", "fingerprint", "commit", "session_id", "episode_id", "related_memory_ids"))
 
 
 def rewrite_text(
@@ -81,16 +84,20 @@ def rewrite_text(
     *,
     tables: Collection[str] = TABLES,
     owned: Owned | None = None,
+    key: str | None = None,
+    but: Collection[tuple[int, int]] = (),
     dry_run: bool = False,
 ) -> Counter[str]:
     """Puts `edit(text)` in place of every text, and counts the rows of each table that this changes.
 
-    It searches a snapshot and then writes in short steps, so `edit` sees a text that it changes twice.
+    It searches a snapshot and then writes in short steps, so `edit` sees a text that it changes twice. With the id of
+    a `key`, it leaves alone the turns and logs that others wrote. `but` are memories, by their pool and number.
     """
     changed = Counter[str]()
     for name in tables:
         with database.read() as tx:
-            keys = list(keys_to_change(tx, name, edit, owned))
+            found = keys_to_change(tx, name, edit, owned, key)
+            keys = [each for each in found if (each.get("pool"), each.get("seq")) not in but]
         if not dry_run:
             in_steps(database, keys, partial(rewrite_rows, name, edit))
         changed[name] = len(keys)
@@ -115,7 +122,9 @@ def owned_rows(tx: Transaction, name: str, owned: Owned | None) -> Iterator[tupl
 def edit_column(name: str, column: str, text: str | None, edit: Edit) -> str | None:
     if not text or text == "[]":
         return text
-    return edit(text) if column in TABLES[name].plain else _edited_json(text, edit, name.startswith("hive_"))
+    if column == "replies":
+        return to_json([[kind, edit(said)] for kind, said in json.loads(text)])
+    return edit(text) if column in TABLES[name].plain else edit_stored_json(text, edit, name.startswith("hive_"))
 
 
 def edit_json(value: Any, edit: Edit, names: Collection[str] = _NAMES) -> Any:
@@ -127,11 +136,14 @@ def edit_json(value: Any, edit: Edit, names: Collection[str] = _NAMES) -> Any:
     return edit(value) if isinstance(value, str) else value
 
 
-def keys_to_change(tx: Transaction, name: str, edit: Edit, owned: Owned | None) -> Iterator[dict[str, Any]]:
+def keys_to_change(
+    tx: Transaction, name: str, edit: Edit, owned: Owned | None, writer: str | None = None
+) -> Iterator[dict[str, Any]]:
     table, key = TABLES[name], _keys()[name]
     columns = ", ".join((*key, *table.plain, *table.json))
+    own, writers = ("and owner = ?", [writer]) if writer and "owner" in tx.tables()[name] else ("", [])
     for condition, values in owned_rows(tx, name, owned):
-        for page in tx.pages(f"select {columns} from {name} where {condition}", values):
+        for page in tx.pages(f"select {columns} from {name} where {condition} {own}", [*values, *writers]):
             for row in page:
                 if _changes(name, row[len(key) :], edit):
                     yield dict(zip(key, row, strict=False))
@@ -146,7 +158,7 @@ def _changes(name: str, texts: Sequence[str | None], edit: Edit) -> dict[str, st
     }
 
 
-def _edited_json(text: str, edit: Edit, is_callers: bool) -> str:
+def edit_stored_json(text: str, edit: Edit, is_callers: bool = False) -> str:
     try:
         value = json.loads(text)
     except ValueError:

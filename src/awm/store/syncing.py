@@ -4,10 +4,10 @@ import json
 from typing import NamedTuple
 
 from awm.records import MemoryClass
-from awm.store import memories
-from awm.store.database import marks
+from awm.store import migrations
+from awm.store.database import marks, scalar
 from awm.store.pools import Change
-from awm.store.rows import Row, digest, to_json
+from awm.store.rows import digest, to_json
 
 # In place of a digest: there was no file, or no note to share.
 ABSENT = 0
@@ -41,15 +41,23 @@ def choose(change: Change, folder: str, chosen: Choice) -> None:
     )
 
 
-def chosen(change: Change, by: Choice) -> list[Row]:
-    """The current memories with any of the tags or classes."""
+def chosen(change: Change, by: Choice) -> list[int]:
+    """The numbers of the current memories with any of the tags or classes."""
     tags = [tag.casefold() for tag in by.tags]
-    return memories.select(
-        change.tx,
+    found = change.tx.all(
+        "select seq from memories m "
         f"where m.pool = ? and m.retired_at is null and (m.memory_class in ({marks(by.classes)}) "
         f"or m.seq in (select seq from tags where pool = ? and tag in ({marks(tags)}))) order by m.seq",
         [change.pool, *by.classes, change.pool, *tags],
     )
+    return [seq for (seq,) in found]
+
+
+def deletions(change: Change) -> tuple[object, ...]:
+    """It changes when one of the pool's memories is deleted, something is forgotten, or the store is restored."""
+    holes = "select size - (select count(*) from memories where pool = ?) from pools where key = ?"
+    forgotten = scalar(change.tx, "select count(*) from tombstones")
+    return change.pool, scalar(change.tx, holes, [change.pool] * 2), forgotten, migrations.generation(change.tx)
 
 
 def links(change: Change, folder: str, *, elsewhere: bool = False) -> dict[int, Link]:

@@ -148,6 +148,12 @@ def openings(tx: Transaction, log: Log, session: str) -> list[tuple[int, int, in
     return tx.all("select key, opening, at from turns where pool = ? and owner = ? and session_id = ?", [*log, session])
 
 
+def known_by(tx: Transaction, key: int) -> tuple[int, int, int]:
+    """The digests of its conversation and of its opening, and its time."""
+    [(session, opening, at)] = tx.all("select session_id, opening, at from turns where key = ?", [key])
+    return digest(session), opening, at
+
+
 def sessions(tx: Transaction, log: Log, limit: int, branch: str | None = None) -> list[str]:
     """The conversations that had a turn most lately, newest first."""
     which, values = ("", []) if branch is None else ("and branch = ?", [branch])
@@ -177,13 +183,14 @@ def unread(tx: Transaction, scope: Scope, reader: str | None, limit: int) -> lis
     return sorted(by_key(tx, [key for (key,) in keys]).values(), key=lambda row: (row.at, row.key))
 
 
-def insert(change: Change, owner: str, turn: Turn, personal: str | None, tags: Sequence[str]) -> TurnRow:
+def insert(change: Change, owner: str, turn: Turn, personal: str | None, tags: Sequence[str], opening: int) -> TurnRow:
+    """`opening` is of the prompt as its transcript has it, before anything was cut out."""
     columns = ("pool", "owner", "version", "personal", "reader", "tags", "id", "session_id", "at", "opening", *_TEXT)
     placed = [change.pool, owner, change.version, personal, UNREAD, to_json(tags), turn.id, turn.session]
     key = scalar(
         change.tx,
         f"insert into turns ({', '.join(columns)}) values ({marks(columns)}) returning key",
-        [*placed, to_millis(turn.at or from_millis(0)), opening_of(turn.prompt), *_text(turn)],
+        [*placed, to_millis(turn.at or from_millis(0)), opening, *_text(turn)],
     )
     return _indexed(change, TurnRow(key, Log(change.pool, owner), change.version, personal, UNREAD, tuple(tags), turn))
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awm.store import backlog
-from awm.store.database import Transaction, batches, marks, scalar
+from awm.store.database import Database, Transaction, batches, marks, scalar
 from awm.store.pools import Change
+from awm.store.steps import in_steps
 
 _PAGE = 8192
 
@@ -32,11 +33,18 @@ def register_model(tx: Transaction, name: str) -> int:
     return key
 
 
-def drop_other_models(tx: Transaction, model: int) -> None:
-    tx.lock_all_pools()
-    tx.run("delete from backlog where job in (select key from models where key <> ?)", [model])
-    tx.run("delete from vectors where model <> ?", [model])
-    tx.run("delete from models where key <> ?", [model])
+def drop_other_models(database: Database, model: int) -> None:
+    """A reindex has deleted their vectors, and left each memory in their backlogs."""
+    with database.read() as tx:
+        others = [key for (key,) in tx.all("select key from models where key <> ?", [model])]
+        waiting = tx.all(f"select job, pool, seq from backlog where job in ({marks(others)})", others)
+    drop = "delete from backlog where job = ? and pool = ? and seq = ?"
+    in_steps(database, waiting, lambda tx, some: tx.run_many(drop, some))
+    if others:
+        with database.write() as tx:
+            tx.lock_all_pools()
+            for table, column in (("backlog", "job"), ("vectors", "model"), ("models", "key")):
+                tx.run(f"delete from {table} where {column} in ({marks(others)})", others)
 
 
 def put(change: Change, model: int, vectors: Mapping[int, NDArray[np.float32]]) -> None:

@@ -1,18 +1,23 @@
-"""`sync`: one transaction, in which the files are saved last.
+"""`sync`: short transactions, in each of which the files are saved last.
 
-If it stops half-way, the store is as it was and some files are ahead. The next sync finds that they say what their
-notes say, and goes on.
+If it stops half-way, the store has the finished steps and some files are ahead. The next sync finds that they say
+what their notes say, and goes on.
 """
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from awm import checks
 from awm.engine import Engine
-from awm.records import MemoryClass, Synced
-from awm.store import pools, syncing
+from awm.errors import StoreBusy
+from awm.records import MemoryClass, SyncChange, Synced
+from awm.store import pools, scratch, syncing
+from awm.store.database import WRITE_WAIT_SECONDS, Database
 from awm.store.pools import Scope
+from awm.store.rows import digest
+from awm.store.steps import Steps
 from awm.store.syncing import Choice
 from awm.sync.folder import Folder, locate
 from awm.sync.reconciling import Reconciling
@@ -22,10 +27,12 @@ from awm.writing import notes
 from awm.writing.write import author
 
 DEFAULT_CHOICE = Choice(tags=(), classes=("canonical",))
+# Each is flushed to the disk while the step holds the lock.
+FILES_PER_STEP = 20
 
 
-class _RollBack(Exception):
-    """Ends a dry run, which is a real one up to that point."""
+class _Overtaken(Exception):
+    """A memory was deleted between two steps, so the sync starts anew from what it has saved."""
 
 
 def sync(
@@ -39,17 +46,21 @@ def sync(
     dry_run: bool,
 ) -> Synced:
     path, asked = locate(given), _asked(tags, classes)
-    with suppress(_RollBack), engine.database.write() as tx:
-        # Only the agent's own pool: its workspaces, the personal one among them, are not the project's to share.
-        change = pools.change_named(tx, pools.pool_name(author(scope)))
-        choice = asked or syncing.choice(change, str(path)) or DEFAULT_CHOICE
-        syncing.choose(change, str(path), choice)
-        folder, versions = Folder(path, keep_both), Versions(engine, scope, change, engine.now())
-        reconciling = Reconciling(folder, versions, choice, restore)
-        reconciling.run()
-        if dry_run:
-            raise _RollBack
-        folder.save()
+    # Only the agent's own pool: its workspaces, the personal one among them, are not the project's to share.
+    pool = pools.pool_name(author(scope))
+    changes: list[SyncChange] = []
+    with _database(engine, pool, dry_run) as database:
+        while True:
+            folder = Folder(path, keep_both)
+            with suppress(_Overtaken), Steps(database) as steps:
+                versions = Versions(engine, scope, pools.change_named(steps.tx, pool), engine.now())
+                choice = asked or syncing.choice(versions.change, str(path)) or DEFAULT_CHOICE
+                syncing.choose(versions.change, str(path), choice)
+                pause = (lambda: None) if dry_run else partial(_pause, steps, folder, versions)
+                Reconciling(folder, versions, choice, restore, changes, pause).run()
+                if not dry_run:
+                    folder.save()
+                break
     if not dry_run:
         catch_up.after_write(engine, versions.added)
     return Synced(
@@ -57,10 +68,33 @@ def sync(
         tags=choice.tags,
         classes=choice.classes,
         files=len(folder.pages),
-        changes=tuple(dict.fromkeys(reconciling.changes)),
+        changes=tuple(dict.fromkeys(changes)),
         problems=tuple(folder.problems),
         dry_run=dry_run,
     )
+
+
+@contextmanager
+def _database(engine: Engine, pool: str, dry_run: bool) -> Iterator[Database]:
+    if dry_run:
+        with scratch.copy_of(engine.database, [pool]) as copy:
+            yield copy
+        return
+    with engine.claims.claim(f"sync-{digest(pool) % 16}", WRITE_WAIT_SECONDS) as ours:
+        if not ours:
+            raise StoreBusy("Another sync is running. Try again when it has finished.")
+        yield engine.database
+
+
+def _pause(steps: Steps, folder: Folder, versions: Versions) -> None:
+    if steps.is_due or folder.unsaved >= FILES_PER_STEP:
+        folder.save()
+        deletions = syncing.deletions(versions.change)
+        name = pools.name_of(steps.tx, versions.change.pool)
+        steps.next()
+        versions.change = pools.change_named(steps.tx, name)
+        if syncing.deletions(versions.change) != deletions:
+            raise _Overtaken
 
 
 def _asked(tags: Sequence[str], classes: Sequence[MemoryClass]) -> Choice | None:

@@ -53,6 +53,10 @@ class Folder:
             except OSError as error:
                 self._refuse(name, f"It cannot be read: {error.strerror}.")
 
+    @property
+    def unsaved(self) -> int:
+        return len(self._pending)
+
     def is_unreadable(self, name: str) -> bool:
         return any(name == bad or name.startswith(bad + "/") for bad in self._unreadable)
 
@@ -90,6 +94,7 @@ class Folder:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+        self._pending.clear()
 
     def _walk(self, parent: Path) -> Iterator[str]:
         for path in sorted(parent.iterdir()):

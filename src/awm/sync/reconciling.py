@@ -4,31 +4,54 @@ Files carry no ids, so only a link ties one to a note. Where links are lost, equ
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from awm.errors import InvalidInput
 from awm.records import SyncAction, SyncChange
-from awm.store import pins, syncing
+from awm.store import memories, pins, pools, syncing, tombstones
+from awm.store.database import batches
+from awm.store.pools import Change
 from awm.store.rows import Row, digest
 from awm.store.syncing import ABSENT, Choice, Link
 from awm.sync import markdown, pages
 from awm.sync.folder import Folder
 from awm.sync.pages import Page, remark, wording
 from awm.sync.versions import Versions
+from awm.writing.write import author
+
+FORGOTTEN = "It holds text that was forgotten, so it was not read. Delete that, or store it again with `awm write`."
+
+T = TypeVar("T")
 
 
 class Reconciling:
-    def __init__(self, folder: Folder, versions: Versions, choice: Choice, restore: bool) -> None:
-        self.changes: list[SyncChange] = []
+    """It adds what it does to `changes`, and calls `pause` wherever the transaction may end and another begin."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        versions: Versions,
+        choice: Choice,
+        restore: bool,
+        changes: list[SyncChange],
+        pause: Callable[[], None],
+    ) -> None:
+        self.changes, self._pause = changes, pause
         self._folder, self._versions, self._choice, self._restore = folder, versions, choice, restore
-        self._change, self._key = versions.change, str(folder.path)
+        self._key = str(folder.path)
+        self._tombstones = tombstones.load(self._change.tx)
         self._here = syncing.links(self._change, self._key)
         self._elsewhere = syncing.links(self._change, self._key, elsewhere=True)
         self._links = {link.name: link for link in self._here.values() if link.name}
         # Local changes that have lost their file to a rival change, with that file's name.
         self._displaced: dict[int, str] = {}
         self._forgotten: set[str] = set()
+
+    @property
+    def _change(self) -> Change:
+        return self._versions.change
 
     def run(self) -> None:
         if self._has_vanished():
@@ -39,7 +62,7 @@ class Reconciling:
         self._drop_forgotten()
         self._follow_renames()
         self._drop_merged()
-        for name in sorted(self._links):
+        for name in self._paced(sorted(self._links)):
             self._reconcile(name)
         self._take_new_files()
         self._write_new_notes()
@@ -58,7 +81,7 @@ class Reconciling:
         return True
 
     def _drop_forgotten(self) -> None:
-        for name in self._new_files():
+        for name in self._paced(self._new_files()):
             here = self._here.get(digest(name))
             if (link := here or self._elsewhere.get(digest(name))) is None or link.seq is not None:
                 continue
@@ -73,7 +96,7 @@ class Reconciling:
 
     def _follow_renames(self) -> None:
         missing = {link.in_file: name for name, link in self._links.items() if self._is_missing(name)}
-        for name in self._new_files():
+        for name in self._paced(self._new_files()):
             if former := missing.pop(wording(self._folder.pages[name]), None):
                 self._link(name, self._unlink(former)._replace(name=name))
                 self._say("store", "renamed", name, self._note(name))
@@ -81,9 +104,9 @@ class Reconciling:
     def _drop_merged(self) -> None:
         """Where one note has superseded another, both files lead to it. It keeps the file that came first."""
         names = defaultdict(list)
-        for name in self._links:
+        for name in self._paced(self._links):
             names[self._note(name).seq].append(name)
-        for same in names.values():
+        for same in self._paced(names.values()):
             for name in sorted(same, key=self._claim)[1:]:
                 if self._folder.is_unreadable(name):
                     continue
@@ -112,6 +135,8 @@ class Reconciling:
             self._agree(name, row)
         elif not file_changed or (theirs is None and self._restore):
             self._export(name, row)
+        elif theirs and self._is_forgotten(theirs) and not (ours and self._is_forgotten(ours)):
+            self._folder.report(name, FORGOTTEN)
         elif not note_changed:
             self._import(name, row, theirs)
         # Both have changed. A new text outlives a deletion or a retraction, which was meant for the old one.
@@ -128,9 +153,9 @@ class Reconciling:
         if not (names := self._new_files()):
             return
         unlinked, taken = self._unlinked(), self._linked()
-        known = {text: row for row in unlinked for text in self._texts(row)}
+        known = {text: row for row in self._paced(unlinked) for text in self._texts(row)}
         chosen = {row.seq for row in unlinked}
-        for name in names:
+        for name in self._paced(names):
             page = self._folder.pages[name]
             link = self._link_from_elsewhere(name, page, chosen)
             if link is None and (row := known.get(wording(page))):
@@ -139,10 +164,12 @@ class Reconciling:
                 taken.add(seq)
                 self._link(name, link)
                 self._reconcile(name)
+            elif self._is_forgotten(page):
+                self._folder.report(name, FORGOTTEN)
             else:
                 self._add(name, page)
         for name in names:
-            if (kept := self._folder.pages.get(name)) and kept.rival and kept.rival in self._links:
+            if (kept := self._folder.pages.get(name)) and kept.rival and {name, kept.rival} <= self._links.keys():
                 self._flag(kept.rival, self._note(name))
 
     def _link_from_elsewhere(self, name: str, page: Page, chosen: set[int]) -> Link | None:
@@ -156,7 +183,7 @@ class Reconciling:
         return link if row.seq in chosen else None
 
     def _write_new_notes(self) -> None:
-        for row in self._unlinked():
+        for row in self._paced(self._unlinked()):
             self._export(self._folder.free_name(row.engram.concept, row.engram.id), row)
 
     def _import(self, name: str, row: Row, page: Page | None) -> None:
@@ -225,14 +252,25 @@ class Reconciling:
         return sorted(self._folder.pages.keys() - self._links.keys() - self._forgotten)
 
     def _linked(self) -> set[int]:
-        return {self._note(name).seq for name in self._links}
+        return {self._note(name).seq for name in self._paced(self._links)}
 
     def _unlinked(self) -> list[Row]:
         """The notes that should have a file and have none."""
-        rows = [row for row in syncing.chosen(self._change, self._choice) if not pages.is_commit(row.engram)]
-        rows += map(self._versions.newest, self._displaced)
         linked = self._linked()
-        return list({row.seq: row for row in rows if row.seq not in linked and pages.shared(row.engram)}.values())
+        seqs = [seq for seq in syncing.chosen(self._change, self._choice) if seq not in linked]
+        found = (memories.by_seq(self._change.tx, self._change.pool, some) for some in self._paced(batches(seqs, 200)))
+        rows = [row for some in found for row in some if not pages.is_commit(row.engram)]
+        rows += map(self._versions.newest, self._displaced)
+        rows = [row for row in self._paced(rows) if row.seq not in linked and pages.shared(row.engram)]
+        return list({row.seq: row for row in rows}.values())
+
+    def _is_forgotten(self, page: Page) -> bool:
+        return self._tombstones.has_text(pools.pool_name(author(self._versions.scope)), page.title, page.text)
+
+    def _paced(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self._pause()
+            yield item
 
     def _say(self, side: Literal["store", "folder"], action: SyncAction, name: str, row: Row | None) -> None:
         self.changes.append(SyncChange(side=side, action=action, file=name, id=row.engram.id if row else None))

@@ -1,24 +1,25 @@
-"""Reads sources, and stores all of them or none."""
+"""Reads and checks sources, and then stores them in short steps. Repeated after an interruption, it adds the rest."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from awm.engine import Engine
-from awm.errors import InvalidInput
-from awm.records import Imported
-from awm.store import checkpoints, moving, pools
-from awm.store.database import Transaction
+from awm.errors import Conflict, Forbidden, InvalidInput, StoreError
+from awm.records import Checkpoint, Imported
+from awm.store import checkpoints, moving, pools, scratch, tombstones
+from awm.store.database import Database, Transaction
 from awm.store.pools import Scope
+from awm.store.steps import in_steps
 from awm.transfer import identities, landing, sources
-from awm.transfer.cargo import Cargo, Owners, Row
+from awm.transfer.cargo import Cargo, Owners, Row, derived_id
+from awm.transfer.forgotten import leave_out_forgotten
 from awm.transfer.pins import import_pins
+from awm.transfer.units import Unit, joined, units_of
 from awm.writing.placing import pool_of
 
-
-class _Rehearsed(Exception):
-    """Ends a dry run's transaction without a commit."""
+FIRST_STEP = 200
 
 
 def load(
@@ -41,22 +42,47 @@ def store(
 ) -> list[Imported]:
     for cargo in cargoes:
         _require_in_scope(cargo, scope)
-    done = []
-    with suppress(_Rehearsed), engine.database.write() as tx:
-        # An id must be free in every pool.
-        tx.lock_all_pools()
-        done = [_store(tx, scope, cargo, dedupe, dry_run, take_pins) for cargo in cargoes]
-        if dry_run:
-            raise _Rehearsed
-    return done
+        for name in _pools_of(cargo):
+            scope.require_changing_pool(name)
+        with engine.database.read() as tx:
+            _require_authors(tx, scope, cargo)
+    if not dry_run:
+        try:
+            return [_store(engine.database, scope, cargo, dedupe, dry_run, take_pins) for cargo in cargoes]
+        except StoreError as error:
+            raise type(error)(f"{error} A part may have been imported: import it again to finish.") from error
+    with engine.database.read() as tx:
+        referred = [ref.id for each in cargoes for engram in each.memories.values() for ref in engram.references]
+        named = {*moving.pools_of(tx, list(filter(None, referred))).values(), *(scope.pools or ())}
+    with scratch.copy_of(engine.database, named.union(*map(_pools_of, cargoes))) as copy:
+        return [_store(copy, scope, cargo, dedupe, dry_run, take_pins) for cargo in cargoes]
+
+
+def _pools_of(cargo: Cargo) -> set[str]:
+    named = {*map(pool_of, cargo.memories.values()), *cargo.sequences}
+    named |= {pools.pool_name(agent) for agent, _ in (*cargo.checkpoints, *cargo.aliases)}
+    return named | {row.pool for row in cargo.parts["source"] if row.pool}
+
+
+def _require_authors(tx: Transaction, caller: Scope, cargo: Cargo) -> None:
+    """A workspace's members go by the author's name."""
+    theirs = [engram for engram in cargo.memories.values() if not caller.allows_agent(engram.agent)]
+    homes = moving.pools_of(tx, [id for each in theirs for id in (each.id, derived_id(pool_of(each), each.id))])
+    if others := {
+        each.agent
+        for each in theirs
+        if pool_of(each) not in (homes.get(each.id), homes.get(derived_id(pool_of(each), each.id)))
+    }:
+        raise Forbidden(
+            f"{cargo.source} adds memories by {min(others)}, and this key is not for that agent. "
+            "Remap its agents to one of the key's, or ask the administrator to import it."
+        )
 
 
 def _require_in_scope(cargo: Cargo, scope: Scope) -> None:
     if scope.pools is None:
         return
-    named = {*map(pool_of, cargo.memories.values()), *cargo.sequences}
-    named |= {pools.pool_name(agent) for agent, _ in (*cargo.checkpoints, *cargo.aliases)}
-    named |= {row.pool for row in cargo.parts["source"] if row.pool}
+    named = _pools_of(cargo)
     # A key that ends in * allows pools that do not exist yet.
     inside = set(filter(scope.allows_pool, named)) if scope.key and scope.agent is None else set(scope.pools)
     if outside := named - inside:
@@ -66,24 +92,41 @@ def _require_in_scope(cargo: Cargo, scope: Scope) -> None:
         )
 
 
-def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: bool, take_pins: bool) -> Imported:
+def _store(database: Database, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: bool, take_pins: bool) -> Imported:
     agents = sorted({engram.agent for engram in cargo.memories.values() if not engram.workspace})
-    identities.settle(tx, scope, cargo, dedupe)
+    with database.read() as tx:
+        known = tombstones.load(tx)
+        leave_out_forgotten(tx, cargo, known)
+        identities.settle(tx, scope, cargo, dedupe)
+        marks = cargo.parts.pop("pin", [])
+        parts = _parts_by_pool(tx, scope, cargo)
     incoming = defaultdict(list)
     for engram in cargo.memories.values():
         incoming[pool_of(engram)].append(engram)
-    marks = cargo.parts.pop("pin", [])
-    parts = _parts_by_pool(tx, scope, cargo)
-    counts = Counter[str]()
-    for name in sorted({*incoming, *parts, *cargo.sequences}):
-        scope.require_changing_pool(name)
+    counts, heeded = Counter[str](), {each.id for each in known.each}
+
+    def step(name: str, tx: Transaction, units: Sequence[Unit]) -> None:
+        # An id must be free in every pool.
+        tx.lock_all_pools()
         change = pools.change_named(tx, name)
         moving.raise_sequence(change, cargo.sequences.get(name, 0))
-        counts += landing.land(change, scope, cargo, incoming[name], parts.get(name, {}))
-    # An alias would lead someone else's project into this key's pool.
-    for agent, alias in () if scope.key else cargo.aliases:
-        moving.add_alias(tx, agent, alias)
-    pins = import_pins(tx, scope, cargo, marks, take_pins)
+        engrams, rows = joined(units)
+        if set(moving.pools_of(tx, [engram.id for engram in engrams]).values()) - {name}:
+            raise Conflict(f"Another import is storing memories of {cargo.source}. Import it again to finish.")
+        if tombstones.ids(tx) - heeded:
+            meanwhile = tombstones.load(tx, but=heeded)
+            engrams = [engram for engram in engrams if not meanwhile.has_memory(engram)]
+        counts.update(landing.land(change, scope, cargo, engrams, rows))
+
+    for name in sorted({*incoming, *parts, *cargo.sequences}):
+        scope.require_changing_pool(name)
+        in_steps(database, units_of(incoming[name], parts.get(name, {})), partial(step, name), FIRST_STEP)
+    in_steps(database, cargo.checkpoints, lambda tx, some: counts.update(checkpoint=_add_checkpoints(tx, cargo, some)))
+    with database.write() as tx:
+        # An alias would lead someone else's project into this key's pool.
+        for agent, alias in () if scope.key else cargo.aliases:
+            moving.add_alias(tx, agent, alias)
+        pins = import_pins(tx, scope, cargo, marks, take_pins)
     return Imported(
         source=cargo.source,
         kind=cargo.kind,
@@ -92,7 +135,7 @@ def _store(tx: Transaction, scope: Scope, cargo: Cargo, dedupe: bool, dry_run: b
         unchanged=counts["unchanged"],
         duplicates=cargo.duplicates,
         edges=counts["edge"],
-        checkpoints=_add_checkpoints(tx, cargo),
+        checkpoints=counts["checkpoint"],
         agents=tuple(agents),
         remarks=tuple(cargo.remarks),
         dry_run=dry_run,
@@ -121,10 +164,10 @@ def _parts_by_pool(tx: Transaction, scope: Scope, cargo: Cargo) -> dict[str, dic
     return found
 
 
-def _add_checkpoints(tx: Transaction, cargo: Cargo) -> int:
+def _add_checkpoints(tx: Transaction, cargo: Cargo, given: Sequence[tuple[str, Checkpoint]]) -> int:
     """A conversation keeps the later of two."""
     count = 0
-    for agent, checkpoint in cargo.checkpoints:
+    for agent, checkpoint in given:
         stored = checkpoints.latest(tx, agent, checkpoint.session_id or "", 1)
         if not stored or stored[0].saved_at < checkpoint.saved_at:
             related = tuple(cargo.names.get(id, id) for id in checkpoint.related_memory_ids)

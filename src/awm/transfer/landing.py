@@ -1,10 +1,9 @@
-"""Writes one pool's share of a source, inside the import's transaction."""
+"""Writes one pool's share of a source, or one step's part of that."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from awm.errors import Forbidden
 from awm.records import Engram, Revision
 from awm.store import clusters, entries, memories, moving, pins, pools, tasks
 from awm.store.pools import Change, Scope
@@ -27,7 +26,6 @@ def land(change: Change, caller: Scope, cargo: Cargo, incoming: Sequence[Engram]
     wanted = chains.joined(change, cargo, incoming, stored)
 
     new = [engram for id, engram in wanted.items() if id not in stored]
-    _require_authors(caller, cargo, new)
     added = memories.insert(change, new)
     changed = {id: row._replace(engram=wanted[id]) for id, row in stored.items() if wanted[id] != row.engram}
     memories.save(change, *changed.values())
@@ -48,21 +46,14 @@ def land(change: Change, caller: Scope, cargo: Cargo, incoming: Sequence[Engram]
     return counts + Counter(added=len(added), updated=len(updated), unchanged=unchanged)
 
 
-def _require_authors(caller: Scope, cargo: Cargo, new: Sequence[Engram]) -> None:
-    """A workspace's members go by the author's name."""
-    if others := {engram.agent for engram in new if not caller.allows_agent(engram.agent)}:
-        raise Forbidden(
-            f"{cargo.source} adds memories by {min(others)}, and this key is not for that agent. "
-            "Remap its agents to one of the key's, or ask the administrator to import it."
-        )
-
-
 def _add_parts(change: Change, parts: Parts, rows: Mapping[str, Row], stored: Mapping[str, Row]) -> Counter[str]:
     counts = Counter[str]()
     for kind, given in parts.items():
         if kind != "revision":
             # Where the store has the memory, it knows better whether the file still has that section.
             wanted = [each for each in given if kind != "section" or each.ends[0] not in stored]
+            # A memory may have been forgotten since an earlier step stored it.
+            wanted = [each for each in wanted if all(id in rows for id in each.ends)]
             values = [(*(rows[id].seq for id in each.ends), *each.values) for each in wanted]
             counts[kind] = moving.add(change, PARTS[kind].table, values)
     return counts

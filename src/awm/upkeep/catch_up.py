@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+from awm import forget
 from awm.backups.automatic import back_up_if_due
 from awm.engine import Engine, Progress
 from awm.errors import ModelError, StoreError
@@ -51,6 +52,8 @@ def pending_checks(engine: Engine, scope: Scope) -> int:
 def catch_up(engine: Engine, scope: Scope, progress: Progress | None = None) -> int:
     """Returns how many memories it embedded."""
     engine.journal.flush()
+    if engine.writable:
+        forget.resume(engine)
     lazy = engine.models.embedder
     if lazy.get() is None and not lazy.switched_off:
         raise ModelError(f"No vectors can be made, because {lazy.problem}.")

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from awm import forget
 from awm.backups.automatic import back_up_if_due
 from awm.engine import Engine
 from awm.errors import AwmError
@@ -78,6 +79,7 @@ class Worker:
     def _work(self) -> bool:
         old_secrets.mask_if_due(self._engine)
         self._engine.models.load()
+        forget.resume(self._engine)
         back_up_if_due(self._engine)
         return self._most_urgent_step()
 

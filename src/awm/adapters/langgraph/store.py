@@ -22,7 +22,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from awm import Conflict, Engram, InvalidInput, Memory, Note, NotFound, StoreBusy
+from awm import Conflict, Engram, InvalidInput, Memory, Note, NotFound
 from awm.adapters.langgraph import layout, matching, values
 from awm.adapters.langgraph.layout import ITEM, NAMESPACE, RECORD, TEXT, Labels
 
@@ -138,19 +138,7 @@ class AwmStore(BaseStore):
         # The current record goes last, so an interrupted delete leaves an item that can be deleted again.
         for version in sorted(versions, key=lambda each: (each.status == "current", RECORD in each.tags)):
             with suppress(*_OVERTAKEN):
-                self._forget(version.id)
-
-    def _forget(self, id: str) -> None:
-        try:
-            self._memory.forget(id)
-        except StoreBusy as error:
-            # A busy SQLite store may have deleted the memory, and failed only to empty its log.
-            try:
-                self._memory.get(id)
-            except NotFound:
-                log.warning("%s", error)
-            else:
-                raise
+                self._memory.forget(version.id)
 
     def _tagged(self, tags: list[str], page: int = PAGE, **conditions: Any) -> Iterator[Engram]:
         """Newest first."""

@@ -9,7 +9,7 @@ __all__ = ["root"]
 _SECTIONS = {
     "Connect an agent": ("setting_up",),
     "Write and find": ("writing", "ingesting", "recalling", "finding", "conversations", "ui"),
-    "Correct and teach": ("correcting", "reviewing", "teaching"),
+    "Correct and teach": ("correcting", "forget", "reviewing", "teaching"),
     "Steer what agents are shown": ("pinning", "priming", "projects"),
     "Track work": ("tasks", "checkpoints"),
     "Query tagged records": ("records",),

@@ -18,7 +18,7 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
     """Copy the whole store to one verified file.
 
     Others may write meanwhile. Without FILE, it goes among the automatic backups, and is never rotated away.
-    A backup still holds what is forgotten later.
+    What you forget later is removed from it, as long as it stays where it was made.
     """
     from awm.backups import making, shelf
     from awm.settings import checked_path

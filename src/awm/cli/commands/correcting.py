@@ -1,4 +1,4 @@
-"""`supersede`, `retract`, `history` and `forget`."""
+"""`supersede`, `retract` and `history`."""
 
 import click
 
@@ -83,20 +83,3 @@ def history(call: Call, id: str) -> None:
     """Show every version of a fact, oldest first."""
     found = call.memory.history(id)
     call.reply(found, views.history(found))
-
-
-@command("forget")
-@click.argument("id")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-def forget(call: Call, id: str, yes: bool) -> None:
-    """Delete one memory for good.
-
-    Its earlier and later versions stay. At a terminal, it asks first.
-    """
-    engram = call.memory.get(id)
-    if not yes:
-        call.confirm(f"Forget {views.short(engram.id)} ({engram.concept}) for good?", "Nothing was forgotten.")
-    call.memory.forget(engram.id)
-    call.reply({"id": engram.id}, [views.done("Forgot", engram)])
-    if engram.source:
-        call.output.note(f"If {views.nearby(engram.source.path)} still says this, an ingest will store it again.")

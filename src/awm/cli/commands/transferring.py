@@ -62,7 +62,7 @@ def import_(
     """Read an export, another tool's memories, or a table of notes.
 
     FILE is an awm export, the original AWM's database or export, a mem0 listing, or notes as CSV, JSON or JSON Lines.
-    All of it is imported or none, and nothing twice. Notes that name no agent go to this project.
+    All of it is checked first, and nothing is imported twice. Notes that name no agent go to this project.
     """
     # A view that may write would give this folder a pool before the file's own aliases can.
     here = call.memory.read_only().agent
@@ -100,7 +100,7 @@ def merge(
 ) -> None:
     """Add other stores to this one.
 
-    A source is a SQLite file, ours or the original AWM's, or a postgresql:// URL. All are merged or none.
+    A source is a SQLite file, ours or the original AWM's, or a postgresql:// URL. All are checked first.
     """
     if target is not None and call.store not in (None, target):
         raise click.UsageError("Give --target or --db, not both.")

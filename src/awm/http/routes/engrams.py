@@ -3,9 +3,12 @@
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
+from pydantic import Field
 from typing_extensions import TypedDict
 
+from awm.errors import InvalidInput
 from awm.http import shapes
+from awm.http.bodies import Body
 from awm.http.presenting import Presenter, association
 from awm.http.routing import AgentQuery, Caller, EmbeddingQuery, WorkspaceQuery, reply, topic
 
@@ -24,7 +27,30 @@ class History(TypedDict):
     revisions: list[shapes.Revision]
 
 
+class ForgetRequest(Body):
+    agent_id: str | None = None
+    workspace: str | None = None
+    id: str | None = Field(None, description="Of a memory or a turn.")
+    text: str | None = None
+    tag: str | None = None
+    source: str | None = Field(None, description="The whole path of an ingested file or folder.")
+    pool: str | None = Field(None, description="An agent's name, or `workspace:NAME`.")
+    dry_run: bool | None = None
+
+
 class Forgotten(TypedDict):
+    """`changed` counts by table the other rows that lost words. `keptIds` are other notes that say the same."""
+
+    memoryIds: list[str]
+    turnIds: list[str]
+    changed: dict[str, int]
+    backups: int
+    keptIds: list[str]
+    unreached: list[str]
+    dryRun: bool
+
+
+class Deleted(TypedDict):
     deleted: Literal[True]
     id: str
 
@@ -63,12 +89,32 @@ def history(
     )
 
 
-@router.delete("/memory/{id}", response_model=Forgotten)
+@router.delete("/memory/{id}", response_model=Deleted)
 def forget(
     id: str, caller: Caller, agent_id: Annotated[str, Query(alias="agentId")], workspace: WorkspaceQuery = None
 ) -> Response:
-    """Deletes one memory for good. Its earlier and later versions stay."""
+    """Deletes a memory for good, with its earlier versions. Its later versions stay."""
     view = caller.view(agent_id, workspace)
     whole_id = view.get(id).id
     view.forget(whole_id)
-    return reply(Forgotten(deleted=True, id=whole_id))
+    return reply(Deleted(deleted=True, id=whole_id))
+
+
+@router.post("/memory/forget", response_model=Forgotten)
+def forget_matching(body: ForgetRequest, caller: Caller) -> Response:
+    """Deletes for good what an id, words, a tag or a source match, or a whole pool. Give one of them."""
+    if body.agent_id is None and body.pool is None:
+        raise InvalidInput("agentId is required, unless a pool is named.")
+    done = caller.view(body.agent_id, body.workspace).forget(
+        body.id, text=body.text, tag=body.tag, source=body.source, pool=body.pool, dry_run=bool(body.dry_run)
+    )
+    report = Forgotten(
+        memoryIds=[engram.id for engram in done.memories],
+        turnIds=[turn.id or "" for turn in done.turns],
+        changed=done.changed,
+        backups=len(done.backups),
+        keptIds=[engram.id for engram in done.kept],
+        unreached=list(done.unreached),
+        dryRun=done.dry_run,
+    )
+    return reply(report)

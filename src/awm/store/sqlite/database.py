@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 import apsw
 
@@ -17,7 +16,7 @@ from awm.store.claims import FileClaims
 from awm.store.database import WRITE_WAIT_SECONDS, scalar
 from awm.store.sqlite.failures import busy, translate
 from awm.store.sqlite.schema import APPLICATION_ID, TYPES
-from awm.store.sqlite.transaction import SqliteTransaction
+from awm.store.sqlite.transaction import SqliteTransaction, add_functions
 
 MAX_IDLE_CONNECTIONS = 8
 ERASE_WAIT_SECONDS = 10
@@ -213,21 +212,6 @@ class SqliteDatabase:
             connection.close()
         else:
             self._idle.append((connection, inode))
-
-
-def add_functions(connection: apsw.Connection) -> None:
-    """PostgreSQL's spellings, and lower case for all of Unicode."""
-    connection.create_scalar_function("lower", _lower, 1, deterministic=True)
-    connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
-
-
-def _lower(*arguments: Any) -> str:
-    return str(arguments[0]).lower()
-
-
-def _strpos(*arguments: Any) -> int | None:
-    text, part = arguments
-    return None if text is None else str(text).find(part) + 1
 
 
 def _create_private(path: Path) -> None:

@@ -7,7 +7,7 @@ import apsw
 
 from awm.store import migrations
 from awm.store.database import Tables
-from awm.store.sqlite.transaction import SqliteTransaction
+from awm.store.sqlite.transaction import SqliteTransaction, add_functions
 
 APPLICATION_ID = int.from_bytes(b"AWM!")
 
@@ -19,6 +19,7 @@ TYPES |= {"clustered": "without rowid", "bytewise": ""}
 def new_store(file: str, format: int | None = None) -> Iterator[SqliteTransaction]:
     """The first transaction of a store in that format, by default the present one."""
     with closing(apsw.Connection(file)) as connection, connection:
+        add_functions(connection)
         tx = SqliteTransaction(connection)
         tx.run(f"pragma application_id = {APPLICATION_ID}")
         migrations.upgrade(tx, "A new store", TYPES, lambda found: None, format)

@@ -60,3 +60,18 @@ class SqliteTransaction:
         if len(set(map(len, stored))) > 1:
             raise ValueError("stored vectors differ in size")
         return np.frombuffer(b"".join(stored), "<f2").reshape(len(stored), -1)
+
+
+def add_functions(connection: apsw.Connection) -> None:
+    """PostgreSQL's spellings, and lower case for all of Unicode."""
+    connection.create_scalar_function("lower", _lower, 1, deterministic=True)
+    connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
+
+
+def _lower(*arguments: Any) -> str:
+    return str(arguments[0]).lower()
+
+
+def _strpos(*arguments: Any) -> int | None:
+    text, part = arguments
+    return None if text is None else str(text).find(part) + 1

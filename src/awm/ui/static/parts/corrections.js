@@ -116,7 +116,7 @@ export function withdraw(engram, details) {
 export function forget(engram) {
   const form = {
     title: "Forget this for good?",
-    text: "Its text is deleted, and that cannot be undone. Its other versions stay, and so do backups that were made before.",
+    text: "Its text and its earlier versions are deleted, from the backups too. That cannot be undone.",
     confirm: "Forget",
     danger: true,
   };

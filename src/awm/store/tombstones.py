@@ -1,0 +1,198 @@
+"""What was forgotten, as digests. They keep imports, transcripts and restores from bringing it back."""
+
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+from awm.records import Engram, Turn
+from awm.store.database import Transaction
+from awm.store.pools import pool_name
+from awm.store.rows import digest, from_millis, to_json, to_millis
+from awm.text.phrases import Digest, Phrases
+
+Kind = Literal["id", "text", "tag", "source", "pool"]
+
+
+@dataclass(frozen=True)
+class Owners:
+    """Pools and hives by their names' digests, as a user's name may be all that there is to erase, or by a prefix."""
+
+    names: frozenset[int] = frozenset()
+    prefixes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, names: Iterable[str], prefixes: Iterable[str] = ()) -> "Owners":
+        return cls(frozenset(map(digest, names)), tuple(prefixes))
+
+    def __call__(self, name: str) -> bool:
+        return name.startswith(self.prefixes) or digest(name) in self.names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tombstone:
+    """One call of `forget`. Memories go from `pools`, and `phrases` from the turns and logs of `logs`.
+
+    `label` is the tag or the source. `key` is the id of the caller's key, whose turns alone it may change.
+    """
+
+    id: str
+    at: datetime
+    kind: Kind
+    pools: Owners
+    logs: Owners
+    key: str | None = None
+    label: int | None = None
+    ids: frozenset[int] = frozenset()
+    texts: frozenset[int] = frozenset()
+    phrases: frozenset[Digest] = frozenset()
+    # The digests of a turn's conversation and of its opening, and its time.
+    turn: tuple[int, int, int] | None = None
+    # The phrases as text, while the call lasts. They are never stored.
+    known: tuple[str, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def finder(self) -> Phrases:
+        return Phrases(self.phrases, self.known)
+
+    def takes(self, pool: str, origin: str, concept: str, content: str) -> bool:
+        """Whether a memory has to go for what it says. Lasting words are a quote of a turn, and go with its words."""
+        if not self.pools(pool):
+            return False
+        if self.kind == "text":
+            return self.finder.found_in(concept) or self.finder.found_in(content)
+        return origin == "capture" and self.finder.found_in(content)
+
+
+class Tombstones:
+    """Judges text that comes from outside. What was `said` after a forget was said again on purpose."""
+
+    def __init__(self, each: Sequence[Tombstone]) -> None:
+        self.each = each
+        self._ids = {id for tombstone in each for id in tombstone.ids}
+        self._texts: dict[int, list[Tombstone]] = defaultdict(list)
+        for tombstone in each:
+            for text in tombstone.texts:
+                self._texts[text].append(tombstone)
+        self._finders: dict[tuple[str, int, bool], Phrases] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.each)
+
+    def has_id(self, id: str) -> bool:
+        return digest(id) in self._ids
+
+    def has_memory(self, engram: Engram, said: datetime | None = None) -> bool:
+        pool = pool_name(engram.agent, engram.workspace)
+        return self.has_id(engram.id) or self.has_text(pool, engram.concept, engram.content, said, engram.origin)
+
+    def has_text(
+        self, pool: str, concept: str, content: str, said: datetime | None = None, origin: str = "import"
+    ) -> bool:
+        """Whether a memory that says this would have been taken by one of them."""
+        if any(each.pools(pool) and (said or each.at) <= each.at for each in self._texts.get(text_key(content), ())):
+            return True
+        words = self.finder(pool, said, in_notes=True)
+        return words.found_in(concept) or (self.finder(pool, said) if origin == "capture" else words).found_in(content)
+
+    def has_erased(self, pool: str, said: datetime | None) -> bool:
+        return any(each.kind == "pool" and each.pools(pool) for each in self.each[self._first_since(said) :])
+
+    def finder(self, pool: str, said: datetime | None, *, in_notes: bool = False) -> Phrases:
+        """What to cut out of that pool's turns and logs. Other notes lose only what was forgotten by its words."""
+        if (key := (pool, self._first_since(said), in_notes)) not in self._finders:
+            self._finders[key] = Phrases(
+                phrase
+                for each in self.each[key[1] :]
+                if (each.kind == "text" and each.pools(pool)) or (not in_notes and each.logs(pool))
+                for phrase in each.phrases
+            )
+        return self._finders[key]
+
+    def from_turn(self, pool: str, turn: Turn, said: datetime | None) -> Turn:
+        cut = self.finder(pool, said).cut
+        return replace(
+            turn,
+            prompt=cut(turn.prompt),
+            answer=cut(turn.answer),
+            branch=turn.branch and cut(turn.branch),
+            replies=tuple(replace(each, text=cut(each.text)) for each in turn.replies),
+            files=tuple(map(cut, turn.files)),
+            read=tuple(map(cut, turn.read)),
+            commands=tuple(
+                replace(each, run=cut(each.run), error=each.error and cut(each.error)) for each in turn.commands
+            ),
+        )
+
+    def turns(self, pool: str, said: datetime | None) -> list[tuple[int, int, int]]:
+        """Those that were forgotten by their ids."""
+        return [each.turn for each in self.each[self._first_since(said) :] if each.turn and each.pools(pool)]
+
+    def from_log(self, agent: str, said: datetime | None, text: str) -> str | None:
+        """What may be logged of it, or nothing if the agent's pool has been erased since."""
+        return None if self.has_erased(pool_name(agent), said) else self.finder(pool_name(agent), said).cut(text)
+
+    def _first_since(self, said: datetime | None) -> int:
+        return 0 if said is None else bisect_left(self.each, to_millis(said), key=lambda each: to_millis(each.at))
+
+
+_last_loaded: dict[tuple[str, ...], Tombstones] = {}
+
+
+def text_key(text: str) -> int:
+    return digest(" ".join(text.casefold().split()))
+
+
+def load(tx: Transaction, since: datetime | None = None, *, but: Collection[str] = ()) -> Tombstones:
+    """Oldest first."""
+    clause, values = ("", []) if since is None else ("where at >= ?", [to_millis(since)])
+    found = tuple(
+        id for (id,) in tx.all(f"select id from tombstones {clause} order by at, id", values) if id not in but
+    )
+    if not found:
+        return Tombstones(())
+    # A tombstone never changes, and whoever reads a transcript asks for the same ones with each turn.
+    if (cached := _last_loaded.get(found)) is None:
+        rows = tx.all(f"select id, at, digests from tombstones {clause} order by at, id", values)
+        cached = Tombstones([_parsed(*row) for row in rows if row[0] not in but])
+        _last_loaded.clear()
+        _last_loaded[found] = cached
+    return cached
+
+
+def ids(tx: Transaction) -> set[str]:
+    return {id for (id,) in tx.all("select id from tombstones")}
+
+
+def pending(tx: Transaction) -> list[Tombstone]:
+    return [_parsed(*row) for row in tx.all("select id, at, digests from tombstones where pending")]
+
+
+def add(tx: Transaction, tombstone: Tombstone, *, pending: bool) -> None:
+    owners = {"pools": tombstone.pools, "logs": tombstone.logs}
+    digests = {
+        **{name: getattr(tombstone, name) for name in ("kind", "key", "label", "turn")},
+        **{name: sorted(getattr(tombstone, name)) for name in ("ids", "texts", "phrases")},
+        **{name: [sorted(each.names), each.prefixes] for name, each in owners.items()},
+    }
+    tx.run(
+        "insert into tombstones values (?, ?, ?, ?) on conflict (id) do update set pending = excluded.pending",
+        [tombstone.id, to_millis(tombstone.at), pending, to_json(digests)],
+    )
+
+
+def finish(tx: Transaction, tombstone: Tombstone) -> None:
+    tx.run("update tombstones set pending = ? where id = ?", [False, tombstone.id])
+
+
+def _parsed(id: str, at: int, stored: str) -> Tombstone:
+    fields: dict[str, Any] = json.loads(stored)
+    fields |= {name: frozenset(fields[name]) for name in ("ids", "texts")}
+    fields |= {name: Owners(frozenset(fields[name][0]), tuple(fields[name][1])) for name in ("pools", "logs")}
+    fields["turn"] = fields["turn"] and tuple(fields["turn"])
+    fields["phrases"] = frozenset(Digest(*each) for each in fields["phrases"])
+    return Tombstone(id=id, at=from_millis(at), **fields)

@@ -1,0 +1,121 @@
+"""Finds runs of words by their digests, so that a forgotten text is known again although none of it was kept.
+
+Letter case, spacing and punctuation do not count, and a word is never matched in part.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+from zlib import crc32
+
+GAP = "[…]"
+# A text that ends in fewer of a phrase's first letters may do so by chance.
+MIN_CLIPPED_CHARS = 12
+
+# Each letter of a script without spaces counts as a word, and so do emoji and the signs that change a number's meaning.
+_SINGLE = "\u0e00-\u0eff\u2600-\u27bf\u3040-\u9fff\U0001f300-\U0001faff\U00020000-\U0002ffff"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_WORD = re.compile(rf"(?:[^\W_{_SINGLE}]+|[{_MARKS}])+|[{_SINGLE}<>=+]")
+# Beyond this many phrases, looking for each one's words costs more than it saves.
+_MAX_HINTS = 100
+
+
+class Digest(NamedTuple):
+    """`start` stands for the first two words. It is short, so that it fits too many pairs to give them away."""
+
+    start: int
+    words: int
+    whole: int
+
+
+class Phrases:
+    """`known` are those of the phrases that are at hand as text. With all of them, the search is much quicker."""
+
+    def __init__(self, digests: Iterable[Digest] = (), known: Iterable[str] = ()) -> None:
+        self._known = [found for phrase in known if (found := words(phrase))]
+        own = {_digest(each) for each in self._known}
+        self.digests = own.union(digests)
+        self._lengths: dict[int, set[int]] = defaultdict(set)
+        for digest in self.digests:
+            self._lengths[digest.start].add(digest.words)
+        self._has_hints = own == self.digests and len(own) <= _MAX_HINTS
+        self._hints = [sorted(set(each), key=len, reverse=True)[:4] for each in self._known]
+        self._by_first: dict[str, list[str]] = defaultdict(list)
+        for each in self._known:
+            self._by_first[each[0]].append(" ".join(each))
+
+    def found_in(self, text: str) -> bool:
+        return next(self.spans(text), None) is not None
+
+    def cut(self, text: str) -> str:
+        kept, position = [], 0
+        for start, end in self.spans(text):
+            if start >= position:
+                kept += [text[position:start], GAP]
+            position = max(position, end)
+        return "".join(kept) + text[position:]
+
+    def cut_clipped(self, text: str) -> str:
+        """For a log, which keeps only the start of a long text, and so may end within a known phrase."""
+        text = self.cut(text)
+        if len(text) < 100 or not self._known:
+            return text
+        found = words(text)
+        for place, word in enumerate(found):
+            if word in self._by_first and len(rest := " ".join(found[place:])) >= MIN_CLIPPED_CHARS:  # noqa: SIM102
+                if any(phrase.startswith(rest) for phrase in self._by_first[word]):
+                    return text[: list(_WORD.finditer(text))[place].start()] + GAP
+        return text
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where each phrase stands, in the order of their starts. They may overlap."""
+        if not self.digests or not self._may_hold(text):
+            return
+        found, places = words(text), None
+        for place, word in enumerate(found):
+            for start in (_start([word]), _start(found[place : place + 2])):
+                for length in self._lengths.get(start, ()):
+                    if len(run := found[place : place + length]) == length and _digest(run) in self.digests:
+                        places = places or list(_WORD.finditer(text))
+                        yield places[place].start(), places[place + length - 1].end()
+
+    def _may_hold(self, text: str) -> bool:
+        if not self._has_hints:
+            return True
+        folded = unicodedata.normalize("NFKC", text).casefold()
+        return any(all(word in folded for word in hint) for hint in self._hints)
+
+
+def phrase_remover(phrases: Iterable[str]) -> Callable[[str], str]:
+    """A function that cuts these phrases out of a text, as `Memory.forget` does. It is for an app's own records."""
+    return Phrases(known=phrases).cut_clipped
+
+
+def digest_of(phrase: str) -> Digest:
+    return _digest(words(phrase))
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.lower()) if text.isascii() else list(map(_folded, _WORD.findall(text)))
+
+
+def cut_words(text: str, unwanted: Callable[[str], bool]) -> str:
+    return _WORD.sub(lambda word: GAP if unwanted(_folded(word[0])) else word[0], text)
+
+
+@lru_cache(maxsize=4096)
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
+def _start(first: Sequence[str]) -> int:
+    return crc32(" ".join(first).encode()) & 0xFFFF
+
+
+def _digest(run: Sequence[str]) -> Digest:
+    whole = blake2b(" ".join(run).encode(), digest_size=8).digest()
+    return Digest(_start(run[:2]), len(run), int.from_bytes(whole, signed=True))

@@ -1,0 +1,112 @@
+"""Takes out of a source what this store has forgotten, as the forget would have if it had been here."""
+
+from dataclasses import asdict, replace
+from datetime import datetime
+from typing import Any
+
+from awm.records import Checkpoint, Engram
+from awm.store import entries, moving
+from awm.store.database import Transaction
+from awm.store.pools import pool_name
+from awm.store.rewrite import edit_json, edit_stored_json
+from awm.store.rows import from_millis
+from awm.store.tombstones import Tombstones
+from awm.text.phrases import Phrases, digest_of
+from awm.transfer.cargo import Cargo, Row, derived_id
+from awm.transfer.format import LINKS
+from awm.writing.erase import phrases_of
+from awm.writing.placing import pool_of
+
+
+def leave_out_forgotten(tx: Transaction, cargo: Cargo, forgotten: Tombstones) -> None:
+    if not forgotten:
+        return
+    copies = {id: derived_id(pool_of(engram), id) for id, engram in cargo.memories.items()}
+    stored = moving.pools_of(tx, [*copies, *copies.values()])
+    gone = {
+        id: engram
+        for id, engram in cargo.memories.items()
+        # What the store has, it has on purpose.
+        if pool_of(engram) not in (stored.get(id), stored.get(copies[id]))
+        and (forgotten.has_id(copies[id]) or forgotten.has_memory(engram, _said(cargo, engram)))
+    }
+    if gone:
+        cargo.remark(None, f"Left out what was forgotten here ({len(gone)}). To have it again, write it anew.")
+    # Sleep writes a synthesis anew from the members that remain.
+    quoting = {id for id, each in cargo.memories.items() if entries.is_synthesis(each) and _cites(each, gone)}
+    left_out = {*gone, *quoting}
+    cargo.memories = {
+        id: _cleaned(cargo, engram, gone, forgotten) for id, engram in cargo.memories.items() if id not in left_out
+    }
+    cargo.places = {id: place for id, place in cargo.places.items() if id not in left_out}
+    left_out |= {name for name, id in cargo.names.items() if id in left_out}
+    cargo.names = {name: id for name, id in cargo.names.items() if id not in left_out}
+    for kind, rows in cargo.parts.items():
+        kept = [row for row in rows if left_out.isdisjoint(end.lower() for end in row.ends)]
+        cargo.parts[kind] = [_cleaned_part(cargo, kind, row, forgotten) for row in kept]
+    phrases = phrases_of(gone.values())
+    cargo.checkpoints = [
+        (agent, _cleaned_checkpoint(checkpoint, agent, phrases, forgotten))
+        for agent, checkpoint in cargo.checkpoints
+        if not forgotten.has_erased(pool_name(agent), checkpoint.saved_at)
+    ]
+    cargo.aliases = [each for each in cargo.aliases if not forgotten.has_erased(pool_name(each[0]), None)]
+
+
+def _said(cargo: Cargo, engram: Engram) -> datetime | None:
+    """Only our own stores know when a text was written. Another tool's date may be that of its last export."""
+    is_dated = cargo.kind in ("export", "store") and engram.origin != "import"
+    return min(engram.created_at, engram.recorded_at) if is_dated else None
+
+
+def _cites(engram: Engram, gone: dict[str, Engram]) -> bool:
+    return any(reference.id in gone for reference in engram.references)
+
+
+def _cleaned(cargo: Cargo, engram: Engram, gone: dict[str, Engram], forgotten: Tombstones) -> Engram:
+    cut = forgotten.finder(pool_of(engram), _said(cargo, engram), in_notes=True).cut
+    links: dict[str, Any] = {link: None for link in LINKS if getattr(engram, link) in gone}
+    if links.keys() & {"superseded_by", "retracted_by"}:
+        engram = replace(engram, retired_at=engram.retired_at or engram.created_at, retired_reason=None)
+    if "blocked_by" in links and engram.task_status == "blocked":
+        engram = replace(engram, task_status="open")
+    references = (
+        replace(each, concept=each.concept and cut(each.concept), tags=tuple(map(cut, each.tags)))
+        for each in engram.references
+        if not (each.id and (each.id in gone or forgotten.has_id(each.id)))
+    )
+    return replace(
+        engram,
+        **links,
+        tags=tuple(map(cut, engram.tags)),
+        retired_reason=engram.retired_reason and cut(engram.retired_reason),
+        branch=engram.branch and cut(engram.branch),
+        source=engram.source and replace(engram.source, path=cut(engram.source.path)),
+        anchors=tuple(
+            replace(each, path=cut(each.path), symbol=each.symbol and cut(each.symbol)) for each in engram.anchors
+        ),
+        references=tuple(references),
+    )
+
+
+def _cleaned_part(cargo: Cargo, kind: str, row: Row, forgotten: Tombstones) -> Row:
+    if kind not in ("revision", "pin") or (engram := cargo.memories.get(row.ends[0].lower())) is None:
+        return row
+    if kind == "pin":
+        mark, pattern, at = row.values
+        cut = forgotten.finder(pool_of(engram), from_millis(at), in_notes=True).cut
+        return row._replace(values=[mark, cut(pattern), at])
+    at, origin, tags, concept, content = row.values
+    cut = forgotten.finder(pool_of(engram), from_millis(at)).cut
+    return row._replace(values=[at, origin, edit_stored_json(tags, cut), cut(concept), cut(content)])
+
+
+def _cleaned_checkpoint(checkpoint: Checkpoint, agent: str, phrases: list[str], forgotten: Tombstones) -> Checkpoint:
+    digests = forgotten.finder(pool_name(agent), checkpoint.saved_at).digests
+    # A checkpoint may end within a sentence, which only its text can show.
+    finder = Phrases(digests, [each for each in phrases if digest_of(each) in digests])
+    fields = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(checkpoint).items()}
+    fields = edit_json(fields, finder.cut_clipped)
+    fields["related_memory_ids"] = [id for id in fields["related_memory_ids"] if not forgotten.has_id(id)]
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Checkpoint(**fields)
