@@ -100,4 +100,4 @@ def test_a_rule_that_a_prompt_runs_against_is_in_front_of_the_model(memory, say)
 
     shown = memory.conversations.start("friday").text + memory.prime("commit and push", session="friday").text
 
-    assert shown.count('User: "never push to main"') == 1
+    assert shown.count('"never push to main"') == 1

@@ -1,7 +1,9 @@
 """The brief that opens a conversation: pins, the rules that matter most, the open task, and where work left off."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+import numpy as np
 
 from awm import checks
 from awm.conversations import lasting, lines
@@ -12,8 +14,8 @@ from awm.recall.marking import with_anchors
 from awm.records import Checkpoint, Hit, Line, Primed
 from awm.store import pins, sentences, turns
 from awm.store.database import Transaction
-from awm.store.rows import Row, from_millis
-from awm.store.sentences import SentenceRow
+from awm.store.rows import from_millis
+from awm.store.sentences import Lasting
 from awm.store.turns import Log
 from awm.tasks import checkpoints, tasks
 from awm.text.excerpts import excerpt
@@ -24,7 +26,7 @@ from awm.text.terms import terms
 CHECKPOINT_KEEPS = timedelta(days=7)
 # The most of the budget that the checkpoint, and then the earlier conversations, may take.
 CHECKPOINT_SHARE = 0.4
-RECENT_SHARE = 0.4
+RECENT_SHARE = 0.35
 TASK_CHARS = 200
 ITEM_CHARS = 160
 MAX_ITEMS = 5
@@ -39,12 +41,12 @@ ENDING_CHARS = 130
 SUBJECT_TERMS = 4
 
 MAX_CANDIDATES = 300
-LEAST_WEIGHT = 0.1
+LEAST_WEIGHT = 0.15
 # A quote that is this like a chosen one adds nothing. From the second on, the newer may have changed a value.
 REDUNDANT = 0.6
 SAME_SUBJECT = 0.8
 TYPICAL_CHARS = 100
-LENGTH_POWER = 0.5
+LENGTH_POWER = 0.25
 HALF_LIFE = timedelta(days=180)
 
 
@@ -66,7 +68,7 @@ def compose(conversation: Conversation, max_tokens: int) -> list[Offer]:
     room -= lines.cost([*first, *state])
     with conversation.engine.database.read() as tx:
         recent = lines.within(_recent(tx, conversation), int(room * RECENT_SHARE))
-        rules = _rules(tx, conversation, {hit.id for hit in marked}, room - lines.cost(recent))
+        rules = _rules(tx, conversation, {hit.id for hit in marked}, room - lines.cost(recent) - lines.HEADING_TOKENS)
     pinned, task = ([each for each in first if each.hit and (each.hit.label == "pinned") is it] for it in (True, False))
     return [*pinned, *rules, *task, *state, *recent]
 
@@ -84,35 +86,29 @@ def _pins_and_task(conversation: Conversation) -> list[Hit]:
 def _rules(tx: Transaction, conversation: Conversation, taken: set[str], room: int) -> list[Offer]:
     """The lasting words that are worth the most for their length, each thing once, oldest first."""
     now = conversation.engine.now()
-
-    def worth(found: tuple[SentenceRow, Row]) -> float:
-        sentence, row = found
-        age = max(now - from_millis(sentence.at), timedelta()) / HALF_LIFE
-        length = (1 + len(row.engram.content) / TYPICAL_CHARS) / 2
-        return float(lasting.weight(sentence) * 0.5**age / length**LENGTH_POWER)
-
-    found = sentences.lasting(tx, conversation.scope, "(score + rule) * (2 + said) desc", MAX_CANDIDATES)
-    found = sorted((each for each in found if worth(each) >= LEAST_WEIGHT), key=worth, reverse=True)
-    likeness = lasting.cosines([sentence for sentence, _ in found])
-    chosen: list[Offer] = []
-    places: list[int] = []
+    candidates = sentences.lasting(tx, conversation.scope, "rule * (3 + said) desc", MAX_CANDIDATES)
+    found = [each for each in candidates if lasting.weight(each.sentence) >= LEAST_WEIGHT]
+    found.sort(key=lambda each: _worth(each, now), reverse=True)
+    likeness = sentences.cosines([each.sentence for each in found])
+    chosen: dict[int, Offer] = {}
     for place, (sentence, row) in enumerate(found):
         if room < lines.LEAST_TOKENS:
             break
-        if row.engram.id in taken or (places and likeness[place, places].max() >= REDUNDANT):
+        if row.engram.id in taken or likeness[place, list(chosen)].max(initial=0) >= REDUNDANT:
             continue
-        _, newest = max((found[at] for at in (place, *(likeness[place] >= SAME_SUBJECT).nonzero()[0])), key=_date)
+        same = [found[at] for at in (place, *np.flatnonzero(likeness[place] >= SAME_SUBJECT))]
+        newest = max(same, key=lambda each: each.sentence.at).row
         [hit] = with_anchors([lines.hit(tx, newest, confidence=lasting.weight(sentence))], conversation.scope)
-        offer = lines.memory(hit, lasting.why(sentence))
-        if offer.tokens <= room and hit.id not in taken:
-            chosen.append(offer)
-            places.append(place)
+        if (offer := lines.memory(hit, lasting.why(sentence))).tokens <= room and hit.id not in taken:
+            chosen[place] = offer
             taken, room = taken | {row.engram.id, hit.id}, room - offer.tokens
-    return sorted(chosen, key=lambda each: each.hit.created_at if each.hit else now)
+    return sorted(chosen.values(), key=lambda each: (each.line.kind, each.hit.created_at if each.hit else now))
 
 
-def _date(found: tuple[SentenceRow, Row]) -> int:
-    return found[0].at
+def _worth(found: Lasting, now: datetime) -> float:
+    age = max(now - from_millis(found.sentence.at), timedelta()) / HALF_LIFE
+    length = 1 + len(found.row.engram.content) / TYPICAL_CHARS
+    return float(lasting.weight(found.sentence) * 0.5**age / length**LENGTH_POWER)
 
 
 def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:

@@ -5,15 +5,16 @@ dates of the turns decide, so transcripts may be read in any order, and read aga
 """
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
-from math import log
+from math import exp, log2
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from awm.cognition import bm25
-from awm.conversations import classifier, fixes, lines
+from awm.conversations import classifier, fixes, lines, revocations
 from awm.conversations.classifier import Statement
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
@@ -27,14 +28,13 @@ from awm.store.index.turns import Table
 from awm.store.pools import Scope
 from awm.store.rows import Row, digest, to_millis
 from awm.store.sentences import SentenceRow
-from awm.store.turns import TurnRow
+from awm.store.turns import Log, TurnRow
 from awm.text.phrases import GAP
 from awm.text.terms import SAID_BY_USER, terms
 from awm.upkeep import catch_up
-from awm.writing import placing, retiring, write
+from awm.writing import retiring, write
 
 CONCEPT = "The user said"
-TAKEN_BACK = "taken back by the user"
 
 # A turn's vector is made of this much of its request and of its answer.
 EMBEDDED_PROMPT_CHARS = 350
@@ -43,19 +43,35 @@ EMBEDDED_ANSWER_CHARS = 450
 ALIKE = 0.65
 # What a score's log-odds gain each time that the number of conversations which said the like doubles.
 REPEAT_GAIN = 0.5
-RULE_SHARE = 0.7
+ROUTINE_FROM = 0.5
 # A note that was written in the same turn stands for a sentence from this likeness on.
 NOTE_LIKENESS = 0.5
-NOTE_SCORE = 0.9
+NOTE_FROM = 0.25
+# The chance of being a standing rule that such a note gives its sentence. A float column holds it exactly.
+NOTED = 0.875
 MAX_TURN_LENGTH = timedelta(hours=2)
-
-REVOKES_FROM = 0.5
-# How like the revoking sentence a quote must be to be the one that is meant.
-REVOKED_LIKENESS = 0.3
-MAX_REVOCABLE = 2000
+MAX_RAISED = 16
 BATCH = 16
 
 logger = logging.getLogger("awm")
+
+
+class _Reading(NamedTuple):
+    """What the models made of a turn. `reader` names them all, and `model` the one that made the vectors."""
+
+    statements: list[Statement]
+    vector: Vectors | None
+    embedder: CheckedEmbedder | None
+    reader: str
+
+    @property
+    def model(self) -> int:
+        return model_of(self.embedder)
+
+
+class _Quote(NamedTuple):
+    row: Row
+    is_new: bool
 
 
 def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
@@ -65,43 +81,27 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     with engine.database.read() as tx:
         previous, known = turns.before(tx, row), {each.digest: each for each in sentences.of_turn(tx, row.key)}
         notes = _notes_of(tx, row)
-    embedder, statements, vector = _scored(engine, row.turn, previous and previous.turn)
-    found = {_digest(each.text): each for each in statements if GAP not in each.text}
-    session, model, bar = digest(row.turn.session), model_of(embedder), classifier.shipped().bar(embedder)
-    with engine.turn_indexes.open(row.log, model) as index:
-        said = {key: _said(index.sentences, key, each.vector, session) for key, each in found.items()}
-        raised = _raised(index.sentences, found, session) if found else {}
-    rows, new = [], []
-    for key, statement in found.items():
-        pool, seq, score = row.log.pool, None, statement.score
+    reading = _reading(engine, row.turn, previous and previous.turn)
+    # What is left of a sentence from which words were forgotten is nothing that the user said.
+    found = {_digest(each.text): each for each in reading.statements if GAP not in each.text}
+    with engine.turn_indexes.open(row.log, reading.model) as index:
+        counts, raised = _repeats(index.sentences, found, digest(row.turn.session)) if found else ([], {})
+    scored, new = [], []
+    for (key, statement), said in zip(found.items(), counts, strict=True):
+        sentence = _sentence(row.log, row.key, row.turn.session, row.at, statement, reading.model)._replace(said=said)
         if (old := known.get(key)) and old.seq is not None:
-            pool, seq, score = old.pool, old.seq, NOTE_SCORE if old.score == np.float32(NOTE_SCORE) else score
-        elif score >= bar / 2 and (note := _note_for(statement, notes, embedder)):
-            pool, seq, score = note.pool, note.seq, NOTE_SCORE
-        elif raised_score(score, said[key]) >= bar or statement.revokes >= REVOKES_FROM:
-            kept, is_new = _keep(engine, scope, row, statement)
-            pool, seq = (kept.pool, kept.seq) if kept else (pool, seq)
-            new += [kept] if kept and is_new else []
-        scores = (score, statement.rule, statement.revokes, said[key], model, turns.packed(statement.vector))
-        rows.append(SentenceRow(pool, row.log.owner, row.key, session, to_millis(row.at), key, seq, *scores))
-    with engine.database.write() as tx:
-        keys = {row.log.pool, *(each.pool for each in (*rows, *known.values()))}
-        changes = {pool: pools.change(tx, pool) for pool in pools.in_locking_order(tx, list(keys))}
-        if turns.mark_read(changes[row.log.pool], row, reader_of(embedder), model, vector):
-            for pool, change in changes.items():
-                # A memory keeps its sentence, even if a newer model would cut the text elsewhere.
-                sentences.delete(
-                    change, row.key, [key for key, old in known.items() if key in found or old.seq is None]
-                )
-                here = [each for each in rows if each.pool == pool]
-                alive = {None, *(each.seq for each in memories.by_seq(tx, pool, [each.seq or 0 for each in here]))}
-                sentences.insert(change, [each for each in here if each.seq in alive])
-            fixes.store(changes[row.log.pool], row)
-            sentences.set_said(changes[row.log.pool], raised)
+            sentence = _standing_for(sentence, old.pool, old.seq, noted=old.rule == NOTED)
+        elif note := _note_for(statement, notes, reading.embedder):
+            sentence = _standing_for(sentence, note.pool, note.seq, noted=True)
+        elif _lasts(sentence) and (quote := _keep(engine, scope, row, statement)):
+            sentence = _standing_for(sentence, quote.row.pool, quote.row.seq, noted=False)
+            new += [quote.row.engram] * quote.is_new
+        scored.append(sentence)
+    _save(engine, row, reading, scored, list(known.values()), raised)
     if new:
-        _apply_revocations(engine, scope, row)
-        catch_up.after_write(engine, [each.engram for each in new])
-    return [each.engram for each in new]
+        revocations.apply(engine, scope, row.at)
+        catch_up.after_write(engine, new)
+    return new
 
 
 def read_backlog(engine: Engine, scope: Scope) -> Iterator[int]:
@@ -144,29 +144,14 @@ def withdraw(engine: Engine, row: TurnRow) -> None:
                     memories.delete(change, quote)
 
 
-def raised_score(score: float, said: int) -> float:
-    odds = score / max(1 - score, 1e-6) * np.exp(REPEAT_GAIN * log(1 + said, 2))
-    return float(odds / (1 + odds))
-
-
 def weight(sentence: SentenceRow) -> float:
-    """How likely it is to matter in a conversation of which nothing is known yet."""
-    return raised_score(RULE_SHARE * sentence.rule + (1 - RULE_SHARE) * sentence.score, sentence.said)
+    """The chance that it matters in a conversation of which nothing is known yet."""
+    odds = sentence.rule / max(1 - sentence.rule, 1e-3) * exp(REPEAT_GAIN * log2(1 + sentence.said))
+    return odds / (1 + odds)
 
 
 def why(sentence: SentenceRow) -> str:
     return f"said in {sentence.said + 1} conversations" if sentence.said else "lasting words"
-
-
-def cosines(found: Sequence[SentenceRow]) -> Vectors:
-    """Of each with each. Two sentences whose vectors are missing, or not of one model, have 0."""
-    likeness = np.zeros((len(found), len(found)), np.float32)
-    for model in {each.model for each in found if each.vector}:
-        places = [place for place, each in enumerate(found) if each.vector and each.model == model]
-        packed = np.frombuffer(b"".join(found[place].vector or b"" for place in places), "<f2")
-        vectors = packed.reshape(len(places), -1).astype(np.float32)
-        likeness[np.ix_(places, places)] = vectors @ vectors.T
-    return likeness
 
 
 def embedded(engine: Engine, text: str) -> tuple[Vectors | None, int]:
@@ -187,17 +172,71 @@ def reader_of(embedder: CheckedEmbedder | None) -> str:
     return f"{classifier.shipped().version} {embedder.name if embedder else 'words'}"
 
 
-def _scored(
-    engine: Engine, turn: Turn, previous: Turn | None
-) -> tuple[CheckedEmbedder | None, list[Statement], Vectors | None]:
+def _reading(engine: Engine, turn: Turn, previous: Turn | None) -> _Reading:
+    model = classifier.shipped()
     if embedder := engine.embedder():
         try:
             text = f"{turn.prompt[:EMBEDDED_PROMPT_CHARS]}\n{turn.answer[:EMBEDDED_ANSWER_CHARS]}"
             vector = embedder.embed_documents([text])[0]
-            return embedder, classifier.shipped().statements(turn, previous, embedder), vector
+            return _Reading(model.statements(turn, previous, embedder), vector, embedder, reader_of(embedder))
         except ModelError as error:
             logger.warning("The turn is read by its words alone for now, because %s", error)
-    return None, classifier.shipped().statements(turn, previous, None), None
+    return _Reading(model.statements(turn, previous, None), None, None, reader_of(None))
+
+
+def _sentence(log: Log, turn: int | None, session: str, at: datetime, said: Statement, model: int) -> SentenceRow:
+    return SentenceRow(
+        pool=log.pool,
+        owner=log.owner,
+        turn=turn,
+        session=digest(session),
+        at=to_millis(at),
+        digest=_digest(said.text),
+        seq=None,
+        score=said.score,
+        rule=said.rule,
+        revokes=said.revokes,
+        said=0,
+        model=model,
+        vector=turns.packed(said.vector),
+    )
+
+
+def _lasts(sentence: SentenceRow) -> bool:
+    """A routine that is asked for again and again lasts too, though each request alone looks like a passing one."""
+    is_routine = sentence.said > 0 and weight(sentence) >= ROUTINE_FROM
+    return (
+        sentence.score >= classifier.shipped().bar(None) or is_routine or sentence.revokes >= revocations.REVOKES_FROM
+    )
+
+
+def _standing_for(sentence: SentenceRow, pool: int, seq: int, *, noted: bool) -> SentenceRow:
+    return sentence._replace(pool=pool, seq=seq, rule=NOTED if noted else sentence.rule)
+
+
+def _save(
+    engine: Engine,
+    row: TurnRow,
+    reading: _Reading,
+    scored: Sequence[SentenceRow],
+    known: Sequence[SentenceRow],
+    raised: dict[int, int],
+) -> None:
+    """Unless the turn has changed since. A memory keeps its sentence, even if a newer model cuts elsewhere."""
+    digests = {each.digest for each in scored}
+    replaced = [each.digest for each in known if each.digest in digests or each.seq is None]
+    with engine.database.write() as tx:
+        keys = {row.log.pool, *(each.pool for each in (*scored, *known))}
+        changes = {pool: pools.change(tx, pool) for pool in pools.in_locking_order(tx, list(keys))}
+        if not turns.mark_read(changes[row.log.pool], row, reading.reader, reading.model, reading.vector):
+            return
+        for pool, change in changes.items():
+            sentences.delete(change, row.key, replaced)
+            here = [each for each in scored if each.pool == pool]
+            linked = memories.by_seq(tx, pool, [each.seq for each in here if each.seq is not None])
+            sentences.insert(change, [each for each in here if each.seq in (None, *(one.seq for one in linked))])
+        fixes.store(changes[row.log.pool], row)
+        sentences.set_said(changes[row.log.pool], raised)
 
 
 def _wording(text: str) -> str:
@@ -208,23 +247,26 @@ def _digest(text: str) -> int:
     return digest(_wording(text))
 
 
-def _alike(table: Table, key: int, vector: Vectors | None) -> Mask:
-    alike: Mask = table.live & ((table["digest"] == key) | (table.cosines(vector) >= ALIKE))
+def _repeats(table: Table, found: dict[int, Statement], session: int) -> tuple[list[int], dict[int, int]]:
+    """How many other conversations said the like of each, and the new counts of the lasting ones that they repeat."""
+    vectors = [each.vector for each in found.values() if each.vector is not None]
+    alike = _alike(table, np.array(list(found), np.int64), np.array(vectors) if vectors else None)
+    sessions = table["session"]
+    raised = np.flatnonzero(alike.any(axis=0) & (table["seq"] >= 0) & (sessions != session))[-MAX_RAISED:]
+    others = _alike(table, table["digest"][raised], table.vectors(raised))
+    return (
+        [len(set(sessions[each].tolist()) - {session}) for each in alike],
+        {
+            int(table["key"][at]): len({session, *sessions[each].tolist()} - {int(sessions[at])})
+            for at, each in zip(raised, others, strict=True)
+        },
+    )
+
+
+def _alike(table: Table, digests: NDArray[np.int64], vectors: Vectors | None) -> Mask:
+    """A row for each sentence."""
+    alike: Mask = table.live & ((table["digest"] == digests[:, None]) | (table.cosines(vectors) >= ALIKE))
     return alike
-
-
-def _said(table: Table, key: int, vector: Vectors | None, session: int, *also: int) -> int:
-    return len({*table["session"][_alike(table, key, vector)].tolist(), *also} - {session})
-
-
-def _raised(table: Table, found: dict[int, Statement], session: int) -> dict[int, int]:
-    """The new counts of the lasting sentences that this turn says again, by their keys."""
-    alike = np.any([_alike(table, key, each.vector) for key, each in found.items()], axis=0)
-    places = np.flatnonzero(alike & (table["seq"] >= 0) & (table["session"] != session))[-BATCH:]
-    return {
-        int(table["key"][at]): _said(table, table["digest"][at], table.vector(at), int(table["session"][at]), session)
-        for at in places
-    }
 
 
 def _notes_of(tx: Transaction, row: TurnRow) -> list[Row]:
@@ -237,7 +279,7 @@ def _notes_of(tx: Transaction, row: TurnRow) -> list[Row]:
 
 
 def _note_for(statement: Statement, notes: Sequence[Row], embedder: CheckedEmbedder | None) -> Row | None:
-    if not notes:
+    if not notes or statement.rule < NOTE_FROM:
         return None
     texts, own = [each.engram.content[:1000] for each in notes], set(terms(statement.text))
     likeness = np.array([len(own.intersection(terms(text))) / max(len(own), 1) for text in texts])
@@ -246,17 +288,17 @@ def _note_for(statement: Statement, notes: Sequence[Row], embedder: CheckedEmbed
     return notes[int(likeness.argmax())] if likeness.max() >= NOTE_LIKENESS else None
 
 
-def _keep(engine: Engine, scope: Scope, row: TurnRow, statement: Statement) -> tuple[Row | None, bool]:
-    """The memory that stands for it, and whether that is new."""
+def _keep(engine: Engine, scope: Scope, row: TurnRow, statement: Statement) -> _Quote | None:
+    """The same words are stored once, unless they had been given up when they were said again."""
     key, workspace = _digest(statement.text), row.personal if statement.everywhere else None
     source = f"episode:{_wording(statement.text)}"
     with engine.database.read() as tx:
         earlier = primings.captured_as(tx, [pool for pool, _, _ in pools.in_scope(tx, scope)], key)
         if standing := next((each for each in earlier if not _given_up_before(tx, each, row.at)), None):
-            return standing, False
+            return _Quote(standing, is_new=False)
         # Release 0.2.0 kept this mark of an episode that was forgotten. Only saying it anew brings it back.
         if not earlier and engine.now() - row.at > MAX_TURN_LENGTH and sources.progress(tx, scope, [source]):
-            return None, False
+            return None
     decided = statement.kind == "decision"
     note = Note(
         CONCEPT,
@@ -278,7 +320,7 @@ def _keep(engine: Engine, scope: Scope, row: TurnRow, statement: Statement) -> t
         primings.mark_captured(change, key, kept.seq)
         if is_new and workspace is None:
             memories.save(change, kept := kept.changed(branch=row.turn.branch))
-    return kept, is_new
+    return _Quote(kept, is_new)
 
 
 def _given_up_before(tx: Transaction, row: Row, at: datetime) -> bool:
@@ -287,75 +329,20 @@ def _given_up_before(tx: Transaction, row: Row, at: datetime) -> bool:
     return any(end and end <= at for end in (row.engram.retired_at, *(each.engram.created_at for each in newer)))
 
 
-def _apply_revocations(engine: Engine, scope: Scope, row: TurnRow) -> None:
-    """Those of this turn, and later ones that found nothing to take back when they were read."""
-    with engine.database.read() as tx:
-        later = [REVOKES_FROM, to_millis(row.at)]
-        revoking = sentences.lasting(tx, scope, "at", BATCH, "and revokes >= ? and at >= ?", later)
-        revoking = [each for each in revoking if lines.is_quote(each[1].engram) and not each[1].engram.supersedes]
-        quotes = sentences.lasting(tx, scope, "at desc", MAX_REVOCABLE) if revoking else []
-    for sentence, successor in revoking:
-        earlier = [
-            each
-            for each in quotes
-            if each[0].at < sentence.at and each[1].pool == successor.pool and each[1].seq != successor.seq
-        ]
-        for meant in _meant(sentence, successor.engram, earlier):
-            with engine.database.write() as tx:
-                change = pools.change(tx, successor.pool)
-                pair = {each.seq: each for each in memories.by_seq(tx, change.pool, [meant.seq, successor.seq])}
-                # A guess ends no pin and no guard.
-                current = len(pair) == 2 and not any(each.engram.retired_at for each in pair.values())
-                if current and not pins.is_marked(tx, meant) and meant.engram.origin != "user":
-                    placing.succeed(change, pair[meant.seq], pair[successor.seq], TAKEN_BACK, engine.now())
-
-
-def _meant(sentence: SentenceRow, revoking: Engram, earlier: Sequence[tuple[SentenceRow, Row]]) -> list[Row]:
-    """The quote that shares a word with it and is most like it, with that quote's restatements."""
-    if not earlier:
-        return []
-    named, worded = set(terms(revoking.content)), [set(terms(row.engram.content)) for _, row in earlier]
-    holders: dict[str, int] = defaultdict(int)
-    for term in (term for each in worded for term in each):
-        holders[term] += 1
-    weight = dict(zip(holders, bm25.idf(np.array(list(holders.values())), len(worded) + BATCH).tolist(), strict=True))
-    shared = [sum(map(weight.__getitem__, each & named)) / (sum(map(weight.__getitem__, each)) or 1) for each in worded]
-    cosines = [cosine(sentence, each) for each, _ in earlier]
-    likeness = [
-        share and (share if cos is None else (share + cos) / 2) for share, cos in zip(shared, cosines, strict=True)
-    ]
-    if max(likeness) < REVOKED_LIKENESS:
-        return []
-    first = earlier[likeness.index(max(likeness))][0]
-    return list(
-        {
-            row.seq: row
-            for (each, row), like in zip(earlier, likeness, strict=True)
-            if each is first or (like >= REVOKED_LIKENESS and (cosine(first, each) or 0) >= ALIKE)
-        }.values()
-    )
-
-
-def cosine(first: SentenceRow, second: SentenceRow) -> float | None:
-    if first.vector is None or second.vector is None or first.model != second.model:
-        return None
-    return float(np.frombuffer(first.vector, "<f2").astype(np.float32) @ np.frombuffer(second.vector, "<f2"))
-
-
 def _rate(engine: Engine, scope: Scope) -> int:
     """Scores quotes that came without their turn, so that they too can open a conversation."""
     with engine.database.read() as tx:
         rows = sentences.unrated(tx, scope, SAID_BY_USER, BATCH)
     for row in rows:
         engram = row.engram
-        embedder, statements, _ = _scored(engine, Turn(session="", prompt=engram.content), None)
-        top = max(statements, key=lambda each: each.score, default=None)
-        scores = (
-            (top.score, top.rule, 0, 0, model_of(embedder), turns.packed(top.vector)) if top else (0, 0, 0, 0, 0, None)
+        reading = _reading(engine, Turn(session="", prompt=engram.content), None)
+        unread = Statement(engram.content, "fact", 0, 0, 0, everywhere=False, vector=None)
+        top = replace(
+            max(reading.statements, key=lambda each: each.score, default=unread), text=engram.content, revokes=0
         )
-        when = (digest(engram.session_id or ""), to_millis(engram.created_at), _digest(engram.content))
+        sentence = _sentence(Log(row.pool, ""), None, engram.session_id or "", engram.created_at, top, reading.model)
         with engine.database.write() as tx:
             change = pools.change(tx, row.pool)
             if memories.by_seq(tx, row.pool, [row.seq]) and not sentences.of_memory(tx, row.pool, row.seq):
-                sentences.insert(change, [SentenceRow(row.pool, "", None, *when, row.seq, *scores)])
+                sentences.insert(change, [sentence._replace(seq=row.seq)])
     return len(rows)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from awm.recall import rendering
@@ -19,10 +21,12 @@ from awm.text.tokens import count_tokens
 READ_CHARS = 6000
 BRANCH_CHARS = 40
 COMMAND_CHARS = 160
-BRIEF_TOKENS = 600
+BRIEF_TOKENS = 1000
 # No line costs less.
 LEAST_TOKENS = 20
 
+QUOTES = "The user said:"
+HEADING_TOKENS = count_tokens(QUOTES) + 1
 REQUEST = "If the user just gave a lasting rule or correction, save it with {tool}, as one sentence that stands alone."
 
 _OURS = re.compile(
@@ -56,8 +60,14 @@ def primed(session: str, offers: Sequence[Offer], **details: Any) -> Primed:
 
 def text_of(lines: Sequence[Line]) -> str:
     """Only our own request stands outside the fence."""
-    fenced = rendering.fenced([each.text for each in lines if each.kind != "request"])
-    return "\n".join(filter(None, [fenced, *(each.text for each in lines if each.kind == "request")]))
+    entries = [
+        entry
+        for kind, run in groupby((each for each in lines if each.kind != "request"), key=attrgetter("kind"))
+        for entry in (*[QUOTES] * (kind == "quote"), *(each.text for each in run))
+    ]
+    return "\n".join(
+        filter(None, [rendering.fenced(entries), *(each.text for each in lines if each.kind == "request")])
+    )
 
 
 def without_ours(text: str) -> str:
@@ -67,16 +77,16 @@ def without_ours(text: str) -> str:
 
 def within(offers: Iterable[Offer], tokens: int) -> list[Offer]:
     """In order, each that still fits."""
-    kept = []
+    kept: list[Offer] = []
     for offer in offers:
-        if offer.tokens <= tokens:
+        if cost([*kept, offer]) <= tokens:
             kept.append(offer)
-            tokens -= offer.tokens
     return kept
 
 
-def cost(offers: Iterable[Offer]) -> int:
-    return sum(each.tokens for each in offers)
+def cost(offers: Sequence[Offer]) -> int:
+    headings = sum(kind == "quote" for kind, _ in groupby(each.line.kind for each in offers))
+    return sum(each.tokens for each in offers) + headings * HEADING_TOKENS
 
 
 def is_quote(engram: Engram) -> bool:
@@ -100,7 +110,7 @@ def memory_text(hit: Hit) -> str:
     if not is_quote(hit.engram):
         return rendering.entry(hit)
     words = one_line(hit.content if hit.summary is None else hit.summary)
-    return rendering.escaped(f'[{rendering.heading(hit, origin=False)}] User: "{words}"')
+    return rendering.escaped(f'[{rendering.heading(hit, origin=False)}] "{words}"')
 
 
 def card(row: TurnRow, kind: LineKind, parts: Sequence[str], why: str, confidence: float, branch: str | None) -> Offer:

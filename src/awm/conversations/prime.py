@@ -14,7 +14,7 @@ from awm.encoders.protocols import Vectors
 from awm.recall.budget import FENCE_TOKENS
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
-from awm.records import Hit, Line, Primed, Recall, Shown
+from awm.records import Hit, Line, Primed, Priming, Recall, Shown
 from awm.store import memories, turns
 from awm.store.index.arrays import best
 from awm.store.index.turns import TurnIndex
@@ -24,6 +24,7 @@ from awm.text.terms import terms
 STEERS_FROM = 0.5
 CORRECTS_FROM = 0.7
 EMBEDDED_CHARS = 600
+GREETING_WORDS = 2
 
 LEAST_CONFIDENCE = 0.3
 MAX_HITS = 5
@@ -33,7 +34,7 @@ HOPS = 2
 FIRST_TURNS = (3, 0.5)
 LATER_TURNS = (1, 0.8)
 FIRST_QUOTES = (2, 0.5)
-LATER_QUOTES = (1, 0.6)
+LATER_QUOTES = (2, 0.58)
 # What a turn loses each time that its age in hours grows e-fold, until it is a month old.
 AGE_PENALTY = 0.03
 MAX_AGE_HOURS = 720
@@ -51,10 +52,7 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     if not (prompt := lines.without_ours(unwrapped(clean("prompt", prompt))).strip()):
         return conversation.hand_over("prompt", [])
     vector, model = lasting.embedded(engine, prompt[:EMBEDDED_CHARS])
-    # A greeting does not use up the first prompt.
-    first = not any(each.occasion == "prompt" and each.shown for each in conversation.since_compaction) and (
-        sum(each.occasion == "prompt" for each in conversation.since_compaction) < 1
-    )
+    first = not any(each.occasion == "prompt" and not _is_greeting(each) for each in conversation.since_compaction)
     embedder = engine.embedder()
     intent = classifier.shipped().intent(prompt, vector if embedder and embedder.is_fitted else None, first=first)
     offers = lines.within(_request(conversation, note_tool) if intent.corrects >= CORRECTS_FROM else [], room // 3)
@@ -69,6 +67,11 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
         more = [each for each in (*quotes, *earlier) if each.line.id not in {hit.id for hit in found}]
     offers = [*lines.within([*notes, *more], room), *offers]
     return conversation.hand_over("prompt", offers, prompt, degraded=found.degraded)
+
+
+def _is_greeting(priming: Priming) -> bool:
+    """It does not use up the first prompt, at which the most is shown."""
+    return not priming.shown and 0 < len(priming.prompt.split()) <= GREETING_WORDS
 
 
 def _request(conversation: Conversation, tool: str | None) -> list[Offer]:

@@ -9,7 +9,6 @@ import numpy as np
 from awm import checks
 from awm.access.visitors import workplace_of
 from awm.anchors.checkout import root_of
-from awm.cognition import bm25
 from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import Conversation
 from awm.recall import budget
@@ -22,6 +21,7 @@ from awm.store.index.arrays import Mask
 from awm.store.index.corpus import Corpus
 from awm.store.pools import Scope
 from awm.store.rows import Row
+from awm.store.sentences import Lasting
 from awm.text import mentions, shell, triggers
 from awm.text.excerpts import excerpt
 from awm.text.terms import terms
@@ -32,12 +32,15 @@ MAX_READ = 50
 MAX_PATHS = 100
 LINE_CHARS = 300
 READ_CHARS = 2000
-# A rule's weight, times the share of the step that it names.
-LEAST_FIT = 0.25
+MAX_RULES = 1
+LEAST_WEIGHT = 0.7
+LEAST_SCORE = 0.85
+# These do so many things that only the subcommand tells what a rule is about.
+_SUITES = ("git", "gh")
 
 
 def before_tool(conversation: Conversation, command: str | None, paths: Sequence[str], max_tokens: int) -> Primed:
-    request = Request(query="", max_tokens=checks.integer("max_tokens", max_tokens, 1))
+    max_tokens = checks.integer("max_tokens", max_tokens, 1)
     command = "" if command is None else _usable("command", command)
     paths = [_located(conversation.scope, _usable("paths", path)) for path in checks.items("paths", paths, MAX_PATHS)]
     with conversation.engine.corpus(conversation.scope, None) as corpus:
@@ -57,6 +60,8 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
         ]
     if not hits:
         return Primed(session=conversation.session)
+    headings = lines.HEADING_TOKENS * sum(lines.is_quote(hit.engram) for hit in hits)
+    request = Request(query="", max_tokens=max_tokens - headings)
     hits = budget.fit(
         with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, wanted, chars)
     )
@@ -116,6 +121,10 @@ def _meets(scope: Scope, kind: str, pattern: str, command: str, touched: list[st
 def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: list[str]) -> dict[Row, str]:
     """Newest first."""
     rows = _holding(corpus, triggers.terms_of_use(command, paths), corpus.allowed())
+    # A note names a command or a path on purpose. The user often does so in passing.
+    quotes = _sentences(corpus.tx, conversation, [row for row in rows if lines.is_quote(row.engram)])
+    sure = {each.row.engram.id for each in quotes if each.sentence.score >= LEAST_SCORE}
+    rows = [row for row in rows if not lines.is_quote(row.engram) or row.engram.id in sure]
     return {
         row: f"names {name}"
         for row in sorted(rows, key=lambda row: row.engram.created_at, reverse=True)
@@ -124,30 +133,24 @@ def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: lis
 
 
 def _rules(corpus: Corpus, conversation: Conversation, command: str) -> dict[Row, str]:
-    """People name a command without backticks: "never push to main". The rule that best fits the step is given."""
-    steps = [set(terms(" ".join(step))) for step in fixes.actions(command[:READ_CHARS])]
-    wanted = sorted({term for step in steps for term in step})
-    rows = _holding(corpus, wanted, corpus.allowed() & (corpus.flags & entries.CAPTURED > 0))
-    if not rows:
-        return {}
-    rarity = dict(
-        zip(wanted, bm25.idf(np.array(corpus.frequencies(wanted)), corpus.indexed + 50).tolist(), strict=True)
+    """People name a command without backticks: "never push to main". The surest rules that name a step are given."""
+    steps = fixes.actions(command[:READ_CHARS])
+    names = {
+        term for program, *verbs in steps for term in terms(" ".join([program] * (program not in _SUITES) + verbs[:1]))
+    }
+    rows = _holding(corpus, sorted(names), corpus.allowed() & (corpus.flags & entries.CAPTURED > 0))
+    found = sorted(
+        _sentences(corpus.tx, conversation, rows), key=lambda each: lasting.weight(each.sentence), reverse=True
     )
-    which = f"and seq in ({marks(rows)})"
-    scored = [
-        (lasting.weight(sentence) * share, row)
-        for sentence, row in sentences.lasting(
-            corpus.tx, conversation.scope, "at desc", MAX_READ, which, [r.seq for r in rows]
-        )
-        for said in [set(terms(row.engram.content))]
-        for share in [
-            max(
-                sum(map(rarity.__getitem__, step & said)) / sum(map(rarity.__getitem__, step)) for step in steps if step
-            )
-        ]
-    ]
-    fit, row = max(scored, key=lambda each: each[0], default=(0, None))
-    return {row: "about this command"} if row and fit >= LEAST_FIT else {}
+    return {
+        each.row: "about this command" for each in found[:MAX_RULES] if lasting.weight(each.sentence) >= LEAST_WEIGHT
+    }
+
+
+def _sentences(tx: Transaction, conversation: Conversation, rows: Sequence[Row]) -> list[Lasting]:
+    which, seqs = f"and seq in ({marks(rows)})", [row.seq for row in rows]
+    found = sentences.lasting(tx, conversation.scope, "at desc", 4 * MAX_READ, which, seqs) if rows else []
+    return [each for each in found if each.row[:2] in {row[:2] for row in rows}]
 
 
 def _holding(corpus: Corpus, wanted: Sequence[str], allowed: Mask) -> list[Row]:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from awm.store import memories
 from awm.store.database import Transaction, Values, marks
 from awm.store.pools import Change, Scope
@@ -26,6 +29,13 @@ class SentenceRow(NamedTuple):
     said: int
     model: int
     vector: bytes | None
+
+
+class Lasting(NamedTuple):
+    """A sentence, and the memory that stands for it."""
+
+    sentence: SentenceRow
+    row: Row
 
 
 _COLUMNS = ", ".join(SentenceRow._fields)
@@ -65,7 +75,7 @@ def move(change: Change, old: int, new: int) -> None:
 
 def lasting(
     tx: Transaction, scope: Scope, order: str, limit: int, clauses: str = "", values: Values = ()
-) -> list[tuple[SentenceRow, Row]]:
+) -> list[Lasting]:
     """The caller's own lasting sentences, each with its current memory."""
     condition, names = scope.condition()
     found = select(
@@ -79,7 +89,18 @@ def lasting(
         for row in memories.by_seq(tx, pool, sorted({each.seq or 0 for each in found if each.pool == pool}))
         if not row.engram.retired_at
     }
-    return [(each, row) for each in found if (row := rows.get((each.pool, each.seq or 0)))]
+    return [Lasting(each, row) for each in found if (row := rows.get((each.pool, each.seq or 0)))]
+
+
+def cosines(found: Sequence[SentenceRow]) -> NDArray[np.float32]:
+    """Of each with each. Two sentences whose vectors are missing, or not of one model, have 0."""
+    likeness = np.zeros((len(found), len(found)), np.float32)
+    for model in {each.model for each in found if each.vector}:
+        places = [place for place, each in enumerate(found) if each.vector and each.model == model]
+        packed = np.frombuffer(b"".join(found[place].vector or b"" for place in places), "<f2")
+        vectors = packed.reshape(len(places), -1).astype(np.float32)
+        likeness[np.ix_(places, places)] = vectors @ vectors.T
+    return likeness
 
 
 def unrated(tx: Transaction, scope: Scope, tag: str, limit: int) -> list[Row]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from awm.cognition import bm25
 from awm.store import entries, migrations
 from awm.store.database import Database, Transaction, scalar
-from awm.store.index.arrays import Mask, Scores, with_room
+from awm.store.index.arrays import Mask, Scores, Slots, with_room
 from awm.store.index.postings import Postings
 from awm.store.turns import Log
 
@@ -38,15 +38,14 @@ class Table:
     def live(self) -> Mask:
         return self._live[: self.size]
 
-    def vector(self, position: int) -> Scores:
-        vector: Scores = self._vectors[position]
-        return vector
+    def vectors(self, positions: Slots) -> Scores:
+        return self._vectors[positions]
 
-    def cosines(self, query: Scores | None) -> Scores:
-        """A row with no vector of the present model has 0."""
-        if query is None or self._vectors.shape[1] != len(query):
-            return np.zeros(self.size, np.float32)
-        return self._vectors[: self.size] @ query
+    def cosines(self, queries: Scores | None) -> Scores:
+        """With one vector, or with each row of a matrix. A row with no vector of the present model has 0."""
+        if queries is None or self._vectors.shape[1] != queries.shape[-1]:
+            return np.zeros(self.size if queries is None else (*queries.shape[:-1], self.size), np.float32)
+        return queries @ self._vectors[: self.size].T
 
     def follow(self, tx: Transaction, log: Log, version: int, model: int) -> None:
         if version == self.version:
