@@ -191,3 +191,18 @@ def test_however_a_transcript_is_read_in_parts_each_turn_is_logged_once(tmp_path
         memory.conversations.record(said)
 
         assert [each.answer for each in memory.conversations.turns("a")] == [each.answer for each in said]
+
+
+def test_an_export_carries_the_turns_to_a_new_machine_once(memory, say, tmp_path, clock):
+    export = say(ASKED, ANSWER, commands=[Command("make", "no rule")], replies=[Reply("message", "March only")]).turn
+    say(RULE)
+    memory.retract(say("always use vitest").captured[0].id)
+    memory.transfer.export(tmp_path / "all.jsonl")
+
+    with Memory(tmp_path / "new.db", agent=memory.agent, clock=clock) as moved:
+        assert [moved.transfer.load(tmp_path / "all.jsonl").turns for _ in range(2)] == [3, 0]
+        moved.catch_up()
+
+        assert moved.conversations.turns("monday") == memory.conversations.turns("monday")
+        assert ids(moved.conversations.search("slow billing download")) == [export]
+        assert [hit.content for hit in moved.conversations.brief().hits] == [RULE]

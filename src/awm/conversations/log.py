@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Literal
 
 import numpy as np
 
@@ -17,14 +16,14 @@ from awm.conversations.transcripts.wrappers import unwrapped
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
-from awm.records import Command, Engram, Fix, Reply, Thread, Turn
+from awm.records import Command, Engram, Fix, Reply, ReplyKind, Thread, Turn
 from awm.store import checkpoints, memories, pools, primings, sentences, tombstones, turns
 from awm.store.database import Transaction
 from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
 from awm.store.pools import Change, Scope
-from awm.store.rows import digest, from_millis, to_millis
-from awm.store.turns import Log, TurnRow
+from awm.store.rows import to_millis
+from awm.store.turns import SAME_TURN, TELLING_CHARS, Log, TurnRow
 from awm.text.redaction import redact
 from awm.text.terms import terms
 from awm.writing import notes
@@ -46,11 +45,8 @@ KEYWORD_WEIGHT = 0.6
 # What a search finds under this is chance.
 LEAST_RELEVANCE = 0.25
 
-# A hook and a transcript may date one prompt this far apart. A resumed conversation copies turns with their times.
-SAME_TURN = timedelta(minutes=5)
+# A resumed conversation copies turns with their times.
 SAME_COPY = timedelta(seconds=3)
-# Nobody types a longer prompt twice by chance, so it is the same turn whatever the clocks say.
-TELLING_CHARS = 60
 
 _TRANSCRIPTS = uuid.UUID("5b0c1f0e-7d5c-4a53-9d1b-6f1f4a8c2e77")
 
@@ -267,7 +263,7 @@ def _quoted_by(tx: Transaction, scope: Scope, log: Log, id: str) -> list[TurnRow
 
 
 def _reply(reply: Reply) -> Reply:
-    kind = checks.choice("A reply's kind", reply.kind, Literal["message", "choice", "refusal"])
+    kind = checks.choice("A reply's kind", reply.kind, ReplyKind)
     return Reply(kind, clean("replies", reply.text, REPLY_CHARS))
 
 
@@ -287,17 +283,12 @@ def _store(
 ) -> TurnRow | None:
     """Without what was forgotten since it was `said`, which may be all of it."""
     forgotten, pool = tombstones.load(change.tx, said), pools.pool_name(author(scope))
-    opening, kept = turns.opening_of(turn.prompt), forgotten.from_turn(pool, turn, said)
-    if forgotten.has_erased(pool, said):
-        return None
+    kept = forgotten.from_turn(pool, turn, said)
     if row:
-        return _complete(change, row, kept)
-    for session, start, at in forgotten.turns(pool, said):
-        is_near = said is not None and abs(from_millis(at) - said) <= SAME_TURN
-        is_telling = said is None or len(turn.prompt) >= TELLING_CHARS
-        if start == opening and (is_near or (is_telling and session == digest(turn.session))):
-            return None
-    return _insert(change, engine, scope, kept, tags, opening)
+        return None if forgotten.has_erased(pool, said) else _complete(change, row, kept)
+    if forgotten.has_turn(pool, turn, said):
+        return None
+    return _insert(change, engine, scope, kept, tags, turns.opening_of(turn.prompt))
 
 
 def _insert(change: Change, engine: Engine, scope: Scope, turn: Turn, tags: Sequence[str], opening: int) -> TurnRow:

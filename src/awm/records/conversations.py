@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from awm.records.kinds import LineKind, Occasion
+from awm.records.kinds import LineKind, Occasion, ReplyKind
 from awm.records.memories import Engram
 from awm.records.recall import Hit
 
@@ -34,7 +34,7 @@ class Command:
 class Reply:
     """What the user added within a turn: a `message`, a `choice` as `"question"="answer"`, or a `refusal`'s reason."""
 
-    kind: Literal["message", "choice", "refusal"]
+    kind: ReplyKind
     text: str
 
 

@@ -43,3 +43,4 @@ class Imported:
     remarks: tuple[ImportRemark, ...]
     dry_run: bool
     pins: tuple[ImportedPin, ...] = ()
+    turns: int = 0

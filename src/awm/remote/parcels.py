@@ -64,5 +64,7 @@ def _records(cargo: Cargo) -> Iterator[tuple[str, Record]]:
         yield "a pool", {"type": "pool", "pool": pool, "last_sequence": last}
     for agent, checkpoint in cargo.checkpoints:
         yield "a checkpoint", {"type": "checkpoint", "agent": agent} | asdict(checkpoint)
+    for agent, turn in cargo.turns:
+        yield "a turn", {"type": "turn", "agent": agent} | asdict(turn)
     for agent, alias in cargo.aliases:
         yield "an alias", {"type": "alias", "agent": agent, "alias": alias}

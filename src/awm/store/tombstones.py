@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from awm.records import Engram, Turn
+from awm.store import turns
 from awm.store.database import Transaction
 from awm.store.pools import pool_name
 from awm.store.rows import digest, from_millis, to_json, to_millis
@@ -128,9 +129,17 @@ class Tombstones:
             ),
         )
 
-    def turns(self, pool: str, said: datetime | None) -> list[tuple[int, int, int]]:
-        """Those that were forgotten by their ids."""
-        return [each.turn for each in self.each[self._first_since(said) :] if each.turn and each.pools(pool)]
+    def has_turn(self, pool: str, turn: Turn, said: datetime | None) -> bool:
+        """Whether it was forgotten by its id, or erased with its pool."""
+        opening, is_telling = turns.opening_of(turn.prompt), said is None or len(turn.prompt) >= turns.TELLING_CHARS
+        return self.has_erased(pool, said) or any(
+            (said is not None and abs(from_millis(at) - said) <= turns.SAME_TURN)
+            or (is_telling and session == digest(turn.session))
+            for each in self.each[self._first_since(said) :]
+            if each.turn and each.pools(pool)
+            for session, start, at in [each.turn]
+            if start == opening
+        )
 
     def from_log(self, agent: str, said: datetime | None, text: str) -> str | None:
         """What may be logged of it, or nothing if the agent's pool has been erased since."""

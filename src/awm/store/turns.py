@@ -1,7 +1,7 @@
 """The log of turns, and the rows that are derived from it: index entries, sentences and fixes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from awm.records import Command, Reply, Turn
 from awm.store import entries, pools
-from awm.store.database import Transaction, Values, batches, marks, scalar
+from awm.store.database import PAGE_ROWS, Transaction, Values, batches, marks, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import digest, from_millis, to_json, to_millis
 from awm.text.terms import terms
@@ -23,6 +23,10 @@ INDEXED_CHARS = 4000
 INDEXED_FILES = 10
 # This much of a prompt tells a transcript's turn from the others of its conversation.
 OPENING_CHARS = 100
+# A hook and a transcript may date one prompt this far apart.
+SAME_TURN = timedelta(minutes=5)
+# Nobody types a longer prompt twice by chance, so it is the same turn whatever the clocks say.
+TELLING_CHARS = 60
 
 _TEXT = ("branch", "automated", "files", "read", "replies", "prompt", "answer", "commands")
 _SELECT = f"select key, pool, owner, version, personal, reader, tags, id, session_id, at, {', '.join(_TEXT)} from turns"
@@ -217,6 +221,14 @@ def mark_read(change: Change, row: TurnRow, reader: str, model: int, vector: NDA
 def next_page(tx: Transaction, pool: int, after: int, limit: int) -> list[TurnRow]:
     """Of every owner's turns in a pool, by their keys."""
     return select(tx, "where +pool = ? and key > ? order by key limit ?", [pool, after, limit])
+
+
+def streamed(tx: Transaction, log: Log) -> Iterator[TurnRow]:
+    """Oldest first, a page at a time."""
+    after, clauses = (-(2**62), 0), "where pool = ? and owner = ? and (at, key) > (?, ?) order by at, key limit ?"
+    while page := select(tx, clauses, [*log, *after, PAGE_ROWS]):
+        yield from page
+        after = to_millis(page[-1].at), page[-1].key
 
 
 def delete(change: Change, keys: Sequence[int]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from awm import checks
 from awm.errors import InvalidInput
-from awm.records import Checkpoint, Engram, ImportKind, ImportRemark
+from awm.records import Checkpoint, Engram, ImportKind, ImportRemark, Turn
 from awm.store import pools
 from awm.text.printable import one_line
 from awm.transfer import fields, format
@@ -69,6 +69,7 @@ class Cargo:
         self.parts: dict[str, list[Row]] = defaultdict(list)
         self.sequences: dict[str, int] = {}
         self.checkpoints: list[tuple[str, Checkpoint]] = []
+        self.turns: list[tuple[str, Turn]] = []
         self.aliases: list[tuple[str, str]] = []
         self.remarks: list[ImportRemark] = []
         self.duplicates = 0
@@ -98,6 +99,12 @@ class Cargo:
                 case "checkpoint":
                     given = fields.checked(record, format.CHECKPOINT, "current_task", "saved_at")
                     self.checkpoints.append((self._owners.of(given.pop("agent", None)), Checkpoint(**given)))
+                case "turn":
+                    given = fields.checked(record, format.TURN, "id", "session", "at", "prompt")
+                    if not is_uuid(given["id"]):
+                        raise InvalidInput("a turn's id must be a UUID.")
+                    given["id"] = given["id"].lower()
+                    self.turns.append((self._owners.of(given.pop("agent", None)), Turn(**given)))
                 case "alias":
                     given = fields.checked(record, {"agent": fields.name, "alias": fields.text}, "agent", "alias")
                     self.aliases.append((self._owners.of(given["agent"]), given["alias"]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.records import Association, Engram
-from awm.store import checkpoints, edges, moving, pools
+from awm.store import checkpoints, edges, moving, pools, turns
 from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.transfer.fields import plain
@@ -44,8 +44,12 @@ def records(tx: Transaction, scope: Scope, *, retracted: bool = True) -> Iterato
                     | (dict(zip(part.ends, values, strict=False)) or {"pool": name})
                     | {field: None if value is None else column.write(value) for (field, column), value in columns}
                 )
+        # Read again without the retracted quotes beside them, they would bring those back.
+        if retracted:
+            for logged in turns.streamed(tx, turns.Log(pool, turns.owner_of(scope))):
+                yield {"type": "turn", "agent": pools.agent_of(tx, pool)} | asdict(logged.turn)
     for agent, session_id in moving.checkpoints(tx, scope):
-        for checkpoint in checkpoints.latest(tx, agent, session_id, 1):
+        for checkpoint in checkpoints.latest(tx, agent, session_id, 1, turns.owner_of(scope)):
             yield {"type": "checkpoint", "agent": agent} | asdict(checkpoint)
     for agent, alias in moving.aliases(tx, scope):
         yield {"type": "alias", "agent": agent, "alias": alias}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from awm import checks
 from awm.records import (
     Anchor,
+    Command,
     EdgeType,
     EventType,
     Features,
@@ -17,6 +18,8 @@ from awm.records import (
     Priority,
     Reference,
     ReferenceType,
+    Reply,
+    ReplyKind,
     Source,
     Stage,
     TaskStatus,
@@ -113,6 +116,25 @@ MEMORY: dict[str, Reader] = {
     "features": _features,
     "references": listed(_reference),
     "anchors": listed(_anchor),
+}
+
+
+def _reply(field: str, value: object) -> Reply:
+    return Reply(**checked(value, {"kind": one_of(ReplyKind), "text": text}, "kind", "text"))
+
+
+def _command(field: str, value: object) -> Command:
+    return Command(**checked(value, {"run": text, "error": text, "fixes": checks.flag}, "run"))
+
+
+TURN: dict[str, Reader] = {
+    **dict.fromkeys(("id", "agent", "session", "branch"), name),
+    **dict.fromkeys(("prompt", "answer"), text),
+    **dict.fromkeys(("files", "read"), fields.texts),
+    "at": checks.moment,
+    "automated": checks.flag,
+    "replies": listed(_reply),
+    "commands": listed(_command),
 }
 
 CHECKPOINT: dict[str, Reader] = {

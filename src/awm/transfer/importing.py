@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 
 from awm.engine import Engine
 from awm.errors import Conflict, Forbidden, InvalidInput, StoreError
-from awm.records import Checkpoint, Imported
-from awm.store import checkpoints, moving, pools, scratch, tombstones
+from awm.records import Checkpoint, Imported, Turn
+from awm.store import checkpoints, moving, pools, scratch, tombstones, turns
 from awm.store.database import Database, Transaction
 from awm.store.pools import Scope
 from awm.store.steps import in_steps
@@ -60,7 +61,7 @@ def store(
 
 def _pools_of(cargo: Cargo) -> set[str]:
     named = {*map(pool_of, cargo.memories.values()), *cargo.sequences}
-    named |= {pools.pool_name(agent) for agent, _ in (*cargo.checkpoints, *cargo.aliases)}
+    named |= {pools.pool_name(agent) for agent, _ in (*cargo.checkpoints, *cargo.turns, *cargo.aliases)}
     return named | {row.pool for row in cargo.parts["source"] if row.pool}
 
 
@@ -122,6 +123,11 @@ def _store(database: Database, scope: Scope, cargo: Cargo, dedupe: bool, dry_run
         scope.require_changing_pool(name)
         in_steps(database, units_of(incoming[name], parts.get(name, {})), partial(step, name), FIRST_STEP)
     in_steps(database, cargo.checkpoints, lambda tx, some: counts.update(checkpoint=_add_checkpoints(tx, cargo, some)))
+    in_steps(
+        database,
+        sorted(cargo.turns, key=itemgetter(0)),
+        lambda tx, some: counts.update(turn=_add_turns(tx, scope, some)),
+    )
     with database.write() as tx:
         # An alias would lead someone else's project into this key's pool.
         for agent, alias in () if scope.key else cargo.aliases:
@@ -136,6 +142,7 @@ def _store(database: Database, scope: Scope, cargo: Cargo, dedupe: bool, dry_run
         duplicates=cargo.duplicates,
         edges=counts["edge"],
         checkpoints=counts["checkpoint"],
+        turns=counts["turn"],
         agents=tuple(agents),
         remarks=tuple(cargo.remarks),
         dry_run=dry_run,
@@ -172,5 +179,21 @@ def _add_checkpoints(tx: Transaction, cargo: Cargo, given: Sequence[tuple[str, C
         if not stored or stored[0].saved_at < checkpoint.saved_at:
             related = tuple(cargo.names.get(id, id) for id in checkpoint.related_memory_ids)
             checkpoints.save(tx, agent, replace(checkpoint, related_memory_ids=related))
+            count += 1
+    return count
+
+
+def _add_turns(tx: Transaction, scope: Scope, given: Sequence[tuple[str, Turn]]) -> int:
+    """They become the caller's own, and are read for lasting words with the rest of the backlog."""
+    count, forgotten, owner = 0, tombstones.load(tx), turns.owner_of(scope)
+    for agent, turn in given:
+        name = pools.pool_name(agent)
+        change = pools.change_named(tx, name)
+        if not (
+            turns.by_prefix(tx, turns.Log(change.pool, owner), turn.id or "") or forgotten.has_turn(name, turn, turn.at)
+        ):
+            turns.insert(
+                change, owner, forgotten.from_turn(name, turn, turn.at), None, (), turns.opening_of(turn.prompt)
+            )
             count += 1
     return count

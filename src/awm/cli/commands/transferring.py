@@ -134,6 +134,7 @@ def _report(done: Imported) -> Iterator[Line]:
         "Duplicates": done.duplicates,
         "New edges": done.edges,
         "Checkpoints": done.checkpoints,
+        "Turns": done.turns,
     }
     yield from (Line(f"{label}: {count:,}", indent=views.INDENT) for label, count in counts.items() if count)
     if done.agents:

@@ -53,7 +53,7 @@ class Command(Body):
 
 
 class Reply(Body):
-    kind: Literal["message", "choice", "refusal"]
+    kind: records.ReplyKind
     text: str
 
 
