@@ -11,7 +11,7 @@ from awm.records import SHORT_ID_CHARS, Command, Engram, Hit, Line, LineKind, Pr
 from awm.store import conflicts, memories
 from awm.store.database import Transaction
 from awm.store.rows import Row
-from awm.store.turns import FixRow, TurnRow
+from awm.store.turns import TurnRow
 from awm.text.excerpts import ELLIPSIS, excerpt
 from awm.text.printable import one_line
 from awm.text.terms import SAID_BY_USER, terms
@@ -133,24 +133,18 @@ def ran(command: Command) -> str:
     return excerpt(one_line(command.run), set(), COMMAND_CHARS) + " (failed)" * (command.error is not None)
 
 
-def fix_parts(fix: FixRow) -> list[str]:
-    worked = ", then ".join(f"`{each}`" for each in fix.worked)
-    failed = f"`{fix.failed}` failed{f' ({fix.error})' if fix.error else ''}."
-    return [failed, worked and f"What worked: {worked}.", fix.cause and f"The answer said: {fix.cause}"]
-
-
 def gist(text: str, chars: int, wanted: Set[str] = frozenset()) -> str:
     """Whole sentences from the start, or from the thought that has the most of the wanted terms."""
     found = list(thoughts(text[:READ_CHARS]))
     shared = [len(wanted & set(terms(" ".join(each)[:chars]))) for each in found] if wanted else []
     start = shared.index(max(shared)) if shared else 0
-    return _filled([piece for each in found[start:] for piece in each], chars)
+    return filled([piece for each in found[start:] for piece in each], chars)
 
 
 def ending(text: str, chars: int) -> str:
     """The last thought, where an answer says what is left to do."""
     found = list(thoughts(text[-READ_CHARS:]))
-    return _filled(found[-1], chars) if found else ""
+    return filled(found[-1], chars) if found else ""
 
 
 def thoughts(text: str) -> Iterator[list[str]]:
@@ -172,7 +166,7 @@ def thoughts(text: str) -> Iterator[list[str]]:
         yield held
 
 
-def _filled(pieces: Sequence[str], chars: int) -> str:
+def filled(pieces: Sequence[str], chars: int) -> str:
     """As many as fit, and never a lead-in without what follows it. Only if that leaves too little is one cut."""
     count = length = 0
     for place, piece in enumerate(pieces, start=1):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from awm import checks
-from awm.conversations import classifier, lasting, lines, log
+from awm.conversations import classifier, fixes, lasting, lines, log
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.lines import Offer
 from awm.conversations.transcripts.wrappers import unwrapped
@@ -56,6 +56,7 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     embedder = engine.embedder()
     intent = classifier.shipped().intent(prompt, vector if embedder and embedder.is_fitted else None, first=first)
     offers = lines.within(_request(conversation, note_tool) if intent.corrects >= CORRECTS_FROM else [], room // 3)
+    offers = [*lines.within(fixes.for_prompt(conversation, prompt), room // 2), *offers]
     if intent.steers >= STEERS_FROM:
         return conversation.hand_over("prompt", offers, prompt)
     room -= lines.cost(offers)
@@ -64,7 +65,9 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     with engine.turn_indexes.open(conversation.log, model) as index:
         quotes = _quotes(index, conversation, vector, *(FIRST_QUOTES if first else LATER_QUOTES))
         earlier = _earlier_work(index, conversation, prompt, vector, *(FIRST_TURNS if first else LATER_TURNS))
-        more = [each for each in (*quotes, *earlier) if each.line.id not in {hit.id for hit in found}]
+        more = [
+            each for each in (*quotes, *earlier) if each.line.id not in {each.line.id for each in (*notes, *offers)}
+        ]
     offers = [*lines.within([*notes, *more], room), *offers]
     return conversation.hand_over("prompt", offers, prompt, degraded=found.degraded)
 

@@ -9,7 +9,7 @@ import numpy as np
 from awm import checks
 from awm.access.visitors import workplace_of
 from awm.anchors.checkout import root_of
-from awm.conversations import fixes, lasting, lines
+from awm.conversations import attempts, fixes, lasting, lines
 from awm.conversations.conversation import Conversation
 from awm.recall import budget
 from awm.recall.marking import with_anchors
@@ -48,6 +48,7 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
         naming = _naming(corpus, conversation, command, paths) | _rules(corpus, conversation, command)
         fresh = [row for row in naming if row not in guarding and row.engram.id not in conversation.in_context]
         whys = guarding | {row: naming[row] for row in fresh[:MAX_SHOWN]}
+        remedies = fixes.before(conversation, corpus.tx, command)
         wanted = set(terms(" ".join([command[:LINE_CHARS], *paths]))) if whys else set()
         hits = [
             lines.hit(
@@ -58,7 +59,7 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
             )
             for row in whys
         ]
-    if not hits:
+    if not (hits or remedies):
         return Primed(session=conversation.session)
     headings = lines.HEADING_TOKENS * sum(lines.is_quote(hit.engram) for hit in hits)
     request = Request(query="", max_tokens=max_tokens - headings)
@@ -66,6 +67,7 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
         with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, wanted, chars)
     )
     offers = [lines.memory(hit, why) for hit, why in zip(hits, whys.values(), strict=False)]
+    offers += lines.within(remedies, max_tokens - budget.FENCE_TOKENS - lines.cost(offers))
     return conversation.hand_over("tool", offers, guarded=bool(guarding))
 
 
@@ -134,7 +136,7 @@ def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: lis
 
 def _rules(corpus: Corpus, conversation: Conversation, command: str) -> dict[Row, str]:
     """People name a command without backticks: "never push to main". The surest rules that name a step are given."""
-    steps = fixes.actions(command[:READ_CHARS])
+    steps = attempts.actions(command[:READ_CHARS])
     names = {
         term for program, *verbs in steps for term in terms(" ".join([program] * (program not in _SUITES) + verbs[:1]))
     }

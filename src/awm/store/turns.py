@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +58,7 @@ class TurnRow(NamedTuple):
 
 
 class FixRow(NamedTuple):
-    """An error, the commands that then worked, and what the answer gave as its cause."""
+    """A failure, the commands that then worked, and what the answer gave as its cause. Any part may be empty."""
 
     failed: str
     error: str
@@ -66,9 +66,18 @@ class FixRow(NamedTuple):
     cause: str
 
 
+class NewFix(NamedTuple):
+    """It is found again by an error that is at least `bar` like its `terms`, or by a command that has its `step`."""
+
+    fix: FixRow
+    terms: Sequence[str] = ()
+    bar: float = 1
+    step: str | None = None
+
+
 class KnownFix(NamedTuple):
+    key: int
     turn: int
-    terms: NDArray[np.uint32]
     fix: FixRow
 
 
@@ -136,6 +145,10 @@ def before(tx: Transaction, row: TurnRow) -> TurnRow | None:
 
 def by_key(tx: Transaction, keys: Sequence[int]) -> dict[int, TurnRow]:
     return {row.key: row for batch in batches(keys) for row in select(tx, f"where key in ({marks(batch)})", batch)}
+
+
+def ids(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
+    return dict(tx.all(f"select key, id from turns where key in ({marks(keys)})", keys))
 
 
 def by_prefix(tx: Transaction, log: Log, prefix: str) -> list[TurnRow]:
@@ -241,27 +254,33 @@ def delete(change: Change, keys: Sequence[int]) -> None:
             change.tx.run(f"delete from {table} where {column} {which}", batch)
 
 
-def put_fixes(change: Change, row: TurnRow, fixes: Iterable[tuple[FixRow, Sequence[str]]]) -> None:
-    """Each with the terms by which its error is known again."""
+def put_fixes(change: Change, row: TurnRow, found: Iterable[NewFix]) -> None:
     change.tx.run("delete from fixes where turn = ?", [row.key])
-    when = (row.key, *row.log, to_millis(row.at))
+    turn = (row.key, *row.log, to_millis(row.at))
+    columns = ("turn", "pool", "owner", "at", "step", "bar", "terms", *FixRow._fields)
     change.tx.run_many(
-        "insert into fixes (turn, pool, owner, at, terms, failed, error, worked, cause) "
-        "values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"insert into fixes ({', '.join(columns)}) values ({marks(columns)})",
         [
-            (*when, entries.term_keys(known_by).tobytes(), fix.failed, fix.error, to_json(fix.worked), fix.cause)
-            for fix, known_by in fixes
+            (*turn, digest(step) if step else None, bar, entries.term_keys(known_by).tobytes(), *_fix_text(fix))
+            for fix, known_by, bar, step in found
         ],
     )
 
 
-def fixes(tx: Transaction, log: Log, limit: int) -> list[KnownFix]:
+def fix_terms(tx: Transaction, log: Log, limit: int, *, causes: bool) -> list[tuple[int, float, bytes]]:
+    """The key, bar and term keys of the latest fixes, or of those that have a cause. Newest first."""
+    which = "and cause <> ''" if causes else ""
+    query = f"select key, bar, terms from fixes where pool = ? and owner = ? {which} order by at desc limit ?"
+    return tx.all(query, [*log, limit])
+
+
+def fixes(tx: Transaction, log: Log, by: Literal["key", "step"], wanted: Sequence[int], limit: int) -> list[KnownFix]:
     """Newest first."""
-    columns = "turn, terms, failed, error, worked, cause"
-    found = tx.all(f"select {columns} from fixes where pool = ? and owner = ? order by at desc limit ?", [*log, limit])
+    columns, which = "key, turn, failed, error, worked, cause", f"{by} in ({marks(wanted)}) and +pool = ? and owner = ?"
+    query = f"select {columns} from fixes where {which} order by at desc, key desc limit ?"
     return [
-        KnownFix(turn, np.frombuffer(known_by, np.uint32), FixRow(failed, error, tuple(json.loads(worked)), cause))
-        for turn, known_by, failed, error, worked, cause in found
+        KnownFix(key, turn, FixRow(failed, error, tuple(json.loads(worked)), cause))
+        for key, turn, failed, error, worked, cause in (tx.all(query, [*wanted, *log, limit]) if wanted else [])
     ]
 
 
@@ -290,6 +309,10 @@ def older(tx: Transaction, log: Log, cutoff: datetime, limit: int) -> list[int]:
 
 def packed(vector: NDArray[np.float32] | None) -> bytes | None:
     return None if vector is None else vector.astype("<f2").tobytes()
+
+
+def _fix_text(fix: FixRow) -> tuple[str, ...]:
+    return fix.failed, fix.error, to_json(fix.worked), fix.cause
 
 
 def _text(turn: Turn) -> list[object]:

@@ -37,12 +37,15 @@ create index sentences_by_version on sentences (pool, owner, version);
 create index sentences_by_turn on sentences (turn);
 create index sentences_by_memory on sentences (pool, seq) where seq is not null;
 
+-- A fix is found by an error that is at least `bar` like its `terms`, or by a command that has its `step`.
 create table fixes (
     key {serial}, turn bigint not null, pool bigint not null, owner text not null, at bigint not null,
-    terms {blob} not null, failed text not null, error text not null, worked text not null, cause text not null
+    step bigint, bar real not null, terms {blob} not null,
+    failed text not null, error text not null, worked text not null, cause text not null
 );
 create index fixes_by_time on fixes (pool, owner, at);
 create index fixes_by_turn on fixes (turn);
+create index fixes_by_step on fixes (step);
 
 alter table primings add column owner text not null default '';
 alter table primings add column branch text;
