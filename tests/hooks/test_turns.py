@@ -165,6 +165,17 @@ def test_a_private_turn_is_never_read_back(host, env):
     assert b"zanzibar" not in host.stored_bytes().lower()
 
 
+def test_no_door_reads_back_what_was_forgotten(host):
+    chat = Chat(host)
+    chat.turn("Never name a service timbuktu, always use plain words.")
+    host.settle()
+    with host.memory() as memory:
+        memory.forget(memory.search()[0].id)
+    chat.read_by_every_door()
+    with host.memory() as memory:
+        assert "timbuktu" not in repr([memory.checkpoints.list(), memory.search(), chat.logged()])
+
+
 def test_capture_that_is_switched_within_a_turn_or_with_no_hooks(host):
     def capture(on):
         host.settle()

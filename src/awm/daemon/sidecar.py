@@ -8,7 +8,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from awm.conversations.transcripts.importer import last_turns
+from awm.conversations.transcripts import importer
 from awm.daemon.events import Events
 from awm.errors import InvalidInput
 from awm.http.routes.health import health
@@ -65,10 +65,13 @@ def routes(memory: Memory, events: Events, home: Path, default_agent: str | None
         body = body or CheckpointRequest()
         seen, ends = view(agent, body.cwd), body.hook_event_name == "SessionEnd"
         path = Path(body.transcript_path or "")
-        entries = last_turns(path, Private(str(home)), TURNS, body.session_id or "sidecar") if path.is_file() else []
-        turns = [each.turn for each in entries if not each.rewound]
+        session = body.session_id or "sidecar"
+        entries = importer.last_turns(path, Private(str(home)), TURNS, session) if path.is_file() else []
+        # By way of the log, which leaves out what was forgotten.
+        importer.record(seen._intake, entries, (), "hooks")
+        turns = seen.conversations.turns(entries[-1].turn.session, limit=TURNS) if entries else []
         saved = seen.conversations.checkpoint(
-            body.session_id or (turns[-1].session if turns else None) or "sidecar",
+            body.session_id or (turns[-1].session if turns else session),
             task=turns[-1].prompt if turns else None,
             files=[file for turn in turns for file in turn.files],
         )

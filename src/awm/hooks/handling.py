@@ -44,9 +44,17 @@ def handle(given: bytes, arguments: "Sequence[str]", environ: "Mapping[str, str]
     finally:
         reply = _ask(event, environ)
     if keeps and kind in ("start", "prompt") and not (reply and reply.get("logged", True)):
-        spool.put(environ, "hook", event | {"answered": reply is not None})
+        _spool(event | {"answered": reply is not None}, environ)
         server.start(environ)
     return outputs.render(client, raw["hook_event_name"], reply["text"], reply["guarded"]) if reply else b""
+
+
+def _spool(event: "Event", environ: "Mapping[str, str]") -> None:
+    """A full disk must not keep the reply from the model."""
+    try:
+        spool.put(environ, "hook", event)
+    except AwmError as error:
+        faults.record(environ, f"A hook failed. {error}")
 
 
 def _mark_private(event: "Event", environ: "Mapping[str, str]") -> None:
@@ -79,9 +87,12 @@ def _ask_the_store(event: "Event", environ: "Mapping[str, str]", *, logs: bool) 
     """The first prompt after a break finds no server, and a guard must hold all the same."""
     if event["kind"] not in _WAITS:
         return None
+    import gc
     import logging
     import threading
 
+    # Nearly all of the time goes to imports, whose objects last as long as the hook does.
+    gc.disable()
     replies: list[Reply] = []
     reasons = ["The store did not answer in time."]
 
