@@ -1,38 +1,54 @@
-"""Tells which of the user's words last, and what a prompt is for. `python -m benchmarks.lasting` fits the weights."""
+"""Tells which of the user's words last, and what a prompt is for. `python -m benchmarks.lasting` fits the weights.
+
+Each question is a logistic regression on a text's words, its place in its message, and what vectors are at hand.
+"""
 
 import hashlib
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
-from math import log1p
-from typing import Any, Literal
+from itertools import islice, pairwise
+from math import log1p, sqrt
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from awm.conversations.sentences import Sentence, answered_questions, named_option, own_sentences
+from awm.conversations.sentences import MAX_CHARS, Sentence, answers, named_option, own_sentences
 from awm.encoders.models import CheckedEmbedder
-from awm.encoders.protocols import Vectors
+from awm.encoders.protocols import Embedder, Vectors
 from awm.records.conversations import Turn
 
 Kind = Literal["rule", "decision", "fact"]
 
 WEIGHTS_FILE = "classifier.npz"
 KINDS: tuple[Kind, ...] = ("rule", "decision", "fact")
-HEADS = ("lasts", "standing", *KINDS, "revokes", "everywhere", "steers", "steers_first", "corrects", "quotes", "picks")
-READ_CHARS = 400
+_STATEMENT_HEADS = ("lasts", "standing", "explicit", *KINDS, "revokes", "everywhere")
+# The questions that each model answers. After the colon stands the best input that it has.
+HEADS = {
+    "text:words": ("generated", "quotes", "picks"),
+    "prompt:words": ("steers",),
+    "prompt:meaning": ("steers",),
+    "statement:words": _STATEMENT_HEADS,
+    "statement:meaning": _STATEMENT_HEADS,
+    "statement:phrasing": _STATEMENT_HEADS,
+}
+BAR = 0.6
+EVERYWHERE_FROM = 0.5
+# Before a prompt there is no time to read more.
+INTENT_CHARS, INTENT_SENTENCES = 500, 5
 
-_TOKEN = re.compile(r"[^\W\d_]+|\d+|[?!,:`\"/@]")
+_TOKEN = re.compile(r"[^\W\d_]+|\d+|[?!,:`\"/@\[]")
 
 
 @dataclass(frozen=True)
 class Statement:
     text: str
-    """As it is quoted. Where the user chose from options, it names the option."""
+    """As it is quoted. The option that the user chose, or the question that they answered, is added in brackets."""
     kind: Kind
     score: float
     """The chance that it should outlast the conversation."""
@@ -50,65 +66,106 @@ class Intent:
     steers: float
     """The chance that the prompt only steers the work at hand, or is chatter, and so needs no memory."""
     corrects: float
-    """The chance that it corrects the assistant or states a standing rule."""
+    """The chance that it states a standing rule, as a correction or otherwise, or takes one back."""
+
+
+class Candidate(NamedTuple):
+    """A text that may become a statement. `own` is the chance that the user is not quoting somebody."""
+
+    text: str
+    context: list[float]
+    own: float
 
 
 class Classifier:
     def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
         self.weights = dict(weights)
-        self.version = hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()[:12]
-        self._rows = {gram: row for row, gram in enumerate(weights["grams"].tolist())}
+        arrays = (self.weights[name].tobytes() for name in sorted(self.weights))
+        self.version = hashlib.sha256(b"".join(arrays)).hexdigest()[:12]
+        self._rows = {gram: row for row, gram in enumerate(self.weights["grams"].tolist())}
 
-    def bar(self, embedder: CheckedEmbedder | None) -> float:
-        """The score from which a statement is kept."""
-        return float(self.weights["meaning.bar" if embedder and embedder.is_fitted else "words.bar"])
+    def bar(self, embedder: CheckedEmbedder | None = None) -> float:
+        """The score from which a statement is kept. Scores are chances, so it is the same with any models."""
+        return BAR
 
-    def statements(self, turn: Turn, previous: Turn | None, embedder: CheckedEmbedder | None) -> list[Statement]:
-        """Every sentence that the user typed in the turn, scored."""
-        sentences = [] if turn.automated else list(self._sentences(turn, previous))
-        if not sentences:
+    def statements(
+        self, turn: Turn, previous: Turn | None, embedder: CheckedEmbedder | None, phrasing: Embedder | None = None
+    ) -> list[Statement]:
+        """Every sentence that the user typed in the turn, scored. `phrasing` is `Models.phrasing`, and adds much."""
+        candidates = [
+            each for message in messages(turn) for each in self._chosen(message, previous.answer if previous else "")
+        ]
+        if not (texts := [each.text for each in candidates]):
             return []
-        vectors = embedder.embed_documents([each.text for each in sentences]) if embedder else [None] * len(sentences)
-        found = []
-        for sentence, vector in zip(sentences, vectors, strict=True):
-            chance = self._chances(sentence.text, vector if embedder and embedder.is_fitted else None)
-            own = 1 - self._chances(sentence.lead, None)["quotes"] if sentence.lead else 1
-            found.append(
-                Statement(
-                    sentence.text,
-                    max(KINDS, key=chance.__getitem__),
-                    own * chance["lasts"],
-                    own * chance["standing"],
-                    own * chance["revokes"],
-                    own * chance["everywhere"] > 0.5,
-                    vector,
-                )
-            )
-        return found
+        vectors = embedder.embed_documents(texts) if embedder else None
+        inputs, model = np.empty((len(texts), 0), np.float32), "words"
+        if embedder and embedder.is_fitted and vectors is not None:
+            inputs, model = vectors, "meaning"
+            if phrasing:
+                inputs, model = np.hstack([vectors, phrasing.embed_documents(texts)]), "phrasing"
+        return [
+            self._statement(each, model, inputs[row], None if vectors is None else vectors[row])
+            for row, each in enumerate(candidates)
+        ]
 
     def intent(self, prompt: str, vector: Vectors | None, *, first: bool) -> Intent:
-        """`vector` is the prompt's, if the embedder `is_fitted`, and otherwise `None`."""
-        chance = self._chances(prompt, vector)
-        return Intent(chance["steers_first" if first else "steers"], chance["corrects"])
-
-    def _sentences(self, turn: Turn, previous: Turn | None) -> Iterator[Sentence]:
-        for sentence in own_sentences(turn.prompt):
-            option = previous and named_option(sentence.text, previous.answer)
-            picks = option and self._chances(sentence.text, None)["picks"] > 0.5
-            yield Sentence(f"{sentence.text} [{option}]") if picks else sentence
-        for reply in turn.replies:
-            if reply.kind == "choice":
-                yield from (Sentence(f"{q} {a}"[:READ_CHARS]) for q, a in answered_questions(reply.text))
-            else:
-                yield from own_sentences(reply.text)
-
-    def _chances(self, text: str, vector: Vectors | None) -> dict[str, float]:
+        """`vector` is the prompt's if the embedder `is_fitted`, and otherwise `None`."""
         model = "words" if vector is None else "meaning"
+        steers = self._chances(f"prompt:{model}", prompt, prompt_context(prompt, first), vector)["steers"]
+        opening = islice(self.candidates(own_sentences(prompt[:INTENT_CHARS]), ""), INTENT_SENTENCES)
+        candidates = [each for whole, parts in opening for each in parts or [whole]][:INTENT_SENTENCES]
+        # The prompt's vector is a sentence's only if that is all of it.
+        if [each.text for each in candidates] != [prompt.strip()]:
+            model, vector = "words", None
+        found = [self._statement(each, model, vector, None) for each in candidates]
+        return Intent(steers, max((max(each.rule, each.revokes) for each in found), default=0))
+
+    def candidates(self, message: Sequence[Sentence], last_answer: str) -> Iterator[tuple[Candidate, list[Candidate]]]:
+        """Each sentence of a message, and its parts if it has several."""
+        if not message:
+            return
+        generated = [self._asks("generated", each.text) for each in message]
+        quoting = {lead: self._asks("quotes", lead) for lead in {lead for each in message for lead in each.leads}}
+        whole = [log1p(sum(len(each.text) for each in message)), log1p(len(message)), fmean(generated)]
+        for at, sentence in enumerate(message):
+            place = [at == 0, at == len(message) - 1, bool(sentence.leads), sentence.listed, sentence.indented]
+            context = [generated[at], *whole, *place]
+            own = min(1, 2 * (1 - max(map(quoting.__getitem__, sentence.leads), default=0)))
+            option = named_option(sentence.text, last_answer) if at == 0 else None
+            if option and self._asks("picks", sentence.text) > 0.5:
+                yield Candidate(with_option(sentence.text, option), context, own), []
+            else:
+                yield Candidate(sentence.text, context, own), [Candidate(part, context, own) for part in sentence.parts]
+
+    def _chosen(self, message: Sequence[Sentence], last_answer: str) -> Iterator[Candidate]:
+        """Sentences in a row stay together, unless several of them last, or one would be lost among the rest."""
+        for whole, parts in self.candidates(message, last_answer):
+            lasting = sum(self._statement(each, "words", None, None).score >= BAR for each in parts)
+            apart = lasting > 1 or (lasting and self._statement(whole, "words", None, None).score < BAR)
+            yield from parts if apart else [whole]
+
+    def _statement(self, candidate: Candidate, model: str, inputs: Vectors | None, vector: Vectors | None) -> Statement:
+        text, context, own = candidate
+        chance = self._chances(f"statement:{model}", text, context, inputs)
+        # Few real rules are put plainly, so the plain ones have a regression of their own. It was fitted on written
+        # examples, and is too sure of real ones: above the bar it counts half.
+        explicit = min(chance["explicit"], (chance["explicit"] + BAR) / 2)
+        rule = own * max(chance["standing"], explicit * chance["rule"] * (1 - chance["revokes"]))
+        score = own * max(chance["lasts"], chance["standing"], explicit, chance["revokes"])
+        kind = max(KINDS, key=chance.__getitem__)
+        everywhere = score >= BAR and chance["everywhere"] >= EVERYWHERE_FROM
+        return Statement(text, kind, score, rule, own * chance["revokes"], everywhere, vector)
+
+    def _asks(self, head: str, text: str) -> float:
+        return self._chances("text:words", text, text_context(text), None)[head]
+
+    def _chances(self, model: str, text: str, context: list[float], inputs: Vectors | None) -> dict[str, float]:
         found = grams(text)
         rows = [self._rows[gram] for gram in found if gram in self._rows]
-        logits = self.weights[f"{model}.grams"][rows].sum(axis=0, dtype=np.float32) / np.sqrt(len(found))
-        logits += np.concatenate([shape(text), [] if vector is None else vector]) @ self.weights[f"{model}.dense"]
-        return dict(zip(HEADS, (1 / (1 + np.exp(-logits))).tolist(), strict=True))
+        logits = self.weights[f"{model}.grams"][rows].sum(axis=0, dtype=np.float32) / sqrt(len(found))
+        dense = np.concatenate([[1, length(text), *context], [] if inputs is None else inputs])
+        logits += dense @ self.weights[f"{model}.dense"]
+        return dict(zip(HEADS[model], ((1 + np.tanh(logits / 2)) / 2).tolist(), strict=True))
 
 
 @cache
@@ -117,12 +174,32 @@ def shipped() -> Classifier:
         return Classifier(np.load(file))
 
 
+def messages(turn: Turn) -> list[list[Sentence]]:
+    """The sentences of the prompt, and of each reply."""
+    if turn.automated:
+        return []
+    replies = [(answers if reply.kind == "choice" else own_sentences)(reply.text) for reply in turn.replies]
+    return [own_sentences(turn.prompt), *replies]
+
+
+def with_option(text: str, option: str) -> str:
+    return f"{text} [{option}]"
+
+
 def grams(text: str) -> set[int]:
     """Checksums of the words and word pairs, so that the weights hold no text."""
-    tokens = _TOKEN.findall(re.sub("['’]", "", text[:READ_CHARS].lower()))
+    tokens = _TOKEN.findall(text[:MAX_CHARS].lower().replace("'", "").replace("’", ""))
     words = ["^", *("0" if token.isdigit() else token for token in tokens), "$"]
     return {zlib.crc32(gram.encode()) for gram in (*words[1:-1], *map(" ".join, pairwise(words)))}
 
 
-def shape(text: str) -> list[float]:
-    return [1, log1p(len(text[:READ_CHARS].split())) / 2 - 1]
+def length(text: str) -> float:
+    return log1p(len(text[:MAX_CHARS].split()))
+
+
+def text_context(text: str) -> list[float]:
+    return [text[:1].isupper(), text.endswith(".")]
+
+
+def prompt_context(prompt: str, first: bool) -> list[float]:
+    return [first, first * length(prompt)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -18,11 +18,14 @@ OPENING_LINES, ENDING_LINES = 300, 60
 _MAX_LINE_CHARS = 6000
 _WRAPPED_LINE_CHARS = 60
 _FRAGMENT_WORDS = 3
+_PASSAGE_CHARS = 200
+_MAX_LEADS = 4
 
 # Claude Code sends a plan that the assistant wrote as the user's prompt.
 _PLAN = "Implement the following plan"
 _SLASH_COMMAND = re.compile(r"/[a-zA-Z][\w:-]*(?:\s+|$)")
 _FENCE = re.compile(r'```|~~~|"""')
+_CODE_BLOCK = "{}"
 _BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)]|[A-Za-z]\))\s+")
 _MAIL_HEADER = re.compile(r"(?:From|Subject): \S|On .{6,120} wrote:$|-{2,} ?(?:Forwarded|Original) [Mm]essage")
 _MACHINE_LINE = re.compile(
@@ -47,8 +50,10 @@ _MAX_PICK_WORDS = 14
 @dataclass(frozen=True)
 class Sentence:
     text: str
-    lead: str = ""
-    """The words before the last colon above it, which may present it as somebody else's."""
+    parts: tuple[str, ...] = ()
+    """If it is several short sentences in a row, those. Whether they need each other is for the classifier to say."""
+    leads: tuple[str, ...] = ()
+    """The words before each colon up to here. Any of them may present the rest as somebody else's."""
     listed: bool = False
     indented: bool = False
 
@@ -61,23 +66,33 @@ def own_sentences(message: str) -> list[Sentence]:
     if command := _SLASH_COMMAND.match(text):
         text = text[command.end() :]
     found: list[Sentence] = []
-    lead = ""
-    for paragraph in _paragraphs(text):
-        for raw in paragraph:
-            line = raw.strip()
-            bullet = _BULLET.match(line)
-            for thought in _thoughts(line[bullet.end() :] if bullet else line):
-                found.append(Sentence(thought, lead, bool(bullet), raw[0].isspace()))
-                before, colon, _ = _masked(thought + " ").partition(": ")
-                if colon and not lead:
-                    lead = thought[: len(before)]
+    leads: list[str] = []
+    for raw in _ends(list(_typed_lines(text)), OPENING_SENTENCES, ENDING_SENTENCES):
+        if not (line := raw.strip()):
+            # What the colon announced was a log or code, and is over.
+            if leads and found[-1].text.endswith(f"{leads[-1]}:"):
+                leads.pop()
+            continue
+        bullet = _BULLET.match(line)
+        for parts in _passages(_thoughts(line[bullet.end() :] if bullet else line)):
+            before, colon, _ = _masked(parts[0] + " ").partition(": ")
+            if colon and len(leads) < _MAX_LEADS:
+                leads.append(parts[0][: len(before)])
+            several = parts if len(parts) > 1 else ()
+            found.append(Sentence(" ".join(parts), several, tuple(leads), bool(bullet), raw[0].isspace()))
     return _ends(_with_lists_joined(found), OPENING_SENTENCES, ENDING_SENTENCES)
 
 
-def answered_questions(choice: str) -> list[tuple[str, str]]:
-    """The questions and answers in a reply of the form `"question"="answer", "question"="answer"`."""
-    pairs = _ANSWER.findall(choice[:_MAX_LINE_CHARS])
-    return [(" ".join(question.split()), " ".join(answer.split())) for question, answer in pairs]
+def answers(choice: str) -> list[Sentence]:
+    """Of a reply of the form `"question"="answer", ...`. Each answer opens with its question, in brackets."""
+    found: list[Sentence] = []
+    for question, answer in _ANSWER.findall(choice[:_MAX_LINE_CHARS]):
+        said = own_sentences(answer.removesuffix(" (Recommended)")) or [Sentence("")]
+        asked = [each for each in _thoughts(question) if "?" in each] or _thoughts(question)
+        if said[0].text and asked and len(asked[-1]) + len(said[0].text) + 3 <= MAX_CHARS:
+            said[0] = Sentence(f"[{asked[-1]}] {said[0].text}")
+        found += [each for each in said if each.text]
+    return found
 
 
 def named_option(sentence: str, answer: str) -> str | None:
@@ -102,8 +117,8 @@ def _ends(items: list[Item], opening: int, ending: int) -> list[Item]:
     return items if len(items) <= opening + ending else items[:opening] + items[-ending:]
 
 
-def _paragraphs(text: str) -> Iterator[list[str]]:
-    """The typed lines of each paragraph, unwrapped."""
+def _typed_lines(text: str) -> Iterator[str]:
+    """Each line of prose, unwrapped, and an empty one in the place of a log or code."""
     for filled, group in groupby(_ends(list(_unfenced(text)), OPENING_LINES, ENDING_LINES), lambda x: bool(x.strip())):
         if not filled:
             continue
@@ -114,17 +129,19 @@ def _paragraphs(text: str) -> Iterator[list[str]]:
             first, last = typed.index(False), len(typed) - typed[::-1].index(False)
             typed[first:last] = [False] * (last - first)
         kept: list[str] = []
-        for line in (line for line, own in zip(lines, typed, strict=True) if own):
+        for line, own in zip(lines, typed, strict=True):
             wrapped = kept and len(kept[-1]) >= _WRAPPED_LINE_CHARS and kept[-1][-1] not in ".!?:"
-            if wrapped and line.lstrip()[0].islower() and len(kept[-1]) < MAX_CHARS:
+            if not own:
+                kept += [] if kept[-1:] == [""] else [""]
+            elif wrapped and line.lstrip()[0].islower() and len(kept[-1]) < MAX_CHARS:
                 kept[-1] += " " + line.strip()
             else:
                 kept.append(line.rstrip())
-        yield kept
+        yield from kept
 
 
 def _unfenced(text: str) -> Iterator[str]:
-    """Each line outside a fence, up to the header of a pasted mail."""
+    """The lines up to the header of a pasted mail, with one line of code in the place of each fenced block."""
     fence = ""
     for line in text.split("\n"):
         marks = _FENCE.findall(line)
@@ -132,7 +149,7 @@ def _unfenced(text: str) -> Iterator[str]:
             fence = "" if fence in marks else fence
         elif len(marks) % 2:
             fence = marks[0]
-            yield from (line.partition(fence)[0], "")
+            yield from (line.partition(fence)[0], "", _CODE_BLOCK, "")
         elif _MAIL_HEADER.match(line):
             return
         else:
@@ -169,6 +186,17 @@ def _thoughts(line: str) -> list[str]:
     return thoughts
 
 
+def _passages(thoughts: list[str]) -> list[tuple[str, ...]]:
+    """Short sentences in a row often make one point. A colon starts a new one."""
+    passages: list[tuple[str, ...]] = []
+    for thought in thoughts:
+        if passages and len(" ".join([*passages[-1], thought])) <= _PASSAGE_CHARS and ": " not in f"{thought} ":
+            passages[-1] += (thought,)
+        else:
+            passages.append((thought,))
+    return passages
+
+
 def _clauses(sentence: str, limit: int) -> Iterator[str]:
     """The sentence itself or, of a run-on, as many whole clauses at a time as fit."""
     while len(sentence) > limit:
@@ -190,7 +218,7 @@ def _with_lists_joined(sentences: list[Sentence]) -> list[Sentence]:
         if listed and joined and joined[-1].text.endswith(":"):
             text = f"{joined[-1].text} {'; '.join(item.text for item in items)}"
             if len(text) <= MAX_CHARS and len(text.split()) - len(joined[-1].text.split()) <= 4 * len(items):
-                joined[-1] = Sentence(text, joined[-1].lead, indented=joined[-1].indented)
+                joined[-1] = replace(joined[-1], text=text)
                 continue
         joined += items
     return joined

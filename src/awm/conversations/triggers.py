@@ -33,7 +33,7 @@ MAX_PATHS = 100
 LINE_CHARS = 300
 READ_CHARS = 2000
 MAX_RULES = 1
-LEAST_WEIGHT = 0.7
+LEAST_WEIGHT = 0.6
 LEAST_SCORE = 0.85
 # These do so many things that only the subcommand tells what a rule is about.
 _SUITES = ("git", "gh")

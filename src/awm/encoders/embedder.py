@@ -1,6 +1,7 @@
 """Text to unit vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,13 @@ def load_embedder(model: str, cache: Path, *, threads: int | None = None) -> Onn
     if card.labels:
         raise ModelError(f"{model} is a cross-encoder, not an embedder. Choose a sentence-transformers model.")
     return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}", Network(model, entry, card, threads), card)
+
+
+def load_first_layers(model: str, cache: Path, layers: int, *, threads: int | None = None) -> OnnxEmbedder:
+    """The first layers of a cross-encoder, as an embedder. They show how a thing is said, more than its subject."""
+    entry, card = compiled(model, cache)
+    network = Network(model, entry, card, threads, layers=layers)
+    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}:{layers}", network, replace(card, pooling="mean"))
 
 
 def _pool(tokens: Floats, pooling: str) -> Floats:

@@ -13,7 +13,7 @@ from awm.encoders.catalog import source_stamp
 from awm.encoders.lazy import Lazy, Model
 from awm.encoders.protocols import Embedder, Vectors
 from awm.errors import ModelError
-from awm.settings import Settings
+from awm.settings import DEFAULT_INFERENCE_MODEL, Settings
 
 if TYPE_CHECKING:
     from awm.encoders.cross_encoder import CrossEncoder
@@ -23,6 +23,8 @@ INFERENCE_IDLE_SECONDS = 30
 INFERENCE_LABELS = {"contradiction", "entailment", "neutral"}
 # The weights of recall and of the check for changed facts were fitted with this one.
 FITTED_EMBEDDER = "all-MiniLM-L6-v2@"
+# The classifier of the user's words was fitted on this many layers of the default inference model.
+PHRASING_LAYERS = 3
 
 _UNRELATED = (
     "Invoices are rounded to whole cents.",
@@ -98,6 +100,8 @@ class Models:
         self.inference = Lazy(
             "inference model", loader(_load_inference, settings.inference_model), idle_seconds=INFERENCE_IDLE_SECONDS
         )
+        fitted = DEFAULT_INFERENCE_MODEL if settings.inference_model == DEFAULT_INFERENCE_MODEL else None
+        self.phrasing = Lazy("phrasing model", loader(_load_phrasing, fitted), idle_seconds=INFERENCE_IDLE_SECONDS)
 
     @property
     def ready(self) -> bool:
@@ -117,6 +121,12 @@ def _load_embedder(model: str, cache: Path) -> CheckedEmbedder:
     from awm.encoders.embedder import load_embedder
 
     return CheckedEmbedder(load_embedder(model, cache))
+
+
+def _load_phrasing(model: str, cache: Path) -> Embedder:
+    from awm.encoders.embedder import load_first_layers
+
+    return load_first_layers(model, cache, PHRASING_LAYERS)
 
 
 def _load_reranker(model: str, cache: Path) -> "CrossEncoder":

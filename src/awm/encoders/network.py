@@ -42,13 +42,18 @@ class Network:
     result would depend on its neighbours. Alone it also needs no padding, and cores share the work without spinning.
     """
 
-    def __init__(self, model: str, entry: Path, card: Card, threads: int | None = None) -> None:
+    def __init__(
+        self, model: str, entry: Path, card: Card, threads: int | None = None, *, layers: int | None = None
+    ) -> None:
+        """With `layers`, only that many run, and the output is the last one's vector for each token."""
         self._model = model
         self._max_tokens = card.max_tokens
         self._threads = threads or min(MAX_THREADS, _usable_cores())
         try:
             self.tokenizer = Tokenizer.from_file(entry / TOKENIZER_FILE).compile()
-            self.session = onnxruntime.InferenceSession(entry / GRAPH_FILE, _options(), ["CPUExecutionProvider"])
+            options = _options()
+            graph = entry / GRAPH_FILE if layers is None else _first_layers(entry, layers, options)
+            self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except _RUNTIME_ERRORS as error:
             raise ModelError(f"Cannot load {model}: {error}. Replace its files, or choose another model.") from error
         self._input_names = [node.name for node in self.session.get_inputs()]
@@ -107,6 +112,20 @@ class Network:
 def encodable(text: str) -> str:
     """The text without lone surrogates, which JSON can carry and the tokenizer refuses."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _first_layers(entry: Path, layers: int, options: onnxruntime.SessionOptions) -> bytes:
+    """A graph of our compiler's, cut short. Its weights stay in their file."""
+    import onnx  # Slow to import.
+
+    model = onnx.load(entry / GRAPH_FILE, load_external_data=False)
+    graph = model.graph
+    # The embeddings are normalized once, and each layer twice.
+    last = [at for at, node in enumerate(graph.node) if node.op_type == "LayerNormalization"][2 * layers]
+    del graph.node[last + 1 :]
+    graph.output[0].name = graph.node[last].output[0]
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(entry))
+    return bytes(model.SerializeToString())
 
 
 def _options() -> onnxruntime.SessionOptions:
