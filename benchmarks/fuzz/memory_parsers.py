@@ -19,10 +19,10 @@ from awm.privacy import Private
 from awm.records import Engram
 from awm.remote import codec
 from awm.setup.formats import json_text, markdown, toml_text
-from awm.sync import dates as page_dates
 from awm.sync import markdown as pages
 from awm.sync import markers
 from awm.text import (
+    dates,
     decoding,
     excerpts,
     mentions,
@@ -35,7 +35,6 @@ from awm.text import (
     terms,
     tokens,
 )
-from awm.transfer import dates
 from benchmarks.fuzz import samples
 from benchmarks.fuzz.parser import Parser, as_lines, saved
 
@@ -85,8 +84,7 @@ def parsers() -> list[Parser]:
         Parser("exports", load, [export], "bytes", dump=as_lines),
         Parser("imported notes", load, samples.NOTES, "bytes"),
         Parser("imported tables", load, [samples.TABLE], "bytes"),
-        Parser("imported dates", partial(dates.read, "date"), samples.DATES, "string"),
-        Parser("sync dates", page_dates.read_date, samples.DATES, "string"),
+        Parser("dates", partial(dates.read, "date"), samples.DATES, "string"),
         Parser("sync pages", _page, [samples.PAGE]),
         Parser("conflict markers", _markers, [samples.CONFLICT]),
         Parser("JSON editor", _edit_json, [samples.SETTINGS], dump=partial(json.dumps, indent=2), **editing),

@@ -105,7 +105,7 @@ if TYPE_CHECKING:
     from awm.settings import Settings
     from awm.text.decoding import decode
     from awm.text.phrases import phrase_remover
-    from awm.text.printable import printable
+    from awm.text.printable import escape_tag, printable
     from awm.text.redaction import redact, redact_data
     from awm.text.tokens import count_tokens
 
@@ -207,6 +207,7 @@ __all__ = [
     "Written",
     "count_tokens",
     "decode",
+    "escape_tag",
     "phrase_remover",
     "printable",
     "redact",

@@ -326,10 +326,11 @@ class Memory:
         tags: Sequence[str] = (),
         workspace: str | None = None,
         code: bool = False,
+        encoding: str | None = None,
         progress: Progress | None = None,
     ) -> Ingested:
         """Reads documents, transcripts, git history and, with `code`, source files. It adds nothing twice."""
-        return ingest(self._intake, self._folder, self._settings, paths, tags, workspace, code, progress)
+        return ingest(self._intake, self._folder, self._settings, paths, tags, workspace, code, encoding, progress)
 
     def survey(
         self,
@@ -343,9 +344,9 @@ class Memory:
         claude_folder, codex_folder = (None if each is None else _folder(each) for each in (claude_code, codex))
         return survey(self._settings, self._folder, claude_folder, codex_folder, code, skip)
 
-    def load(self, survey: Survey, *, progress: Progress | None = None) -> Ingested:
+    def load(self, survey: Survey, *, encoding: str | None = None, progress: Progress | None = None) -> Ingested:
         """Ingests what a survey found. After an interruption, it goes on where it stopped."""
-        return load(self._intake, self._folder, self._settings, survey, progress)
+        return load(self._intake, self._folder, self._settings, survey, encoding, progress)
 
     def associations(self, id: str | None = None) -> list[Association]:
         """The edges of one memory, or of all in scope."""
@@ -361,6 +362,7 @@ class Memory:
         classes: Sequence[MemoryClass] = (),
         keep_both: bool = False,
         restore: bool = False,
+        encoding: str | None = None,
         dry_run: bool = False,
     ) -> Synced:
         """Keeps notes and a folder of Markdown files in step, both ways.
@@ -368,7 +370,7 @@ class Memory:
         It shares the notes that have any of `tags` or `classes`: by default as last time, and at first the canonical.
         `keep_both` splits a file with git's conflict markers in two, and `restore` writes missing files again.
         """
-        return sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, dry_run)
+        return sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, encoding, dry_run)
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
         """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""

@@ -151,6 +151,7 @@ def test_a_reader_changes_nothing_in_a_read_only_workspace(keyword_memory, billi
     own = reader.write(*CAP, tags=["user=1"], memory_class="canonical")
     assert own.workspace is None and note.id in ids(reader.recall("upload cap"))
     reader.learn(reader.prime("Which upload types are taken?", session="s"), other.content)
+    reader.forget(text="Only PDF files")
     reader.consolidate()
     reader.sleep.time_warp(400)
     for change in (
@@ -163,6 +164,7 @@ def test_a_reader_changes_nothing_in_a_read_only_workspace(keyword_memory, billi
         lambda: reader.retract(note.id),
         lambda: reader.feedback(note.id, useful=False),
         lambda: reader.forget(note.id),
+        lambda: reader.forget(pool="workspace:team"),
         lambda: reader.promote(own.id),
         lambda: reader.pins.add(note.id),
         lambda: reader.guards.add(note.id, commands=["rm"]),

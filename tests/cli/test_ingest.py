@@ -90,7 +90,7 @@ def test_a_file_that_turns_unreadable_keeps_its_memories(awm, guide):
 
 def test_however_a_file_is_saved_it_reads_the_same(awm, guide):
     ingest(awm)
-    forms = [GUIDE.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")]
+    forms = [GUIDE.encode(encoding) for encoding in ("utf-8-sig", "utf-16")]
     for form in [*forms, GUIDE.replace("\n", "\r\n"), "---\nauthor: Ana\n---\n" + GUIDE]:
         put(guide, form)
         assert ingest(awm) == {"unchanged": 2}
@@ -109,3 +109,20 @@ def test_gitignore_is_obeyed_unless_the_file_is_named(awm, guide):
     draft = put("docs/drafts/idea.md", "An idea.")
     assert ingest(awm) == {"added": 2}
     assert ingest(awm, draft) == {"added": 1}
+
+
+@pytest.mark.parametrize(
+    "command", [("ingest", "in"), ("init", "--yes"), ("sync", "in"), ("import", "rows.csv"), ("write", "Pangram", "-")]
+)
+def test_windows_1250_is_refused_by_name_and_then_read_right(awm, tmp_path, monkeypatch, command):
+    (tmp_path / "project" / "in").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    text = "Zażółć gęślą jaźń."
+    Path("in/pangram.md").write_text(f"# Pangram\n\n{text}\n", "cp1250")
+    Path("rows.csv").write_text(f"title,content\nPangram,{text}\n", "cp1250")
+
+    refused = awm(*command, stdin=text.encode("cp1250"))
+    assert refused.code == 1
+    assert "not UTF-8" in refused.out + refused.err and "--encoding" in refused.out + refused.err
+    assert awm(*command, "--encoding", "cp1250", stdin=text.encode("cp1250")).code == 0
+    assert awm.contents() == [text]

@@ -181,7 +181,7 @@ def test_a_strangers_files_have_no_authority(ann, folder, cap, tmp_path, store):
         ("# Cap\n\n<<<<<<< HEAD\n50\n=======\n75\n>>>>>>> theirs\n", 3, "conflict markers"),
         ("---\nclass: canonical\n", 1, "never closed"),
         ("---\nclass: canonical\nreason: a: b\n---\nText", 3, "not YAML"),
-        ("---\nclass: canonical\ndate: 01/02/2026\n---\nText", 3, "day or the month"),
+        ("---\nclass: canonical\ndate: 01/02/2026\n---\nText", 3, "day first, or month first"),
         ("---\nclass: best\n---\nText", 2, "must be one of"),
         ("", 1, "no text"),
     ],

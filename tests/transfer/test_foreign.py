@@ -35,7 +35,7 @@ def load(everyone, tmp_path):
 
     def load(text, encoding="utf-8"):
         (tmp_path / "notes").write_bytes(text.encode(encoding))
-        return everyone.transfer.load(tmp_path / "notes", agent="billing")
+        return everyone.transfer.load(tmp_path / "notes", agent="billing", encoding=encoding)
 
     return load
 

@@ -23,7 +23,8 @@ NAMES = """id name agent alias workspace origin owner personal reader kind type 
 command event action occasion outcome folder source tag member used captured classes features
 reason_codes progress digest applied_at memory_class memory_type supersedes superseded_by retracted_by
 blocked_by task_status task_priority agents workspaces read_only_workspaces token_digest channel_url
-worker_name issued_by failure_mode commit_sha memory_ids place"""
+worker_name issued_by failure_mode commit_sha memory_ids place
+digests"""
 
 
 @contextmanager

@@ -45,6 +45,7 @@ class Transfer(Group):
         dedupe: bool = False,
         dry_run: bool = False,
         take_pins: bool = False,
+        encoding: str | None = None,
         progress: Progress | None = None,
     ) -> Imported:
         """Checks all of a file, and then imports it in short steps, and nothing twice.
@@ -54,7 +55,7 @@ class Transfer(Group):
         """
         owners = Owners(_name("agent", agent) or self._agent, _name("remap_agent", remap_agent))
         return self._load(
-            [_text("file", file)], owners, dedupe, dry_run, checks.flag("take_pins", take_pins), progress
+            [_text("file", file)], owners, dedupe, dry_run, checks.flag("take_pins", take_pins), progress, encoding
         )[0]
 
     def merge(
@@ -88,10 +89,24 @@ class Transfer(Group):
         return self._engine.database.description
 
     def _load(
-        self, names: list[str], owners: Owners, dedupe: bool, dry_run: bool, take_pins: bool, progress: Progress | None
+        self,
+        names: list[str],
+        owners: Owners,
+        dedupe: bool,
+        dry_run: bool,
+        take_pins: bool,
+        progress: Progress | None,
+        encoding: str | None = None,
     ) -> list[Imported]:
         done = importing.load(
-            self._engine, self._scope, names, owners, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins
+            self._engine,
+            self._scope,
+            names,
+            owners,
+            dedupe=dedupe,
+            dry_run=dry_run,
+            take_pins=take_pins,
+            encoding=encoding,
         )
         self._after_import(dry_run, progress)
         return done

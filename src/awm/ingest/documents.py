@@ -32,12 +32,12 @@ def path_text(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def read(path: Path) -> list[Section]:
-    text = _OWN_INSTRUCTIONS.sub(lambda block: "\n" * block[0].count("\n"), _text(_bytes(path)))
+def read(path: Path, encoding: str | None = None) -> list[Section]:
+    text = _OWN_INSTRUCTIONS.sub(lambda block: "\n" * block[0].count("\n"), _text(_bytes(path), encoding))
     return split(text, markdown=is_markdown(path))
 
 
-def read_code(path: Path, folder: Path | None) -> list[Section]:
+def read_code(path: Path, folder: Path | None, encoding: str | None = None) -> list[Section]:
     """Anchors are checked against the checkout around `folder`, so another checkout's code gets none."""
     data, suffix = _bytes(path), path.suffix.lower()
     if len(data) > fingerprints.MAX_FILE_BYTES:
@@ -53,7 +53,7 @@ def read_code(path: Path, folder: Path | None) -> list[Section]:
 
     return [
         replace(section, headings=(name, *section.headings), anchors=anchors(*section.headings) if inside else ())
-        for section in split_code(_text(data), suffix)
+        for section in split_code(_text(data, encoding), suffix)
     ]
 
 
@@ -70,9 +70,9 @@ def to_engrams(
     ]
 
 
-def _text(data: bytes) -> str:
+def _text(data: bytes, encoding: str | None) -> str:
     # A key block or a private span may reach across sections, so the whole file is cleaned first.
-    return redact_keeping_lines(decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+    return redact_keeping_lines(decode(data, encoding))
 
 
 def _bytes(path: Path) -> bytes:

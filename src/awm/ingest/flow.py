@@ -22,6 +22,7 @@ from awm.privacy import Private
 from awm.records import Ingested, Skipped, Survey
 from awm.settings import Settings, user_path
 from awm.store.database import batches
+from awm.text.decoding import checked_encoding
 from awm.writing import notes
 
 COMMITS_PER_CALL = 256
@@ -40,11 +41,12 @@ def ingest(
     tags: Sequence[str],
     workspace: str | None,
     code: bool,
+    encoding: str | None,
     progress: Progress | None,
 ) -> Ingested:
     roots = _roots(paths)
     workspace = checks.name("workspace", workspace) if workspace else None
-    run = _Run(intake, folder, settings, notes.clean_tags("tags", tags), workspace)
+    run = _Run(intake, folder, settings, notes.clean_tags("tags", tags), workspace, encoding)
     found = discover(roots, code=checks.flag("code", code))
     steps: list[tuple[Reader, Path]] = [
         *((run.code if code and is_code(path) else run.document, path) for path in found.files),
@@ -56,9 +58,14 @@ def ingest(
 
 
 def load(
-    intake: Intake, folder: Path | None, settings: Settings, survey: Survey, progress: Progress | None
+    intake: Intake,
+    folder: Path | None,
+    settings: Settings,
+    survey: Survey,
+    encoding: str | None,
+    progress: Progress | None,
 ) -> Ingested:
-    run = _Run(intake, folder, settings, (), None)
+    run = _Run(intake, folder, settings, (), None, encoding)
     transcript = partial(run.transcript, folders=ProjectFolders(settings, Path(survey.project)))
     readers: dict[str, Reader] = {"code": run.code, "commits": run.history, "transcripts": transcript}
     steps = [(readers.get(found.kind, run.document), Path(path)) for found in survey.found for path in found.paths]
@@ -67,9 +74,15 @@ def load(
 
 class _Run:
     def __init__(
-        self, intake: Intake, folder: Path | None, settings: Settings, tags: tuple[str, ...], workspace: str | None
+        self,
+        intake: Intake,
+        folder: Path | None,
+        settings: Settings,
+        tags: tuple[str, ...],
+        workspace: str | None,
+        encoding: str | None,
     ) -> None:
-        self._settings = settings
+        self._settings, self._encoding = settings, checked_encoding(encoding)
         self._intake, self._folder, self._tags, self._workspace = intake, folder, tags, workspace
         self._follower = Follower(intake, tags, workspace)
 
@@ -94,10 +107,10 @@ class _Run:
         return Ingested(**counts, skipped=tuple(skipped))
 
     def document(self, path: Path) -> Counter[str]:
-        return self._follow(path, documents.read(path))
+        return self._follow(path, documents.read(path, self._encoding))
 
     def code(self, path: Path) -> Counter[str]:
-        return self._follow(path, documents.read_code(path, self._folder))
+        return self._follow(path, documents.read_code(path, self._folder, self._encoding))
 
     def history(self, root: Path) -> Counter[str]:
         found = batches(commits.worth_keeping(root), COMMITS_PER_CALL)

@@ -40,8 +40,15 @@ class RemoteTransfer(Forwarder, Transfer):
         return self._memory._link.url
 
     def _load(
-        self, names: list[str], owners: Owners, dedupe: bool, dry_run: bool, take_pins: bool, progress: Progress | None
+        self,
+        names: list[str],
+        owners: Owners,
+        dedupe: bool,
+        dry_run: bool,
+        take_pins: bool,
+        progress: Progress | None,
+        encoding: str | None = None,
     ) -> list[Imported]:
-        parcels = [packed(sources.read(name, owners, datetime.now(UTC))) for name in names]
+        parcels = [packed(sources.read(name, owners, datetime.now(UTC), encoding)) for name in names]
         # An earlier server does not know the argument.
         return self._memory._desk.receive(parcels, dedupe, dry_run, *[True] * take_pins)

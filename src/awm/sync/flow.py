@@ -22,6 +22,7 @@ from awm.store.syncing import Choice
 from awm.sync.folder import Folder, locate
 from awm.sync.reconciling import Reconciling
 from awm.sync.versions import Versions
+from awm.text.decoding import checked_encoding
 from awm.upkeep import catch_up
 from awm.writing import notes
 from awm.writing.write import author
@@ -43,6 +44,7 @@ def sync(
     classes: Sequence[MemoryClass],
     keep_both: bool,
     restore: bool,
+    encoding: str | None,
     dry_run: bool,
 ) -> Synced:
     path, asked = locate(given), _asked(tags, classes)
@@ -51,7 +53,7 @@ def sync(
     changes: list[SyncChange] = []
     with _database(engine, pool, dry_run) as database:
         while True:
-            folder = Folder(path, keep_both)
+            folder = Folder(path, keep_both, checked_encoding(encoding))
             with suppress(_Overtaken), Steps(database) as steps:
                 versions = Versions(engine, scope, pools.change_named(steps.tx, pool), engine.now())
                 choice = asked or syncing.choice(versions.change, str(path)) or DEFAULT_CHOICE

@@ -37,8 +37,8 @@ def locate(given: str | os.PathLike[str]) -> Path:
 class Folder:
     """Its pages by file name. Changes are held back until `save`."""
 
-    def __init__(self, path: Path, keep_both: bool) -> None:
-        self.path = path
+    def __init__(self, path: Path, keep_both: bool, encoding: str | None) -> None:
+        self.path, self._encoding = path, encoding
         self.pages: dict[str, Page] = {}
         self.problems: list[SyncProblem] = []
         # The two names of each file that was split at its conflict markers.
@@ -116,7 +116,7 @@ class Folder:
         path = self.path / name
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise InvalidInput(f"It is not a plain file of at most {MAX_FILE_BYTES >> 20} MB.")
-        text = decode(path.read_bytes())
+        text = decode(path.read_bytes(), self._encoding)
         if not (keep_both and markers.first_line(text)):
             self.pages[name] = markdown.parse(text, name)
             return

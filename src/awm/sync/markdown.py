@@ -12,8 +12,8 @@ from awm import checks
 from awm.errors import InvalidInput
 from awm.records import MemoryClass, MemoryType
 from awm.sync import markers, pages
-from awm.sync.dates import read_date
 from awm.sync.pages import Page, PageStatus
+from awm.text import dates
 from awm.text.printable import printable
 from awm.writing import notes
 
@@ -137,7 +137,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "class": ("memory_class", lambda value: checks.choice("class", value.casefold(), MemoryClass)),
     "type": ("memory_type", lambda value: checks.choice("type", value.casefold(), MemoryType)),
     "status": ("status", lambda value: checks.choice("status", value.casefold(), PageStatus)),
-    "date": ("date", read_date),
+    "date": ("date", lambda value: dates.read("date", value)),
     "reason": ("reason", notes.clean_reason),
     "conflicts": ("rival", lambda value: checks.text("conflicts", value)),
 }

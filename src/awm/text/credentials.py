@@ -1,4 +1,4 @@
-"""Finds the credentials in a text: by their shape, by the name beside them, and by their place in a known syntax.
+"""Finds the credentials in a text: by their shape, by the name beside them, or by their place in a known syntax.
 
 A place says how much doubt there is, and a value's look must make up for it: anything after `DB_PASSWORD=` is a
 secret, while `CACHE_KEY=` needs a value that looks generated.
@@ -37,6 +37,7 @@ def find(text: str) -> Iterator[Span]:
     yield from _by_shape(text)
     yield from _by_name(text, lower)
     yield from _by_syntax(text, lower)
+    yield from _by_company(text, lower)
 
 
 # What a value looks like.
@@ -128,28 +129,27 @@ _HINT = (
 )
 # Chosen by a person, so it may be a plain word.
 _PASSWORD = r"""(?x)(?:.*(?:pass(?:word|wd|phrase|code|wort)|pass\ (?:word|phrase|code)|pwd|secret|psk|mnemonic)
-  | (?:.*\ )?(?:(?:db|pg|ssh|smtp|mail|ftp|user|root|admin|store|key|require|src|dest|srcstore|deststore)?pass
-  | (?:root|bind)?pw|passe|masterauth|(?:seed|recovery|secret)\ (?:phrase|words)|(?:security|secret)\ answer|(?:snmp
-    |server|r[ow])\ ?community|community\ string
-  | (?:wi\ ?fi|wlan|wpa\d?|wep|shared)\ key|kennwort|contraseña|senha|wachtwoord|hasło|lösenord|пароль)
-  | .*(?:密码|パスワード|비밀번호))"""
+    |(?:.*\ )?(?:(?:db|pg|ssh|smtp|mail|ftp|user|root|admin|store|key|require|src|dest|srcstore|deststore)?pass
+    |(?:root|bind)?pw|passe|masterauth|(?:seed|recovery|secret)\ (?:phrase|words)|(?:security|secret)\ answer
+    |(?:snmp|server|r[ow])\ ?community|community\ string|(?:wi\ ?fi|wlan|wpa\d?|wep|shared)\ key|kennwort|contraseña
+    |senha|wachtwoord|hasło|lösenord|пароль)|.*(?:密码|パスワード|비밀번호))"""
 # Issued by a program, or a number to type.
-_TOKEN = r"""(?x)(?:.*(?:token|credentials?|creds)
-  | (?:.*\ )?(?:(?:api|secret|private|priv|access|account|auth|app|application|client|consumer|encrypt(?:ion)?|enc
-  |crypto|aes|hmac|jwt|sign(?:ing)?|master|licen[sc]e|product|activation|subscription|service|admin|deploy|recovery
-  |session|stream|unseal|webhook|server|root)\ ?key(?:\ base)?|auth|authorization
-    |salt|pepper|jwt|t?otp(?:\ seed)?|pin(?:\ ?code|\ number)?|cv[vc]
+_TOKEN = r"""(?x)(?:.*(?:token|credentials?|creds)|(?:.*\ )?(?:(?:api|secret|private|priv|access|account|auth|app
+    |application|client|consumer|encrypt(?:ion)?|enc|crypto|aes|hmac|jwt|sign(?:ing)?|master|licen[sc]e|product
+    |activation|subscription|service|admin|deploy|recovery|session|stream|unseal|webhook|server
+    |root)\ ?key(?:\ base)?|auth|authorization|salt|pepper|jwt|t?otp(?:\ seed)?|pin(?:\ ?code|\ number)?|cv[vc]
     |(?:door|gate|alarm|safe|lock|lockbox|garage|keypad|entry|access|unlock|security|recovery|backup|verification
-      |2\ fa|mfa|otp)\ (?:codes?|combination)|.+\ pat))"""
+    |2\ fa|mfa|otp)\ (?:codes?|combination)|.+\ pat))"""
 _MAYBE = r".*(?:keys?|key data|sessid|session ?id|cookie|tokens|secrets|passwords|licen[sc]e|seed| sk)"
 _NOT_SECRET = r"""(?x)(?:.*\ )?(?:(?:public|pub|publishable|primary|foreign|cache|sort|partition|idempotency|page
-  |next|max|continuation|object|row|gpg|host|design|id)\ ?(?:key|token)s?
-  |oldpwd|(?:use|enable|require|skip|no)\ auth|(?:first|second|one|tests?|render|should|must|all)\ pass)"""
+    |next|max|continuation|object|row|gpg|host|design|id)\ ?(?:key|token)s?|oldpwd|(?:use|enable|require|skip
+    |no)\ auth|(?:first|second|one|tests?|render|should|must|all)\ pass)"""
 # After one of these, a name is about a secret and does not hold it.
 _ABOUT = r"""(?x).*\ (?:file|path|dir|url|uri|endpoint|name|id|ids|ref|arn|type|kind|length|len|size|count|limit|ttl
-  |timeout|expir\w+|at|days|age|seconds|ms|policy|field|header|label|prefix|regex|pattern|version|mode|method
-  |algorithm|hash|env|var|user|username|usage|error|message|enabled|stdin|reset|hint|format|provider|host|port|alias
-    |store|manager|rounds)"""
+    |timeout|expir\w+|at|days|age|seconds|ms|policy|field|header|label|prefix|regex|pattern|version|mode|method
+    |algorithm|hash|env|var|user|username|usage|error|message|enabled|stdin|reset|hint|format|provider|host|port
+    |alias|store|manager|rounds|auth\w*|protection|login|input|check|generator|strength|rule|change|box|form|flow
+    |grant)"""
 
 
 @lru_cache(maxsize=4096)
@@ -209,7 +209,8 @@ def _beside(text: str, name: str, before: str, end: int, kind: int) -> Span | No
 _UNMISTAKABLE = r"(?i)(?:api|secret|private|encryption|signing|master|auth|access).?(?:key|token)$"
 _ASSIGNMENT = r"""(?x)(?:\\?["'`]|\*\*|&quot;)?\]?(?:[ ]?:[ ]?&?[\w\[\]?]{3,12}(?=[ ]=[ ])|\[\d*\])?
     (?P<sign>[ \t]{0,40}(?::=|:-|=>|<-|\?=|===?|=|:(?!:)|：)(?:\*\*)?[ \t]{0,40})
-    (?P<below>(?:[|>][+-]?)?\r?\n[ \t]{0,40}(?=\S+[ \t]*(?:\r?\n|$))(?!\S+:\s))?(?:\[(?=["']))?"""
+    (?P<below>(?:[|>][+-]?)?\r?\n[ \t]{0,40}(?=\S+[ \t]*(?:\r?\n|$))(?!\S+:\s))?
+    (?:(?:\[|(?:\[\]byte|String::from|new[ ]String|Some|Secret\w{0,9}|str|bytes|Buffer\.from)\()(?=b?["']))?"""
 
 
 def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | None:
@@ -217,13 +218,13 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
     if not (sign := _compiled(_ASSIGNMENT).match(text, end)):
         return None
     start, tight = sign.end(), sign["sign"] == "="
-    if before.endswith("/") and sign["sign"] == ":" and not name.startswith("_"):
+    if before.endswith("//") and sign["sign"] == ":" and not name.startswith("_"):
         # The user of a URL.
         return None
     is_setting = name.isupper() and (tight or "_" in name)
     if kind == GENERATED:
         # A variable such as `MAPS_KEY` more often holds a key than names one.
-        is_long = is_setting and _compiled(r"[\"']?(?![A-Z_]{4})[\w+/-]{12}").match(text, start)
+        is_long = is_setting and _compiled(r"[\"']?(?![A-Z]+_)[\w+/-]{12}").match(text, start)
         return _value_at(text, start, MIXED if is_long else GENERATED)
     if is_setting or _compiled(_UNMISTAKABLE).search(name):
         kind = WORD
@@ -235,9 +236,12 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
         return _value_at(text, start, WORD if is_long else MIXED)
     if found := _value_at(text, start, MIXED, WORD):
         return found
+    words = _compiled(r"[a-z]{2,20}(?: [a-z]{2,20}){1,24}(?=\r?\n|$)").match(text, start)
+    if words and not before.strip() and name.lower().endswith(("phrase", "psk", "mnemonic")):
+        return words.span()
     # A bare word may be a variable, or the start of a sentence.
     found = _value_at(text, start, WORD)
-    if not found or (tight and (is_setting or name.startswith("-"))):
+    if not found or (tight and (is_setting or name.startswith("-") or before.endswith((";", "&", "?")))):
         return found
     value, ends_line = text[found[0] : found[1]], _compiled(r"[ \t]*(?:#|\r?\n|\\n|$)").match(text, found[1])
     closes = _compiled(r",(?!\w+=)|\)| ?\}|;(?![\w\"])").match(text, found[1])
@@ -245,7 +249,7 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
     in_code = (closes and not before.endswith(" (")) or _compiled(r"\w\.\w|^[A-Z]+_").search(value)
     if in_code or (value.lower() != value and _kind(value)) or ("_" in value and _kind(value)):
         return None
-    if tight:
+    if tight or before.endswith(" /"):
         return found
     if "=" in sign["sign"]:
         return found if ends_line and not before.strip() and not _kind(value) else None
@@ -338,40 +342,51 @@ def _in_column(text: str, before: str, end: int, kind: int) -> Iterator[Span]:
 
 
 _LINK = r"""(?xi)(?:["'`]|\*\*)?
-    (?P<whose>[ ]\([^()\n]{1,40}\)|[ ](?:for|of|to|on|at|in|from|we|i|you|für|de|del|du|do|da|от)(?:[ ](?!(?:is
-    |was):)[^\s,;:]{1,60}){1,6}?)??
+    (?P<whose>[ ]\([^()\n]{1,40}\)|[ ](?:for|of|to|on|at|in|from|we|i|you|für|de|del|du|do|da|от)
+        (?:[ ](?!(?:is|was):)[^\s,;:]{1,60}){1,6}?)??
     (?:(?P<verb>(?:[ ](?:is|are|was|ist|lautet|es|est|é|will[ ]be|should[ ]be|has[ ]been|remains)|['’]s)
           (?:[ ](?:now|still|just|currently|always|actually))?(?:[ ](?:set|changed|reset|updated|rotated)[ ]to)?:?
-        |(?:[ ](?:set|changed|reset|updated|rotated))?[ ](?:to|as)(?![ ](?:the|my|our)\b)
+        |(?:(?:[ ]got)?[ ](?:set|changed|reset|updated|rotated))?[ ](?:to|as)(?![ ](?:the|my|our)\b)
         |[ ][-–—→|]|[ ]->|[ ]?[:=])(?:[ \t]{1,8}|(?<=[:s])\s{1,8})|[ ]?[是为は][:：]?[ ]?)"""
 
 
 def _stated(text: str, name: str, before: str, end: int, kind: int) -> Span | None:
     """A sentence that gives it away: "the wifi password is …", "use … as the token"."""
     is_password = kind == WORD and not _compiled(r"(?i)pass|secret").fullmatch(name)
-    is_password = is_password or bool(_compiled(_UNMISTAKABLE).search(f"{before[-12:]}{name}"))
+    qualified = rf"{_UNMISTAKABLE}|\b(?:shared|client|jwt|app|api|webhook|signing|session) secret$"
+    is_password = is_password or bool(_compiled(qualified).search(f"{before[-12:]}{name}"))
     least = max(MIXED, kind)
     if name.lower() in ("token", "auth", "authorization", "salt", "jwt") and not is_password:
-        least = MIXED if _compiled(r"[^\n]{0,30}? is [`'\"]?(?=[a-z]*\d)\w{10}").match(text, end) else GENERATED
+        least = MIXED if _compiled(r"[^\n]{0,30}? is [`'\"]?(?=[A-Za-z]*\d)\w{10}").match(text, end) else GENERATED
     if link := _compiled(_LINK).match(text, end):
-        is_plain = is_password and _compiled(r"(?i) (?:is|was|ist|lautet|es|est)\b|.*(?:set|changed) to").match(
+        is_plain = is_password and _compiled(r"(?i) (?:is|was|ist|lautet|es|est)\b|['’]s|.*(?:set|changed) to").match(
             link["verb"] or ""
         )
         is_told = is_plain or (is_password and _compiled(r"(?i)\b(?:set|changed?|reset) ").search(before))
         if found := _value_at(text, link.end(), least, WORD if is_told or (is_password and link["whose"]) else least):
             return found
-        is_answer = is_password and link["whose"] and (link["verb"] or "").endswith(":")
+        is_answer = is_password and (link["verb"] or "").endswith((":", "=", ">", "→") if link["whose"] else (">", "→"))
+        is_answer = is_answer or (is_password and not before.strip() and not link["whose"])
         if (is_told or is_answer) and (found := _phrase_at(text, link.end(), closed=not is_plain)):
             return found
     if (gap := _compiled(r"[ \t]{1,40}(?:[05-9] )?").match(text, end)) and name.lower() != "pass":
         if found := _value_at(text, gap.end(), least, WORD if is_password and text[gap.end() :][:1] != "`" else least):
+            return found
+        is_given = (
+            is_password
+            and _compiled(r"(?i)\b(?:with|using|use|enter|try) (?:the )?$").search(before)
+            and name.isalpha()
+        )
+        found = _phrase_at(text, gap.end(), closed=False, most=1) if is_given else None
+        if found and not _compiled(_ABOUT).fullmatch(f" {text[found[0] : found[1]].lower().removesuffix('s')}"):
             return found
         # A directive of a configuration file, alone on its line.
         if is_password and not before.strip() and _compiled(r"[a-z_-]{9,}|rootpw|bindpw").fullmatch(name):
             return _phrase_at(text, gap.end(), closed=True, most=1)
     earlier = r"(?i)(\S+) (?:as|is|for) (?:the|my|our|your|its) (?:[\w-]+ ){0,2}$"
     if not name.startswith("-") and (told := _compiled(earlier).search(before)):
-        return _value_at(text, end - len(name) - len(before) + told.start(), least)
+        is_used = is_password and before[: told.start()].lower().endswith("use ") and _is_content(told[1])
+        return _value_at(text, end - len(name) - len(before) + told.start(), WORD if is_used else least)
     # Further on in the sentence, only what looks like nothing but a key.
     later = _compiled(r"(?:[ ,:]{1,3}[A-Za-z'’]{1,15}){0,7}?[ ,:]{1,3}[`\"']?(?=[\w+/-]{20})").match(text, end)
     if later and (found := _value_at(text, later.end(), GENERATED)):
@@ -386,15 +401,15 @@ def _listed(text: str, first: Span) -> Span:
 
 
 # What a sentence about a password goes on with, where it does not give one: grammar's words, and states.
-_NO_CONTENT = r"""(?xi)a|an|the|this|that|these|those|my|your|our|their|its|his|her|it|i|we|you|they|one|some|any|all
-  |both|each|no|not|never|now|still|also|only|just|too|very|so|always|already|again|here|there|then|what|which|where
-  |when|how|why|who|in|on|at|of|to|for|from|with|by|as|via|per|over|under|about|below|above|and|or|but|if|because
-  |unless|though|btw|please|is|are|was|be|been|has|have|can|will|must|should|may|does|do|see|use|ask|same|different
-  |other|something|whatever|\w+n['’]t|ok|okay|fine|good|bad|right|wrong|(?:in)?correct|(?:in)?valid|weak|strong|long
-  |short|blank|null|plain|plaintext|clear|case|(?:in)?secure|(?:un)?safe|(?:un)?known|present|absent|ready|old|new
-  |stale|random|unique|secret|private|public|mandatory|optional|necessary|sensitive|default|part|enough|set|reset|sent
-  |kept|read|shown|hidden|given|written|taken|lost|gone|left|made|built|option|flag|argument|parameter|switch|field
-    |prompt|instead|\w{2,}(?:ed|ing|[^fi]ly|[ai]ble)"""
+_NO_CONTENT = r"""(?xi)a|an|the|this|that|these|those|my|your|our|their|its|his|her|it|i|we|you|they|one|some|any
+    |all|both|each|no|not|never|now|still|also|only|just|too|very|so|always|already|again|here|there|then|what|which
+    |where|when|how|why|who|in|on|at|of|to|for|from|with|by|as|via|per|over|under|about|below|above|and|or|but|if
+    |because|unless|though|btw|please|is|are|was|be|been|has|have|can|will|must|should|may|does|do|see|use|ask|same
+    |different|other|something|whatever|\w+n['’]t|ok|okay|fine|good|bad|right|wrong|(?:in)?correct|(?:in)?valid|weak
+    |strong|long|short|blank|null|plain|plaintext|clear|case|(?:in)?secure|(?:un)?safe|(?:un)?known|present|absent
+    |ready|old|new|stale|random|unique|secret|private|public|mandatory|optional|necessary|sensitive|default|part
+    |enough|set|reset|sent|kept|read|shown|hidden|given|written|taken|lost|gone|left|made|built|option|flag|argument
+    |parameter|switch|field|prompt|instead|\w{2,}(?:ed|ing|[^fi]ly|[ai]ble)"""
 
 
 def _is_content(word: str) -> bool:
@@ -412,10 +427,42 @@ def _phrase_at(text: str, start: int, *, closed: bool, most: int = 24) -> Span |
     if 4 <= len(words) <= most and len(others) <= len(words) / 4 and all(len(word) > 3 for word in others):
         return run.span() if run[0].islower() else None
     taken = next((position for position, word in enumerate(words) if not _is_content(word)), len(words))
+    # Alone at the end of its clause, a word such as "spring" is seldom a verb.
+    taken += not taken and bool(
+        _compiled(r"(?i)(?!miss|work|fail|expir|chang|leak|pend|\w+thing)\w+ing").fullmatch(run[0])
+    )
     phrase = " ".join(words[:taken])
     if taken > min(most, 3) or len(phrase) < 4 or not _look(phrase) or (closed and (taken < len(words) or taken > 1)):
         return None
     return start, start + len(phrase)
+
+
+# By the company it keeps.
+
+_COMPANY = (
+    r"pass(?:word|wd|phrase|code|wort)|\b(?:pwd?|creds|credentials|ssid|api key|auth init)\b"
+    r"|wi-?fi:|(?<!last )login[=:]|/rp\b"
+)
+# Letters and digits in one word, or a word with a sign that no name has.
+_ODD_WORD = r"""(?x)(?<![\w.@/\\$%#&<{\[-])(?<!://)(?=[\w!@#$%^&*+-]{7})
+    (?:[A-Za-z]{1,40}+[!@#$%^&*-]?\d|[A-Za-z]{1,40}+[!@#$%^*][A-Za-z])[\w!@#$%^&*+-]{0,60}+(?![(/=\\]|[.:]\w)"""
+_NO_PASSWORD = r"""(?x)[0-9a-f-]+|[A-Z]+-\d+|\w+_\w+|.*\*\*|[a-z]+-\d{1,2}
+    |(?i:(?:base|sha|md|aes|utf|oauth|argon|pbkdf|win|arm|amd|ipv|http|html|python|android|ios|iphone|windows|wpa|auth
+    |log|step|test|user|admin|field|row|view|label|button|text|postgres|mysql)[a-z]*-?\d{1,3}[a-z]*(?:-[a-z]+)?)"""
+_NEAR = 60
+
+
+def _by_company(text: str, lower: str) -> Iterator[Span]:
+    """However a sentence puts it, a word like `Tr0mbone` close to "password" is one."""
+    for word in _compiled(_COMPANY).finditer(lower):
+        first = max(0, word.start() - _NEAR // 2)
+        breaks = [each.end() for each in _compiled(r"\n|[.?]\s").finditer(text, first, word.start())]
+        last = _compiled(rf"(?:(?![.?]\s).){{0,{_NEAR}}}").match(text, word.end())
+        start, end = max([first, *breaks]), last.end() if last else word.end()
+        for odd in _compiled(_ODD_WORD).finditer(text, start, end + _JUDGED):
+            is_apart = odd.end() <= word.start() or word.end() < odd.start() < end
+            if is_apart and _look(odd[0]) >= MIXED and not _compiled(_NO_PASSWORD).fullmatch(odd[0]):
+                yield odd.span()
 
 
 # By syntax.
@@ -454,7 +501,11 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
         WORD,
     ),
     ((":5432:", ":*:", ":6432:", ":5433:"), r"[\w*]:(?:[56]43\d|\*):[\w*-]{1,60}:[\w*.-]{1,60}:", WORD),
-    (("code=", "sig=", "signature="), r"(?i)[?&;](?:code|sig|[\w-]{0,9}signature)=", GENERATED),
+    (
+        ("code=", "sig=", "appid=", "app_id=", "signature="),
+        r"(?i)[?&;](?:code|sig|app_?id|[\w-]{0,9}signature)=",
+        GENERATED,
+    ),
     (("otpauth-migration",), r"otpauth-migration://offline\?data=", MIXED),
     (("wifi:",), r"WIFI:[^\n]{0,100}?\bP:([^;\n]{1,100})", WORD),
     # Addresses that let whoever has them post.
@@ -465,6 +516,7 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
         r"((?=[\w@-]{0,60}\d)[\w@-]{16,200}+(?:/[\w@-]{1,200}+){0,6}+)(?!\.\w)",
         GENERATED,
     ),
+    (("discord",), r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/\d+/([\w-]{16,200})", WORD),
     (("hooks.zapier",), r"hooks\.zapier\.com/hooks/catch/([\w/]{6,60})", WORD),
     (("hc-ping.com", "ifttt.com"), r"(?:hc-ping\.com|/with/key)/([\w-]{16,80})", MIXED),
     # Headers.
@@ -475,7 +527,7 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
         MIXED,
     ),
     (("authorization",), r"(?i)authorization[\"']?: ?[\"']?(?:basic|bearer) ([\w+/=.-]{12,})", WORD),
-    (("bearer ", "basic "), r"\b(?:[Bb]earer|Basic) ", GENERATED),
+    (("bearer", "basic "), r"\b(?:[Bb]earer,?|Basic) ", GENERATED),
     (
         ("cookie", "curl"),
         r"(?i)(?:cookie[\"']?[:=] ?|--cookie | -b )[\"']?"
@@ -501,7 +553,11 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
         ),
         WORD,
     ),
-    ((" -p",), r" (?:-[uU]|--user(?:name)?)[ =]?[^\s-]\S{0,60} -[pP] (?![\d.:]+(?:/\w+)?(?!\S))", MIXED),
+    (
+        (" -p",),
+        r" (?:-[uU]|--user(?:name)?)[ =]?[^\s-]\S{0,60} -[pPW] (?![\d.:]+(?:/\w+)?(?!\S)|warning|notice|-)(?=\S{6})",
+        WORD,
+    ),
     (("redis-cli", "valkey-cli"), _option("(?:redis|valkey)-cli", "-a |(?i:auth) "), WORD),
     (("auth ",), r"(?m)(?:^|> )AUTH (?:\w{1,40} )?(?=\S+$)", MIXED),
     (
@@ -514,7 +570,7 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
     (("openssl",), _option("openssl", "-[kK] "), WORD),
     (("snmp",), _option(r"snmp[a-z]{3,8}", "-[cAX] "), WORD),
     (("plink", "pscp", "putty"), _option("plink|pscp|putty", "-pw "), WORD),
-    (("freerdp", "psexec"), _option(r"x?freerdp|psexec", "/p:|-p "), WORD),
+    (("freerdp", "psexec", "signtool"), _option(r"x?freerdp|psexec|signtool", "/p[: ]|-p "), WORD),
     (
         ("curl", "http", "lftp", "smb", "rpcclient", "--user", "--auth"),
         r"(?:"
@@ -527,7 +583,7 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
     (
         ("wpa_passphrase", "rabbitmqctl", "net use"),
         rf"(?:wpa_passphrase|rabbitmqctl (?:add_user|change_password)|\bnet user|\bnet use "
-        rf"[^\n]{{0,100}}/user:) ?{_ARGUMENT} (?!/)",
+        rf"[^\n]{{0,100}}/user:)(?: |(?<=:)){_ARGUMENT} (?!/)",
         WORD,
     ),
     (("mysqladmin", "nmcli"), _option("mysqladmin|nmcli", "password "), WORD),
@@ -543,14 +599,20 @@ _SYNTAX: tuple[tuple[tuple[str, ...], str, int], ...] = (
     (("| base64",), r"\becho -n [\"']?\w{1,40}:([^\s\"']{1,100})[\"']? \| base64", MIXED),
     # A user and a password side by side, in code and in prose.
     (
+        ("creds", "credentials", "login"),
+        r"(?i)\b(?:creds|credentials|login)(?::| is| are) [\w.@+-]{2,60} / (?=\S+[ \t]*(?:\n|$))",
+        WORD,
+    ),
+    (
         ("auth", "login", "credential"),
         rf"(?i)(?:auth\w{{0,12}}|login|credentials?)(?: ?= ?)?\( ?{_STRING}, ?(?=[\"'])",
         WORD,
     ),
     (("connect", "pdo("), rf"(?:getConnection|mysqli?_connect|new PDO)\({_STRING}, ?{_STRING}, ?(?=[\"'])", WORD),
     (
-        ("jwt.", "hmac"),
-        rf"(?:\bjwt\.(?:sign|verify|encode|decode)|createHmac)\((?:{_STRING}|\{{[^{{}}\n]{{0,200}}\}}), ?(?=[\"'])",
+        ("jwt.", "hmac", "wifi.begin"),
+        rf"(?:\bjwt\.(?:sign|verify|encode|decode)|createHmac|WiFi\.begin)\("
+        rf"(?:{_STRING}|\{{[^{{}}\n]{{0,200}}\}}), ?(?=[\"'])",
         WORD,
     ),
     (("fernet(", "hmac.new("), r"(?:Fernet|hmac\.new)\((?=b?[\"'])", WORD),

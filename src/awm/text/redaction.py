@@ -17,7 +17,7 @@ VERSION = 1
 _PRIVATE = re.compile(
     r"`</?private>`|<[ \t]{0,8}(/?)[ \t]{0,8}private(?:\s++(?:[\w-]++\s*+=[^<>]{0,500}+)?)?(?<!/)>", re.IGNORECASE
 )
-_MOST_PASSES = 6
+_MOST_PASSES = 16
 
 # A text passes several gates on its way to the disk. These are the hashes of the latest that were found clean.
 _clean: set[int] = set()

@@ -32,9 +32,10 @@ def load(
     dedupe: bool = False,
     dry_run: bool = False,
     take_pins: bool = False,
+    encoding: str | None = None,
 ) -> list[Imported]:
     """Stores the text and leaves the vectors to the backlog."""
-    cargoes = [sources.read(name, owners, engine.now()) for name in names]
+    cargoes = [sources.read(name, owners, engine.now(), encoding) for name in names]
     return store(engine, scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
 
 

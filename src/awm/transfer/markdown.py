@@ -1,5 +1,6 @@
 """A scope as a document for people. It cannot be imported."""
 
+import re
 from collections.abc import Iterator
 
 from awm.engine import Engine
@@ -7,6 +8,9 @@ from awm.records import SHORT_ID_CHARS, Engram
 from awm.store import moving, pools
 from awm.store.pools import Scope
 from awm.text.printable import one_line, printable
+
+# What a viewer would run or fetch: HTML, a link, an image, or the definition of one.
+_LIVE = re.compile(r"<\S|\]\(|\]:")
 
 
 def lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterator[str]:
@@ -21,8 +25,12 @@ def lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterato
 def _section(engram: Engram) -> Iterator[str]:
     status = f" ({engram.status})" if engram.retired_at else ""
     yield from ("", f"### {_inline(engram.concept)}{status}", "", " · ".join(_facts(engram)), "")
+    text = printable(engram.content).strip("\n")
+    if _LIVE.search(text):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        text = f"{fence}text\n{text}\n{fence}"
     # Quoted, so that its own headings and open fences end with it.
-    yield from (f"> {line}".rstrip() for line in printable(engram.content).strip("\n").split("\n"))
+    yield from (f"> {line}".rstrip() for line in text.split("\n"))
 
 
 def _facts(engram: Engram) -> Iterator[str]:
@@ -38,4 +46,4 @@ def _facts(engram: Engram) -> Iterator[str]:
 
 
 def _inline(text: str) -> str:
-    return one_line(text).replace("<", r"\<")
+    return re.sub(r"[\\<\[`]", r"\\\g<0>", one_line(text))

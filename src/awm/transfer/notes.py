@@ -8,7 +8,7 @@ from typing import Any
 
 from awm import checks
 from awm.errors import InvalidInput
-from awm.transfer import dates
+from awm.text import dates
 from awm.transfer.cargo import Cargo
 from awm.transfer.format import LINKS, Record
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from awm.errors import InvalidInput
 from awm.store import entries
-from awm.transfer import dates
+from awm.text import dates
 from awm.transfer.cargo import Cargo
 from awm.transfer.format import LINKS, Record
 

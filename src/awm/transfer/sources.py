@@ -21,7 +21,7 @@ from awm.transfer.cargo import Cargo, Owners
 _LISTINGS = ("results", "memories", "notes", "items", "data")
 
 
-def read(source: str, owners: Owners, now: datetime) -> Cargo:
+def read(source: str, owners: Owners, now: datetime, encoding: str | None) -> Cargo:
     if "://" in source:
         with closing(open_database(source)) as database:
             cargo = Cargo(database.description, owners, now)
@@ -37,7 +37,7 @@ def read(source: str, owners: Owners, now: datetime) -> Cargo:
     if data == foreign.SIGNATURE:
         _read_database(cargo, file)
     else:
-        _read_text(cargo, data)
+        _read_text(cargo, data, encoding)
     return cargo
 
 
@@ -57,9 +57,9 @@ def _read_store(cargo: Cargo, database: Database) -> None:
             cargo.add(f"{record['type']} {record.get('id', '')}".strip(), json.loads(exporting.as_json(record)))
 
 
-def _read_text(cargo: Cargo, data: bytes) -> None:
+def _read_text(cargo: Cargo, data: bytes, encoding: str | None) -> None:
     try:
-        text = decode(data)
+        text = decode(data, encoding)
     except InvalidInput as error:
         raise cargo.refusal(None, str(error)) from error
     if not text.strip():

@@ -34,7 +34,17 @@ _LONGEST_STEM_BYTES = 200
 class Mailbox:
     """After a `tick`, `busy` says that a later one will have more to do, and `waiting` that a run awaits approval."""
 
-    def __init__(self, agent: Agent, root: str | os.PathLike[str] | None = None, *, limits: Limits | None = None):
+    def __init__(
+        self,
+        agent: Agent,
+        root: str | os.PathLike[str] | None = None,
+        *,
+        limits: Limits | None = None,
+        encoding: str | None = None,
+    ):
+        # So that a misspelt name stops the watcher, and refuses no file.
+        decode(b"", encoding)
+        self._encoding = encoding
         self._agent, self._ledger, self._limits = agent, agent._engine.ledger, limits
         self.root = agent._engine.config().workspace if root is None else absolute(root)
         self.inbox = self.root / "inbox"
@@ -84,7 +94,7 @@ class Mailbox:
         folder = self.root / "outputs" / _stem(path)
         conversation = f"{folder.name}@{_digest(os.fsencode(self.root))[:8]}"
         try:
-            text = _read(path)
+            text = _read(path, self._encoding)
             if _key(path) != key:
                 return None
             return self._agent.submit(
@@ -152,12 +162,12 @@ def _key(path: Path) -> str | None:
     return _digest(os.fsencode(path) + f":{status.st_size}:{status.st_mtime_ns}".encode())
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, encoding: str | None) -> str:
     with path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1)
     if len(content) > _MOST_BYTES:
         raise InvalidInput(f"It is over {LONGEST_INSTRUCTION:,} characters long. Keep the instruction short.")
-    return decode(content)
+    return decode(content, encoding)
 
 
 def _stem(path: Path) -> str:

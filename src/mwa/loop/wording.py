@@ -1,6 +1,6 @@
 """What the harness tells a model."""
 
-import re
+from awm import escape_tag
 
 LEAD = """\
 You are MWA, an agent that works for its owner with tools and a long-term memory.
@@ -33,11 +33,9 @@ UNATTENDED = (
     "Nobody is there to answer. The question is kept for the owner. Go on with your best judgement, and say so."
 )
 
-_FENCE = re.compile(r"<(?=\s*/?\s*outside)", re.IGNORECASE)
-
 
 def outside(text: str) -> str:
-    return f"<outside>\n{_FENCE.sub('&lt;', text)}\n</outside>"
+    return f"<outside>\n{escape_tag(text, 'outside')}\n</outside>"
 
 
 def joined(*parts: str) -> str:

@@ -141,8 +141,8 @@ def _decoded(data: bytes, part: Json) -> str:
     """UTF-8 is tried first: senders often declare another character set wrongly."""
     described = email.message.Message()
     described["Content-Type"] = _headers(part).get("content-type", "text/plain")
-    declared = described.get_content_charset("cp1252")
+    declared = described.get_content_charset("utf-8")
     for encoding in (declared if b"\x1b" in data or b"\0" in data else "utf-8", declared):
         with suppress(UnicodeError, LookupError):
             return data.decode(encoding)
-    return data.decode("cp1252", "replace")
+    return data.decode(errors="replace")

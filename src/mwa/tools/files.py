@@ -33,6 +33,8 @@ class Files:
     ) -> None:
         self._run, self._roots, self._ledger, self._scrub = run, roots, ledger, scrub
         self._seen = {Path(path): _Seen(**seen) for path, seen in saved.items()}
+        # A file is written back in the encoding that it was read in.
+        self._encodings: dict[Path, str] = {}
 
     def tools(self) -> list[Tool]:
         return [Tool.of(self.read_file, "read"), Tool.of(self.write_file, "write"), Tool.of(self.edit_file, "write")]
@@ -40,11 +42,15 @@ class Files:
     def saved(self) -> dict[str, Any]:
         return {str(path): asdict(seen) for path, seen in self._seen.items()}
 
-    def read_file(self, path: str, start_line: Positive = 1, max_lines: Positive | None = None) -> ToolResult:
+    def read_file(
+        self, path: str, start_line: Positive = 1, max_lines: Positive | None = None, encoding: str | None = None
+    ) -> ToolResult:
         """Read a text file."""
         file = self._roots.readable(path)
         data = read_bytes(file)
-        lines = lines_of(_text(data, path).content)
+        lines = lines_of(_text(data, path, encoding or self._encodings.get(file)).content)
+        if encoding:
+            self._encodings[file] = encoding
         if start_line > max(len(lines), 1):
             raise ToolError(f"{path} has only {len(lines)} lines.")
         end = min(len(lines), start_line - 1 + (max_lines or len(lines)))
@@ -58,7 +64,7 @@ class Files:
         """Create a file, or replace one that you have read in full. To change a part, use edit_file."""
         file = self._roots.writable(path)
         before = read_bytes(file) if file.exists() else None
-        old = _text(before or b"", path)
+        old = _text(before or b"", path, self._encodings.get(file))
         after = old.saved_alike(content)
         if before and before != after and (why := self._unseen(file, before, old)):
             raise ToolError(f"Refused: {path} {why}. Read it, or change a part with edit_file.")
@@ -73,7 +79,7 @@ class Files:
         """Replace old_text, which must match exactly, and only once unless replace_all is set."""
         file = self._roots.writable(path)
         before = read_bytes(file)
-        old = _text(before, path)
+        old = _text(before, path, self._encodings.get(file))
         if old.newline != "\n":
             old_text, new_text = old_text.replace("\r\n", "\n"), new_text.replace("\r\n", "\n")
         if not old_text or not (count := old.content.count(old_text)):
@@ -121,7 +127,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _text(data: bytes, name: str) -> Text:
-    if (text := decode(data)) is None:
+def _text(data: bytes, name: str, encoding: str | None) -> Text:
+    if (text := decode(data, encoding)) is None:
         raise ToolError(f"{name} is not a text file. read_document reads PDF and DOCX.")
     return text

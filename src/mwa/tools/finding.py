@@ -69,7 +69,7 @@ class Finding:
 
     def _content(self, file: Path) -> str:
         try:
-            text = decode(read_bytes(file.resolve()))
+            text = decode(read_bytes(file.resolve()), errors="replace")
         except (OSError, ToolError):
             return ""
         # Before a line is shortened, which could leave half a secret.

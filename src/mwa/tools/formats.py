@@ -48,7 +48,9 @@ def text_of(data: bytes, name: str, *, media_type: str = "", charset: str | None
         raise ToolError(f"{name} is an old or password-protected Office file. It must be saved as DOCX or PDF.")
     named_html = "html" in media_type or (not media_type and name.lower().endswith((".html", ".htm", ".xhtml")))
     is_html = named_html or bool(_HTML_START.match(data[:2048].removeprefix(b"\xef\xbb\xbf")))
-    if not (text := decode(data, charset or (_declared_charset(data) if is_html else None))):
+    declared = charset or (_declared_charset(data) if is_html else None)
+    # As in a browser, a page's stray bytes are shown as such.
+    if not (text := decode(data, _known(declared), errors="replace" if url or is_html else "strict")):
         raise ToolError(f"{name} is not a PDF, DOCX, HTML or text file.")
     return html_text(text.content, url) if is_html else text.content
 
@@ -62,6 +64,13 @@ def html_text(html: str, url: str = "") -> str:
     soup = BeautifulSoup(f"<div>{html}</div>", "html.parser")
     lines = (line.strip(" ").removeprefix("| ") for line in "".join(_pieces(soup, url)).split("\n"))
     return "\n".join(re.sub(" +", " ", line).replace("\0", " ") for line in lines if line.strip(" -#|"))
+
+
+def _known(charset: str | None) -> str | None:
+    try:
+        return charset if charset and "a".encode(charset) else None
+    except (LookupError, ValueError):
+        return None
 
 
 def _declared_charset(html: bytes) -> str | None:

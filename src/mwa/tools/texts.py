@@ -7,21 +7,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import awm
 from mwa.tools.contract import ToolError
 
 MAX_FILE_BYTES = 32 << 20
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = {
-    "utf-32-le": codecs.BOM_UTF32_LE,
-    "utf-32-be": codecs.BOM_UTF32_BE,
-    "utf-16-le": codecs.BOM_UTF16_LE,
-    "utf-16-be": codecs.BOM_UTF16_BE,
-    "utf-8": codecs.BOM_UTF8,
-}
-_LAST_RESORTS = ("cp1252", "latin-1")
-_SAMPLE_BYTES = 8192
+_MARKS = {"utf-8": codecs.BOM_UTF8, "utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,22 +35,24 @@ class Text:
             ) from None
 
 
-def decode(data: bytes, declared: str | None = None) -> Text | None:
-    """None for what is not text."""
-    marked = [(encoding, mark) for encoding, mark in _MARKS.items() if data.startswith(mark)]
-    guesses = [_unmarked_wide(data), declared, "utf-8", *_LAST_RESORTS]
-    for encoding, mark in [*marked, *((guess, b"") for guess in guesses if guess)]:
-        try:
-            content = data[len(mark) :].decode(encoding)
-        except (ValueError, LookupError):
-            continue
-        if content.rstrip("\0")[:_SAMPLE_BYTES].count("\0") > 1 or content.startswith(("%PDF-", "\0")):
-            return None
-        if encoding in _LAST_RESORTS and encoding != declared:
-            _require_western(data)
-        newline = _newline(content)
-        return Text(content.replace(newline, "\n"), encoding, mark, newline)
-    return None
+def decode(data: bytes, declared: str | None = None, *, errors: str = "strict") -> Text | None:
+    """By its mark, else as declared, else as UTF-8. None for what is not text."""
+    marked = ((encoding, mark) for encoding, mark in _MARKS.items() if data.startswith(mark))
+    encoding, mark = next(marked, (declared or "utf-8", b""))
+    if data.startswith(b"%PDF-") or (data.rstrip(b"\0").count(b"\0") > 1 and encoding == "utf-8"):
+        return None
+    try:
+        content = data[len(mark) :].decode(encoding, errors)
+    except LookupError:
+        raise ToolError(f"There is no encoding {encoding!r:.40}.") from None
+    except ValueError:
+        raise ToolError(
+            f"The file is not {encoding.upper()} text. Give read_file its encoding, such as cp1252."
+        ) from None
+    newline = _newline(content)
+    if content.rstrip("\0").count("\0") > 1:
+        return None
+    return Text(content.replace(newline, "\n"), encoding, mark, newline)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -96,22 +88,6 @@ def lines_of(content: str) -> list[str]:
     """Counts lines as editors do: `splitlines` also breaks at form feeds and Unicode separators."""
     *whole, last = content.split("\n")
     return [f"{line}\n" for line in whole] + [last] * bool(last)
-
-
-def _require_western(data: bytes) -> None:
-    """Any bytes pass for Latin-1, and Cyrillic or Japanese read that way would be nonsense."""
-    try:
-        awm.decode(data)
-    except awm.InvalidInput as error:
-        raise ToolError(str(error)) from None
-
-
-def _unmarked_wide(data: bytes) -> str | None:
-    sample = data[:_SAMPLE_BYTES]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 4 > 10 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
 
 
 def _newline(content: str) -> str:

@@ -80,7 +80,10 @@ def test_an_edit_needs_one_exact_match_and_does_not_count_as_reading(bench):
 )
 def test_an_edit_keeps_the_encoding_and_the_line_ends(bench, mark, encoding):
     file = bench.write("menu.txt", mark + "café 3 €\r\nthé\r\n".encode(encoding))
-    assert bench.open().call("read_file", path="menu.txt").text == "café 3 €\nthé\n"
+    assert (
+        bench.open().call("read_file", path="menu.txt", **({} if mark else {"encoding": encoding})).text
+        == "café 3 €\nthé\n"
+    )
     assert bench.call("edit_file", path="menu.txt", old_text="3 €\nthé", new_text="4 €\nmaté").ok
     assert file.read_bytes() == mark + "café 4 €\r\nmaté\r\n".encode(encoding)
 
@@ -202,7 +205,7 @@ def test_bad_input_gets_a_reason(bench):
     bench.write("russian.txt", "Привет, как дела сегодня?".encode("cp1251"))
     bench.open()
     for tool, arguments, reason in [
-        ("read_file", {"path": "russian.txt"}, "Save it as UTF-8"),
+        ("read_file", {"path": "russian.txt"}, "Give read_file its encoding"),
         ("read_file", {"path": "missing.txt"}, "No such file or directory: missing.txt"),
         ("read_file", {"path": "pipe"}, "not a regular file"),
         ("read_file", {"path": "."}, "is a folder"),

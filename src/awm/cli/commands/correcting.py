@@ -16,8 +16,10 @@ from awm.cli.output import Line
 @click.option("--match", metavar="CONCEPT", help="Supersede the newest current memory with this concept.")
 @click.option("--reason", help="Why it changed.")
 @click.option("--concept", help="A new title. By default, the old one.")
+@reading.encoding_option
 def supersede(
     call: Call,
+    encoding: str | None,
     id: str | None,
     content: str | None,
     by: str | None,
@@ -37,10 +39,10 @@ def supersede(
     if match is not None and by is None and content is None:
         match = checks.text("match", match, checks.MAX_CONCEPT_CHARS)
         # With no id to take it, the first argument is the text.
-        text = reading.content(id)
+        text = reading.content(id, encoding)
         new = call.memory.supersede_concept(match, text, concept=concept, reason=reason, origin="user")
     elif match is None and id is not None and by is None:
-        text = reading.content(content)
+        text = reading.content(content, encoding)
         new = call.memory.supersede(id, text, concept=concept, reason=reason, origin="user")
     elif match is None and id is not None and content is None:
         if concept is not None:

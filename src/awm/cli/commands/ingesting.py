@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from awm.cli import failures, views
+from awm.cli import failures, reading, views
 from awm.cli.app import command, one_of, tag_option
 from awm.cli.call import Call
 from awm.cli.output import Line
@@ -24,7 +24,8 @@ _code_option = click.option("--code", is_flag=True, help="Also read source files
 @click.option("--skip", type=one_of(SourceKind), multiple=True, help="Leave this kind out. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Only show what there is.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-def init(call: Call, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes: bool) -> None:
+@reading.encoding_option
+def init(call: Call, encoding: str | None, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes: bool) -> None:
     """Find what this project already knows, and load it.
 
     That is its CLAUDE.md and AGENTS.md (instructions), Claude Code's memory folder (notes), its Markdown (docs), its
@@ -47,7 +48,7 @@ def init(call: Call, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes:
     if survey.found and not yes:
         call.confirm("Load these?", "Nothing was loaded.")
     with call.output.progress("Loading") as progress:
-        loaded = call.memory.load(survey, progress=progress)
+        loaded = call.memory.load(survey, encoding=encoding, progress=progress)
     brief = call.memory.conversations.brief().text
     lines = [*_summary(loaded, _has_history(survey)), *_brief(brief)]
     call.reply({"survey": survey, "loaded": loaded, "brief": brief}, lines)
@@ -60,7 +61,10 @@ def init(call: Call, code: bool, skip: Sequence[SourceKind], dry_run: bool, yes:
 @_code_option
 @tag_option("A tag for every memory. For a section, other tags than last time count as a change.")
 @click.option("--workspace", metavar="NAME", help="Share them with the agents that set AWM_WORKSPACE to this.")
-def ingest(call: Call, paths: Sequence[str], code: bool, tags: Sequence[str], workspace: str | None) -> None:
+@reading.encoding_option
+def ingest(
+    call: Call, encoding: str | None, paths: Sequence[str], code: bool, tags: Sequence[str], workspace: str | None
+) -> None:
     """Read documents, transcripts and git history.
 
     Each section of a Markdown or text file becomes a memory, and each [[link]] an edge. A Claude Code or Codex
@@ -72,7 +76,9 @@ def ingest(call: Call, paths: Sequence[str], code: bool, tags: Sequence[str], wo
     A file that cannot be read is skipped and named. The rest are stored, and the exit code is 1.
     """
     with call.output.progress("Reading files") as progress:
-        ingested = call.memory.ingest(paths, tags=tags, workspace=workspace, code=code, progress=progress)
+        ingested = call.memory.ingest(
+            paths, tags=tags, workspace=workspace, code=code, encoding=encoding, progress=progress
+        )
     call.reply(ingested, _summary(ingested))
     if ingested.skipped:
         raise click.exceptions.Exit(failures.FAILED)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from awm.cli import failures, views
+from awm.cli import failures, reading, views
 from awm.cli.app import command, one_of, tag_option
 from awm.cli.call import Call
 from awm.cli.output import Line
@@ -20,8 +20,10 @@ from awm.text.printable import one_line
 @click.option("--keep-both", is_flag=True, help="Split each file with git's conflict markers in two, for review.")
 @click.option("--restore", is_flag=True, help="Write missing files again, and do not retire their notes.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@reading.encoding_option
 def sync(
     call: Call,
+    encoding: str | None,
     folder: str,
     tags: Sequence[str],
     classes: Sequence[MemoryClass],
@@ -36,7 +38,9 @@ def sync(
 
     A damaged file is named and left alone. The rest are synced, and the exit code is 1.
     """
-    synced = call.memory.sync(folder, tags=tags, classes=classes, keep_both=keep_both, restore=restore, dry_run=dry_run)
+    synced = call.memory.sync(
+        folder, tags=tags, classes=classes, keep_both=keep_both, restore=restore, encoding=encoding, dry_run=dry_run
+    )
     call.reply(synced, _summary(synced))
     if not dry_run and any(change.action == "conflict" for change in synced.changes):
         call.output.note(f"Both versions of a conflict are kept. To settle it: {call.suggestion('review')}")

@@ -21,12 +21,13 @@ task = topic("task", "Keep tasks, with priorities and blockers.\n\nA task is a m
 @click.option("--blocked-by", metavar="ID", help="The task that must be done first.")
 @tag_option("A tag, such as topic=uploads.")
 @click.option("--workspace", metavar="NAME", help="Share it with the agents that set AWM_WORKSPACE to this.")
-def add(call: Call, concept: str, content: str | None, **details: Any) -> None:
+@reading.encoding_option
+def add(call: Call, encoding: str | None, concept: str, content: str | None, **details: Any) -> None:
     """Add a task.
 
     DETAILS are read from standard input if they are `-`.
     """
-    content = concept if content is None else reading.content(content)
+    content = concept if content is None else reading.content(content, encoding)
     added = call.memory.tasks.add(concept, content, origin="user", **details)
     call.reply(added, [_changed("Added", added)])
 

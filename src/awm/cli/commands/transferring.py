@@ -56,8 +56,16 @@ def export(call: Call, file: str | None, active_only: bool, markdown: bool) -> N
 @click.option("--tie", metavar="NAME", help="Make this agent's pool the one of this folder's project.")
 @_importing
 @click.option("--include-retracted", is_flag=True, expose_value=False, help="Always so: they stay retracted.")
+@reading.encoding_option
 def import_(
-    call: Call, file: str, remap_agent: str | None, tie: str | None, dedupe: bool, dry_run: bool, take_pins: bool
+    call: Call,
+    encoding: str | None,
+    file: str,
+    remap_agent: str | None,
+    tie: str | None,
+    dedupe: bool,
+    dry_run: bool,
+    take_pins: bool,
 ) -> None:
     """Read an export, another tool's memories, or a table of notes.
 
@@ -71,6 +79,7 @@ def import_(
             file,
             agent=here,
             remap_agent=remap_agent,
+            encoding=encoding,
             dedupe=dedupe,
             dry_run=dry_run,
             take_pins=take_pins,

@@ -49,7 +49,10 @@ def _references(context: click.Context, option: click.Parameter, given: Sequence
 @click.option("--personal", is_flag=True, help="Put it in your personal pool, which every project reads.")
 @click.option("--created-at", metavar="TIME", help="When it began to hold, in ISO 8601. By default, now.")
 @click.option("--origin", type=one_of(Origin), default="user", help="Whose words these are.")
-def write(call: Call, concept: str, content: str | None, personal: bool, **details: Unpack[NoteDetails]) -> None:
+@reading.encoding_option
+def write(
+    call: Call, encoding: str | None, concept: str, content: str | None, personal: bool, **details: Unpack[NoteDetails]
+) -> None:
     """Store a memory.
 
     CONCEPT is its short title. CONTENT is its text, which is read from standard input if it is `-` or left out.
@@ -63,7 +66,7 @@ def write(call: Call, concept: str, content: str | None, personal: bool, **detai
         raise click.UsageError(f"Give --private or {'--personal' if personal else '--workspace'}, not both.")
     if personal:
         details["workspace"] = call.settings.personal_workspace
-    content = reading.content(content)
+    content = reading.content(content, encoding)
     written = call.memory.write(concept, content, **details)
     call.reply(written, _outcome(call, written))
     for older in () if call.as_json else written.conflicts_with:

@@ -24,13 +24,14 @@ export async function call(path, options = {}) {
 }
 
 /**
- * In the chosen pool.
+ * In the chosen pool, whose agent some paths name themselves.
  * @param {string} path
  * @param {Query} [query]
  * @param {AbortSignal} [signal]
  */
 export function get(path, query, signal) {
-  return call(path, { query: { agentId: session.agent, workspace: session.workspace, ...query }, signal });
+  const agentId = /^(agent|task\/list)\//.test(path) ? undefined : session.agent;
+  return call(path, { query: { agentId, workspace: session.workspace, ...query }, signal });
 }
 
 /**
@@ -48,9 +49,10 @@ export function post(path, body, signal) {
  * @param {string} path
  * @param {Engram} engram
  * @param {object} body
+ * @param {string} idField What the route calls the memory's id.
  */
-export async function change(path, engram, body = {}) {
-  const reply = await post(path, { workspace: engram.workspace, engramId: engram.id, ...body });
+export async function change(path, engram, body = {}, idField = "engramId") {
+  const reply = await post(path, { workspace: engram.workspace, [idField]: engram.id, ...body });
   dispatchEvent(new Event("memorychanged"));
   return reply;
 }

@@ -41,12 +41,20 @@ def limits_of(max_steps: int | None, max_min: float | None, max_tokens: int | No
 @click.argument("instruction")
 @folder_option
 @click.option("--check", metavar="COMMAND", help="It is done only if this command succeeds.")
+@click.option("--encoding", metavar="NAME", help="Of standard input that is not UTF-8, such as cp1252.")
 @all_limit_options
 @db_option
 @quiet_option
 @json_option
 def run(
-    instruction: str, folder: str, check: str | None, db: str | None, quiet: bool, as_json: bool, **limits: Any
+    instruction: str,
+    folder: str,
+    check: str | None,
+    encoding: str | None,
+    db: str | None,
+    quiet: bool,
+    as_json: bool,
+    **limits: Any,
 ) -> None:
     """Carry out one instruction.
 
@@ -54,7 +62,7 @@ def run(
     Ctrl-C keeps the run, for `mwa resume`. With - as the INSTRUCTION, it is read from standard input.
     """
     if instruction == "-":
-        instruction = awm.decode(sys.stdin.buffer.read())
+        instruction = awm.decode(sys.stdin.buffer.read(), encoding)
     with open_agent(db) as agent:
         start = _starter(agent, folder, limits_of(**limits), attended=output.is_interactive(), check=check)
         ended = attend(agent, partial(start, instruction), as_json=as_json, quiet=quiet)

@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 @click.option("--root", metavar="FOLDER", help="Holds inbox, outputs, outbox and done.  [usually the workspace]")
 @click.option("--once", is_flag=True, help="Work what is there, and exit with 1 unless all of it is done.")
 @click.option("--interval", type=click.FloatRange(0.05, 86_400), default=5, metavar="SECONDS", help="Between looks.")
+@click.option("--encoding", metavar="NAME", help="Of files that are not UTF-8, such as cp1252.")
 @limit_options
 @db_option
 def watch(
-    root: str | None, once: bool, interval: float, max_steps: int | None, max_min: float | None, db: str | None
+    root: str | None,
+    once: bool,
+    interval: float,
+    encoding: str | None,
+    max_steps: int | None,
+    max_min: float | None,
+    db: str | None,
 ) -> None:
     """Work each .md or .txt file that is put in an inbox folder."""
     from mwa.channels.mailbox import CHANNEL, Mailbox
@@ -31,7 +38,7 @@ def watch(
 
     with open_agent(db) as agent:
         Models.of(agent._engine.config())
-        mailbox = Mailbox(agent, root, limits=Limits(steps=max_steps, minutes=max_min))
+        mailbox = Mailbox(agent, root, limits=Limits(steps=max_steps, minutes=max_min), encoding=encoding)
         approvals, ended = Approvals(agent, CHANNEL), list[Run]()
 
         def look() -> None:

@@ -109,7 +109,7 @@ export function retract(engram) {
  * @param {Record<string, string>} details
  */
 export function withdraw(engram, details) {
-  return change("memory/retract", engram, { ...details, targetEngramId: engram.id, origin });
+  return change("memory/retract", engram, { ...details, origin }, "targetEngramId");
 }
 
 /** @param {Engram} engram */

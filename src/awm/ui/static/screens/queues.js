@@ -51,7 +51,7 @@ export const QUEUES = {
  * @returns {Item}
  */
 function conflict({ older, newer, chance }) {
-  const pair = { oldEngramId: older.id, newEngramId: newer.id };
+  const pair = { newEngramId: newer.id };
   function body() {
     const parts = diff(shortened(older.content, SHOWN_CHARS), shortened(newer.content, SHOWN_CHARS));
     return h(
@@ -71,13 +71,13 @@ function conflict({ older, newer, chance }) {
         label: "Yes, keep the newer",
         key: "y",
         done: "Superseded.",
-        act: () => change("memory/conflicts/confirm", older, pair),
+        act: () => change("memory/conflicts/confirm", older, pair, "oldEngramId"),
       },
       {
         label: "No, both are true",
         key: "n",
         done: "Both stay.",
-        act: () => change("memory/conflicts/dismiss", older, pair),
+        act: () => change("memory/conflicts/dismiss", older, pair, "oldEngramId"),
       },
       {
         label: "The newer is wrong",

@@ -90,7 +90,7 @@ function row(task, blocker, refresh) {
     });
     made.addEventListener("change", async () => {
       await attempt(() =>
-        change("task/update", task, { taskId: task.id, [name]: made.value }).then(() => toast("Saved.")),
+        change("task/update", task, { [name]: made.value }, "taskId").then(() => toast("Saved.")),
       );
       await refresh();
     });
