@@ -89,9 +89,7 @@ function row(task, blocker, refresh) {
       disabled: session.readOnly,
     });
     made.addEventListener("change", async () => {
-      await attempt(() =>
-        change("task/update", task, { [name]: made.value }, "taskId").then(() => toast("Saved.")),
-      );
+      await attempt(() => change("task/update", task, { [name]: made.value }, "taskId").then(() => toast("Saved.")));
       await refresh();
     });
     return made;
