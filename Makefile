@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 NPM_INSTALLED := node_modules/.package-lock.json
 
-.PHONY: setup test test-clients lint demo bench bench-learning floors soak fuzz generate lock lock-rivals postgres postgres-stop
+.PHONY: setup test test-clients lint demo bench bench-learning floors replay soak fuzz generate lock lock-rivals postgres postgres-stop
 
 setup: $(INSTALLED)
 
@@ -47,6 +47,10 @@ bench-learning: setup
 
 floors: setup
 	$(BIN)/python -m benchmarks.floors $(ARGS)
+
+# Real conversations, through what the hooks call. ARGS="--trace FILE" keeps what was shown.
+replay: setup
+	$(BIN)/python -m benchmarks.replay $(ARGS)
 
 # Kills workers at random and fills a disk, on both databases.
 soak: setup

@@ -1,10 +1,29 @@
-"""Real conversations, played through what the hooks call. `../shared/tools/replay.py` drives and scores it."""
+"""Plays real conversations through what the hooks call, and scores what the model was shown.
 
+Each project is played with models that were fitted without it. `../shared/tools/replay.py --host benchmarks.replay:Host`
+plays the shipped models instead, which have seen these three projects: use that on other projects.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 from awm import Command, Memory, Primed, Reply
+from awm.conversations import causes, classifier
 from awm.mcp import NOTE_TOOL
+from benchmarks.places import DATA, Skipped
+from benchmarks.report import Table
+
+SMALL_PROJECTS = ("chkit", "evaluator")
+# For those two together. A little under what is measured: a few moments turn on int8 arithmetic.
+FLOORS = {"served": 0.5, "prior-work": 0.85, "repeat": 0.3, "pitfall": 0.45, "quiet": 0.85, "kept": 0.35}
+FLOORS |= {"worth-keeping": 0.45}
+MOST_TOKENS = 800
 
 
 class Host:
@@ -52,3 +71,53 @@ def _entries(primed: Primed) -> list[tuple[str | None, str]]:
     starts = [primed.text.index(line.text) for line in primed.lines[1:]]
     cuts = zip([0, *starts], [*starts, None], strict=True)
     return [(line.session, primed.text[start:end]) for line, (start, end) in zip(primed.lines, cuts, strict=False)]
+
+
+def play(projects: list[str], trace_file: Path | None) -> list[dict]:
+    """A row for each project, and one for all of them."""
+    # Only fitting needs scikit-learn, and the host must do without.
+    from benchmarks import causes as fitted_causes
+    from benchmarks import lasting
+    from benchmarks.lasting.examples import replay_tool
+
+    tool, everything, rows, traces = replay_tool(), defaultdict(list), [], {}
+    for project in projects or sorted(each.name for each in (DATA / "replay").iterdir() if each.is_dir()):
+        folder, seen = DATA / "replay" / project, defaultdict(list)
+        unseen = {classifier: lasting.fit(project), causes: fitted_causes.fit(project)}
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            mock.patch.object(classifier, "shipped", lambda unseen=unseen: unseen[classifier]),
+            mock.patch.object(causes, "shipped", lambda unseen=unseen: unseen[causes]),
+        ):
+            host = Host(Path(scratch))
+            traces[project] = tool.play(host, tool.read(folder, "turns"))
+            host.close()
+        tool.score(folder, traces[project], seen)
+        rows.append({"project": project, **tool.figures(seen)})
+        for name, values in seen.items():
+            everything[name] += values
+    if trace_file:
+        trace_file.write_text(json.dumps(traces), encoding="utf-8")
+    return [*rows, {"project": "all", **tool.figures(everything)}]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("projects", nargs="*")
+    parser.add_argument("--trace", type=Path, help="write all that was shown and kept there, as JSON")
+    parser.add_argument("--floors", action="store_true", help="play the two small projects, and fail under a floor")
+    args = parser.parse_args()
+    try:
+        rows = play(list(SMALL_PROJECTS) if args.floors else args.projects, args.trace)
+    except Skipped as reason:
+        print(f"The replay {reason}")
+        return 0
+    print(Table("Replay", rows).markdown())
+    missed = [f"{name} is under {least}" for name, least in FLOORS.items() if args.floors and rows[-1][name] < least]
+    missed += [f"tokens is over {MOST_TOKENS}"] * (args.floors and rows[-1]["tokens"] > MOST_TOKENS)
+    print(*missed, sep="\n")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
