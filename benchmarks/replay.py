@@ -1,7 +1,7 @@
 """Plays real conversations through what the hooks call, and scores what the model was shown.
 
-Each project is played with models that were fitted without it. `../shared/tools/replay.py --host benchmarks.replay:Host`
-plays the shipped models instead, which have seen these three projects: use that on other projects.
+Each project is played with models that were fitted without it. With `--host benchmarks.replay:Host`,
+`replay.py` plays the shipped models instead, which have seen these three projects: use that on other projects.
 """
 
 import argparse
