@@ -18,7 +18,7 @@ from awm.conversations import classifier, fixes, lines, revocations
 from awm.conversations.classifier import Statement
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
-from awm.engine import Engine
+from awm.engine import INFERENCE_WAIT_SECONDS, Engine
 from awm.errors import ModelError
 from awm.records import Engram, Note, Turn
 from awm.store import conflicts, entries, memories, pins, pools, primings, sentences, sources, turns
@@ -105,12 +105,14 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
 
 
 def read_backlog(engine: Engine, scope: Scope) -> Iterator[int]:
-    """Without an embedder, only what was never read: that would replace good scores by worse ones."""
-    embedder = engine.models.embedder.get()
+    """While a model is away, only what was never read: else good scores would be replaced by worse ones."""
+    embedder, phrasing = engine.models.embedder.get(), engine.models.phrasing
+    phrased = bool(embedder and embedder.is_fitted and not phrasing.switched_off)
     done: set[int] = set()
     while True:
         with engine.database.read() as tx:
-            rows = turns.unread(tx, scope, reader_of(embedder) if embedder else None, BATCH)
+            reader = _reader(embedder, phrased) if embedder and not phrasing.failure else None
+            rows = turns.unread(tx, scope, reader, BATCH)
             agents = {row.key: pools.agent_of(tx, row.log.pool) for row in rows}
         # One that comes back could not be read, as the embedder fails. It waits for the next round.
         if not (rows := [row for row in rows if row.key not in done]):
@@ -168,20 +170,32 @@ def model_of(embedder: CheckedEmbedder | None) -> int:
     return digest(embedder.name) if embedder else 0
 
 
-def reader_of(embedder: CheckedEmbedder | None) -> str:
-    return f"{classifier.shipped().version} {embedder.name if embedder else 'words'}"
+def can_read(engine: Engine) -> bool:
+    """In a server no caller waits long for a download: the turn is left to the worker."""
+    models = engine.models
+    if engine.background and models.embedder.settled:
+        models.phrasing.get_within(INFERENCE_WAIT_SECONDS)
+    return not engine.background or (models.embedder.settled and models.phrasing.settled)
+
+
+def _reader(embedder: CheckedEmbedder | None, phrased: bool) -> str:
+    return " ".join([classifier.shipped().version, embedder.name if embedder else "words", *["phrasing"] * phrased])
 
 
 def _reading(engine: Engine, turn: Turn, previous: Turn | None) -> _Reading:
     model = classifier.shipped()
     if embedder := engine.embedder():
+        phrasing = engine.models.phrasing.get() if embedder.is_fitted else None
         try:
             text = f"{turn.prompt[:EMBEDDED_PROMPT_CHARS]}\n{turn.answer[:EMBEDDED_ANSWER_CHARS]}"
-            vector = embedder.embed_documents([text])[0]
-            return _Reading(model.statements(turn, previous, embedder), vector, embedder, reader_of(embedder))
+            vector, statements = (
+                embedder.embed_documents([text])[0],
+                model.statements(turn, previous, embedder, phrasing),
+            )
+            return _Reading(statements, vector, embedder, _reader(embedder, phrasing is not None))
         except ModelError as error:
             logger.warning("The turn is read by its words alone for now, because %s", error)
-    return _Reading(model.statements(turn, previous, None), None, None, reader_of(None))
+    return _Reading(model.statements(turn, previous, None), None, None, _reader(None, phrased=False))
 
 
 def _sentence(log: Log, turn: int | None, session: str, at: datetime, said: Statement, model: int) -> SentenceRow:

@@ -139,7 +139,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     """Takes the lasting words from a turn that is new or changed. While the model loads, that is left to the worker."""
     if row.reader != turns.UNREAD:
         return []
-    if engine.background and not engine.models.embedder.settled:
+    if not lasting.can_read(engine):
         engine.work_waiting.set()
         return []
     return lasting.read(engine, scope, row)

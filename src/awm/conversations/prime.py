@@ -22,7 +22,7 @@ from awm.store.rows import digest, to_millis
 from awm.text.terms import terms
 
 STEERS_FROM = 0.5
-CORRECTS_FROM = 0.7
+CORRECTS_FROM = 0.6
 EMBEDDED_CHARS = 600
 GREETING_WORDS = 2
 
