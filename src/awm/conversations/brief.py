@@ -31,8 +31,7 @@ TASK_CHARS = 200
 ITEM_CHARS = 160
 MAX_ITEMS = 5
 
-ON_THIS_BRANCH = 1
-ELSEWHERE = 1
+MAX_RECENT = 2
 ASKED_CHARS = 110
 ANSWER_CHARS = 130
 # Of the conversation that work left off in, the end of the last answer is given too.
@@ -47,7 +46,7 @@ REDUNDANT = 0.6
 SAME_SUBJECT = 0.8
 TYPICAL_CHARS = 100
 LENGTH_POWER = 0.25
-HALF_LIFE = timedelta(days=180)
+HALF_LIFE = timedelta(days=90)
 
 
 def start(conversation: Conversation, max_tokens: int) -> Primed:
@@ -112,13 +111,12 @@ def _worth(found: Lasting, now: datetime) -> float:
 
 
 def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:
-    """After a compaction its own conversation comes first, and then the latest on this branch and anywhere."""
+    """After a compaction its own conversation comes first, then the latest on this branch, and then any."""
     log, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
     compacted = len(conversation.since_compaction) < len(conversation.primings) and turns.count(tx, log, own) > 0
-    here = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + 1, branch) if each != own] if branch else []
-    first = [own] * compacted + here[:ON_THIS_BRANCH]
-    others = [each for each in turns.sessions(tx, log, ON_THIS_BRANCH + ELSEWHERE + 2) if each not in (own, *first)]
-    for place, session in enumerate([*first, *others][: ON_THIS_BRANCH + ELSEWHERE]):
+    here = turns.sessions(tx, log, MAX_RECENT + 1, branch) if branch else []
+    others = [each for each in dict.fromkeys([*here, *turns.sessions(tx, log, MAX_RECENT + 1)]) if each != own]
+    for place, session in enumerate([*[own] * compacted, *others][:MAX_RECENT]):
         yield from _card(tx, log, session, branch, in_full=not place)
 
 

@@ -42,8 +42,8 @@ EMBEDDED_ANSWER_CHARS = 450
 # Two sentences with this cosine say the like.
 ALIKE = 0.65
 # What a score's log-odds gain each time that the number of conversations which said the like doubles.
-REPEAT_GAIN = 0.5
-ROUTINE_FROM = 0.5
+REPEAT_GAIN = 0.3
+ROUTINE_FROM = 0.6
 # A note that was written in the same turn stands for a sentence from this likeness on.
 NOTE_LIKENESS = 0.5
 NOTE_FROM = 0.25

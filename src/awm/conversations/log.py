@@ -41,7 +41,9 @@ MAX_RETENTION_DAYS = 36_500
 BATCH = 50
 
 QUERY_CHARS = 1500
-KEYWORD_WEIGHT = 0.6
+KEYWORD_WEIGHT = 0.4
+# With no vector the words count this much, so that one bar serves both.
+KEYWORD_WEIGHT_ALONE = 1.1
 # What a search finds under this is chance.
 LEAST_RELEVANCE = 0.25
 
@@ -193,9 +195,9 @@ def search(engine: Engine, scope: Scope, query: str, limit: int) -> list[Turn]:
 
 
 def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
-    """By meaning and by words. With no vector the words count double, so that one bar serves both."""
+    """By meaning and by words."""
     coverage = table.coverage(list(dict.fromkeys(terms(query[:QUERY_CHARS]))))
-    scores = table.cosines(vector) + KEYWORD_WEIGHT * coverage * (2 if vector is None else 1)
+    scores = table.cosines(vector) + coverage * (KEYWORD_WEIGHT_ALONE if vector is None else KEYWORD_WEIGHT)
     return np.where(table.live, scores, -np.inf).astype(np.float32)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from awm import checks
-from awm.conversations import classifier, fixes, lasting, lines, log
+from awm.conversations import causes, classifier, fixes, lasting, lines, log
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.lines import Offer
 from awm.conversations.transcripts.wrappers import unwrapped
@@ -21,7 +22,7 @@ from awm.store.index.turns import TurnIndex
 from awm.store.rows import digest, to_millis
 from awm.text.terms import terms
 
-STEERS_FROM = 0.5
+STEERS_FROM = 0.6
 CORRECTS_FROM = 0.6
 EMBEDDED_CHARS = 600
 GREETING_WORDS = 2
@@ -30,13 +31,25 @@ LEAST_CONFIDENCE = 0.3
 MAX_HITS = 5
 HOPS = 2
 
-# How many, and from what score on: at a conversation's first prompt, and at a later one.
-FIRST_TURNS = (3, 0.5)
-LATER_TURNS = (1, 0.8)
-FIRST_QUOTES = (2, 0.5)
-LATER_QUOTES = (2, 0.58)
+
+class Bars(NamedTuple):
+    """How many earlier turns and quotes a prompt may get, and how well they must fit it."""
+
+    turns: int
+    relevance: float
+    quotes: int
+    cosine: float
+    # Of a quote that recall finds. It is higher than a note's: half of the quotes were only said in passing.
+    confidence: float
+
+
+# Most of the need is at a conversation's first prompt. A later one must name a new subject clearly.
+FIRST = Bars(turns=4, relevance=0.48, quotes=2, cosine=0.5, confidence=0.5)
+LATER = Bars(turns=1, relevance=0.75, quotes=2, cosine=0.62, confidence=0.7)
+# A prompt with fewer terms fits too many turns.
+LEAST_TERMS = 3
 # What a turn loses each time that its age in hours grows e-fold, until it is a month old.
-AGE_PENALTY = 0.03
+AGE_PENALTY = 0.02
 MAX_AGE_HOURS = 720
 CANDIDATES = 200
 ASKED_CHARS = 90
@@ -60,11 +73,12 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     if intent.steers >= STEERS_FROM:
         return conversation.hand_over("prompt", offers, prompt)
     room -= lines.cost(offers)
-    found = _notes(conversation, prompt, room)
+    bars = FIRST if first else LATER
+    found = _notes(conversation, prompt, room, bars)
     notes = [lines.memory(hit, _why(hit)) for hit in found]
     with engine.turn_indexes.open(conversation.log, model) as index:
-        quotes = _quotes(index, conversation, vector, *(FIRST_QUOTES if first else LATER_QUOTES))
-        earlier = _earlier_work(index, conversation, prompt, vector, *(FIRST_TURNS if first else LATER_TURNS))
+        quotes = _quotes(index, conversation, vector, bars)
+        earlier = _earlier_work(index, conversation, prompt, vector, bars)
         more = [
             each for each in (*quotes, *earlier) if each.line.id not in {each.line.id for each in (*notes, *offers)}
         ]
@@ -85,10 +99,11 @@ def _request(conversation: Conversation, tool: str | None) -> list[Offer]:
     return [Offer(Line(kind="request", text=lines.REQUEST.format(tool=tool)), shown)]
 
 
-def _notes(conversation: Conversation, prompt: str, room: int) -> Recall:
+def _notes(conversation: Conversation, prompt: str, room: int, bars: Bars) -> Recall:
     options = {"limit": MAX_HITS, "hops": HOPS, "require_confidence": LEAST_CONFIDENCE}
     request = replace(
         checked_request(prompt, options | {"max_tokens": room + FENCE_TOKENS, "session_id": conversation.session}),
+        capture_confidence=bars.confidence,
         already_shown=conversation.in_context,
         # The prompt is the turn's, and only its owner may read it.
         log_query=conversation.captures and not conversation.owner,
@@ -96,37 +111,40 @@ def _notes(conversation: Conversation, prompt: str, room: int) -> Recall:
     return recall(conversation.engine, conversation.scope, request)
 
 
-def _quotes(
-    index: TurnIndex, conversation: Conversation, vector: Vectors | None, count: int, bar: float
-) -> Iterator[Offer]:
+def _quotes(index: TurnIndex, conversation: Conversation, vector: Vectors | None, bars: Bars) -> Iterator[Offer]:
     """Recall looks for answers to a question. These are the user's own words on the same subject."""
     table = index.lasting
     scores = np.where(table.live & (table["session"] != digest(conversation.session)), table.cosines(vector), 0)
-    places = sorted(best(scores, 4 * count, bar), key=lambda place: -scores[place])
+    places = sorted(best(scores, 4 * bars.quotes, bars.cosine), key=lambda place: -scores[place])
     likeness = {int(table["seq"][place]): float(scores[place]) for place in reversed(places)}
     rows = [row for row in memories.by_seq(index.tx, index.log.pool, list(likeness)) if not row.engram.retired_at]
-    for row in sorted(rows, key=lambda row: -likeness[row.seq])[:count]:
+    for row in sorted(rows, key=lambda row: -likeness[row.seq])[: bars.quotes]:
         if row.engram.id not in conversation.in_context:
             yield lines.memory(lines.hit(index.tx, row, confidence=likeness[row.seq]), "the same subject")
 
 
 def _earlier_work(
-    index: TurnIndex, conversation: Conversation, prompt: str, vector: Vectors | None, count: int, bar: float
+    index: TurnIndex, conversation: Conversation, prompt: str, vector: Vectors | None, bars: Bars
 ) -> Iterator[Offer]:
     """The best turn of each of the few conversations that fit best."""
-    table = index.turns
+    if len(wanted := set(terms(prompt[: log.QUERY_CHARS]))) < LEAST_TERMS:
+        return
+    table, failed = index.turns, causes.reports_failure(prompt)
     hours = np.clip((to_millis(conversation.engine.now()) - table["at"]) / 3.6e6, 0, MAX_AGE_HOURS)
     scores = log.relevance(table, prompt, vector) - AGE_PENALTY * np.log1p(hours)
     scores[table["session"] == digest(conversation.session)] = -np.inf
     leading: dict[int, int] = {}
-    for place in sorted(best(scores, CANDIDATES, bar), key=lambda place: -scores[place]):
+    for place in sorted(best(scores, CANDIDATES, bars.relevance), key=lambda place: -scores[place]):
         leading.setdefault(table["session"][place], place)
-    places = list(leading.values())[:count]
-    rows, wanted = turns.by_key(index.tx, table["key"][places].tolist()), set(terms(prompt[: log.QUERY_CHARS]))
-    for place in places:
-        row = rows[table["key"][place]]
-        if row.id not in conversation.in_context:
-            answer = lines.gist(row.turn.answer, ANSWER_CHARS, wanted)
+    keys = table["key"][list(leading.values())[: bars.turns]].tolist()
+    rows = turns.by_key(index.tx, keys)
+    told = {row.turn.session for row in turns.by_id(index.tx, index.log, sorted(conversation.in_context))}
+    for rank, (key, place) in enumerate(zip(keys, leading.values(), strict=False)):
+        row = rows[key]
+        # Of a conversation that the model has heard of, only the very best turn is worth another line.
+        if row.id not in conversation.in_context and not (rank and row.turn.session in told):
+            answer = causes.cause_in(row.turn.answer, ANSWER_CHARS) if failed else ""
+            answer = answer or lines.gist(row.turn.answer, ANSWER_CHARS, wanted)
             parts = [lines.asked(row.turn, ASKED_CHARS), answer and f"Answer: {answer}"]
             yield lines.card(row, "turn", parts, "earlier work", min(float(scores[place]), 1), conversation.branch)
 

@@ -54,8 +54,9 @@ def chosen_of(ranking: Ranking, request: Request) -> list[Candidate]:
 
 def too_unsure(candidate: Candidate, request: Request) -> str | None:
     """Why a candidate is held back, if it is."""
-    if candidate.confidence < request.require_confidence:
-        return f"Its confidence is {candidate.confidence:.2f}, and {request.require_confidence:.2f} is required."
+    required = max(request.require_confidence, request.capture_confidence * (candidate.row.engram.origin == "capture"))
+    if candidate.confidence < required:
+        return f"Its confidence is {candidate.confidence:.2f}, and {required:.2f} is required."
     if max(candidate.score, 0) < request.min_score:
         return f"Its score is {candidate.score:.2f}, and {request.min_score:.2f} is required."
     engram = candidate.row.engram

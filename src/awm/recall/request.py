@@ -33,7 +33,8 @@ class Request:
     include_structural: bool = False
     include_staging: bool = True
     memory_type: MemoryType | None = None
-    # These two are the harness's.
+    # These are a priming's.
+    capture_confidence: float = 0.0
     already_shown: frozenset[str] = frozenset()
     log_query: bool = True
 

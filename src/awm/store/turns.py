@@ -151,6 +151,13 @@ def ids(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
     return dict(tx.all(f"select key, id from turns where key in ({marks(keys)})", keys))
 
 
+def by_id(tx: Transaction, log: Log, ids: Sequence[str]) -> list[TurnRow]:
+    which = "and +pool = ? and owner = ?"
+    return [
+        row for batch in batches(ids) for row in select(tx, f"where id in ({marks(batch)}) {which}", [*batch, *log])
+    ]
+
+
 def by_prefix(tx: Transaction, log: Log, prefix: str) -> list[TurnRow]:
     """At most two, which is enough to tell that a prefix is ambiguous."""
     return select(tx, "where id >= ? and id < ? and +pool = ? and owner = ? limit 2", [prefix, prefix + "~", *log])
