@@ -15,7 +15,7 @@ from benchmarks.report import Report
 
 TIMED = ("write", "batch", "sleep")
 PARTS = ("changes", "current", "feedback", "year", *TIMED)
-# Prints the weights for `awm.cognition.changes.judgement`, and only when asked.
+# Writes the weights for `awm.cognition.changes.judgement`, and only when asked.
 FIT = "fit"
 
 
@@ -50,14 +50,14 @@ def _steps(args: argparse.Namespace) -> dict[str, Callable[[Report], None]]:
         "write": writing_cost.measure_write,
         "batch": partial(writing_cost.measure_batch, large=args.large, size=min(args.sizes)),
         "sleep": partial(sleep_cost.measure, large=args.large, sizes=args.sizes),
-        FIT: lambda _: changes.print_weights(),
+        FIT: lambda _: changes.save_weights(),
     }
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.learning", description=__doc__)
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"by default {', '.join(PARTS)}; {FIT} prints freshly fitted weights")
+    add("parts", nargs="*", metavar="PART", help=f"by default {', '.join(PARTS)}; {FIT} fits the weights again")
     add("--seeds", type=int, default=3, metavar="N", help="how many random halves get feedback")
     add("--no-reranker", dest="reranker", action="store_false", help="recall without it")
     add("--large", choices=datasets.NAMES, default="tracker", help="the set for the costs of a batch and of sleep")

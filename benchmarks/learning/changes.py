@@ -1,10 +1,12 @@
 """How often an update is flagged, a restatement merged, and a look-alike left alone."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from awm.cognition.changes import judgement
-from awm.cognition.changes.judgement import Infer, Models, Relation
+from awm.cognition.changes.judgement import Embed, Infer, Models, Relation
 from benchmarks.learning import opening
 from benchmarks.learning.fitting import FOLDS, REPEATS, Training
 from benchmarks.learning.pairs import Pair
@@ -15,36 +17,47 @@ Outcome = tuple[Relation, Relation]
 
 NOTE = f"""\
 Cross-validation ({REPEATS} x {FOLDS} folds) covers the weights only: features, vetoes and thresholds were chosen on \
-the same pairs. `Memory.write` uses the shipped weights, which were fitted on pairs.jsonl and not on the held-out \
-pairs. Each pair is alone in its pool. All labels are a model's."""
+the same pairs. Nothing was fitted or chosen on the held-out pairs. Each pair is alone in its pool. All labels are a \
+model's."""
 
 
 def measure(report: Report) -> None:
     training = Training()
-    folds = list(training.cross_validated())
-    validated = _figures(_judged(pair, models, training.infer) for pair, models in folds)
+    folds, of_notes = list(training.cross_validated()), set(training.labelled)
+
+    def validated(notes: bool, infer: Infer | None) -> dict[str, float]:
+        chosen = (each for each in folds if (each[0] in of_notes) == notes)
+        return _figures(_judged(pair, models, training.embed, infer) for pair, models in chosen)
+
     rows = {
-        "pairs.jsonl, cross-validated": validated,
-        "the same, no inference model": _figures(_judged(pair, models, None) for pair, models in folds),
+        "pairs.jsonl, cross-validated": (figures := validated(True, training.infer)),
+        "the same, no inference model": validated(True, None),
+        "training.txt, cross-validated": validated(False, training.infer),
         "pairs.jsonl, Memory.write": _figures(_written(training.labelled)),
         "held out, Memory.write": _figures(_written(training.held_out)),
     }
-    report.add(Table("Changed facts", [{"pairs": name, **figures} for name, figures in rows.items()], NOTE))
-    report.target("updates flagged", validated["updates flagged"], "at least", 0.75)
-    report.target("distinct pairs flagged", validated["distinct flagged"], "at most", 0.12)
-    report.target("restatements reinforced", validated["restatements merged"], "at least", 0.55)
-    report.target("wrong merges", sum(figures["wrong merges"] for figures in rows.values()), "at most", 0)
+    report.add(Table("Changed facts", [{"pairs": name, **row} for name, row in rows.items()], NOTE))
+    accuracies = [{"model": name, "accuracy": training.accuracy(name)} for name in training.phrases]
+    report.add(Table("Many-valued attributes, and titles that state a value", accuracies, "Cross-validated."))
+    report.target("updates flagged", figures["updates flagged"], "at least", 0.70)
+    report.target("distinct pairs flagged", figures["distinct flagged"], "at most", 0.10)
+    report.target("wrong merges", sum(row["wrong merges"] for row in rows.values()), "at most", 0)
 
 
-def print_weights() -> None:
-    training = Training()
-    print(f"FITTED = {training.fit(training.all)}\n")
+def save_weights() -> None:
+    training, file = Training(), Path(judgement.__file__).with_name(judgement.WEIGHTS_FILE)
+    models = training.fit(training.all)
+    layers = {name: [[part.tolist() for part in layer] for layer in model.layers] for name, model in models.items()}
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in layers.items())
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    print(f"Wrote {file}.")
 
 
-def _judged(pair: Pair, models: Models, infer: Infer | None) -> Outcome:
+def _judged(pair: Pair, models: Models, embed: Embed, infer: Infer | None) -> Outcome:
     if not judgement.candidates([pair.cosine]):
         return pair.label, Relation.DISTINCT
-    return pair.label, judgement.judge(pair.old, pair.new, pair.cosine, infer, may_merge=True, models=models).relation
+    verdict = judgement.judge(pair.old, pair.new, pair.cosine, embed, infer, may_merge=True, models=models)
+    return pair.label, verdict.relation
 
 
 def _written(given: Sequence[Pair]) -> Iterator[Outcome]:

@@ -1,18 +1,22 @@
 """Fits the weights of `awm.cognition.changes.judgement`."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neural_network import MLPClassifier
 
 from awm import Settings
 from awm.cognition.changes import judgement
 from awm.cognition.changes.features import compare
-from awm.cognition.changes.judgement import Inference, Logistic, Models, Relation, restatement_inputs, update_inputs
+from awm.cognition.changes.judgement import Classifier, Inference, Models, Relation
+from awm.cognition.changes.titles import title_inputs
 from awm.encoders.cross_encoder import load_cross_encoder
 from benchmarks.embeddings import CachedEmbedder, real_embedder
 from benchmarks.learning import pairs
@@ -20,9 +24,9 @@ from benchmarks.learning.pairs import Pair
 from benchmarks.places import Skipped
 
 FOLDS = 10
-REPEATS = 5
+REPEATS = 3
 
-_compare = cache(compare)
+INPUTS = ("words", "words+meaning", "words+inference", "words+meaning+inference")
 
 
 class Training:
@@ -35,32 +39,47 @@ class Training:
         self._model = load_cross_encoder(settings.inference_model, settings.model_cache)
         self.infer = cache(self._infer)
         embedder = CachedEmbedder(real_embedder(settings))
+        vector = cache(lambda text: embedder.embed_documents([text])[0])
+        self.embed = lambda texts: np.stack(list(map(vector, texts)))
+        attributes, titles = pairs.phrases("attributes", "many"), pairs.phrases("titles", "statement")
+        # The inputs and targets of the two models that read a single phrase.
+        self.phrases = {
+            "attribute": (self.embed(attributes).tolist(), list(attributes.values())),
+            "title": ([title_inputs(title, self.embed) for title in titles], list(titles.values())),
+        }
+        self._of_phrases = {name: _logistic(*given) for name, given in self.phrases.items()}
+        self._inputs = cache(self._read)
         self.labelled, self.held_out = pairs.labelled(embedder), pairs.written(embedder, "held_out")
         self.without_notes = self.labelled + pairs.written(embedder, "training")
         self.all = self.without_notes + pairs.among_notes(embedder)
 
     def fit(self, given: Sequence[Pair]) -> Models:
-        # Restatements are told apart by entailment, so the first two models learn only update from distinct.
-        changed = [pair for pair in given if pair.label is not Relation.RESTATEMENT]
-        features = [_compare(pair.old, pair.new, pair.cosine) for pair in changed]
-        inferences = [self.infer(pair.old.text, pair.new.text) for pair in changed]
-        is_update = [pair.label is Relation.UPDATE for pair in changed]
-        return Models(
-            by_words=_logistic(features, is_update),
-            with_inference=_logistic(list(map(update_inputs, features, inferences)), is_update),
-            restatement=_logistic(
-                [restatement_inputs(pair.old, pair.new, self.infer) for pair in given],
-                [pair.label is Relation.RESTATEMENT for pair in given],
-            ),
-        )
+        is_update = [pair.label is Relation.UPDATE for pair in given]
+        models = dict(self._of_phrases)
+        for name in INPUTS:
+            rows = [[value for part in name.split("+") for value in self._inputs(pair)[part]] for pair in given]
+            models[name] = _network(rows, is_update)
+        return models
 
     def cross_validated(self) -> Iterator[tuple[Pair, Models]]:
-        """Each labelled pair, REPEATS times, with weights that were fitted without it."""
+        """Each pair of `without_notes`, REPEATS times, with weights that were fitted without it."""
         labels = [pair.label for pair in self.all]
         for seed in range(REPEATS):
             for train, test in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(labels, labels):
                 models = self.fit([self.all[at] for at in train])
-                yield from ((self.all[at], models) for at in test if at < len(self.labelled))
+                yield from ((self.all[at], models) for at in test if at < len(self.without_notes))
+
+    def accuracy(self, name: str) -> float:
+        """Of a model of `phrases`, cross-validated."""
+        folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
+        return float(cross_val_score(_regression(), *self.phrases[name], cv=folds).mean())
+
+    def _read(self, pair: Pair) -> dict[str, Sequence[float]]:
+        return {
+            "words": compare(pair.old, pair.new, pair.cosine),
+            "meaning": judgement.meaning(pair.old, pair.new, self.embed, self._of_phrases["attribute"]),
+            "inference": judgement.inferences(pair.old, pair.new, self.infer),
+        }
 
     def _infer(self, premise: str, hypothesis: str) -> Inference:
         odds = np.exp(self._model.score([(premise, hypothesis)])[0].astype(float))
@@ -72,6 +91,20 @@ def judging_by(models: Models) -> AbstractContextManager[object]:
     return patch.object(judgement, "judge", partial(judgement.judge, models=models))
 
 
-def _logistic(inputs: Sequence[Sequence[float]], targets: Sequence[bool]) -> Logistic:
-    model = LogisticRegression(C=10, max_iter=1000).fit(np.array(inputs, float), targets)
-    return Logistic(round(float(model.intercept_[0]), 2), tuple(model.coef_[0].round(2).tolist()))
+def _regression() -> LogisticRegression:
+    return LogisticRegression(C=3, max_iter=1000)
+
+
+def _logistic(inputs: Sequence[Sequence[float]], targets: Sequence[bool]) -> Classifier:
+    model = _regression().fit(np.array(inputs, float), targets)
+    return Classifier([(model.coef_.T.round(2), model.intercept_.round(2))])
+
+
+def _network(inputs: Sequence[Sequence[float]], targets: Sequence[bool]) -> Classifier:
+    """The signs of an update depend on each other, and one small hidden layer reads them better than none."""
+    model = MLPClassifier((16,), alpha=2, solver="lbfgs", max_iter=150, random_state=0)
+    # It is stopped early on purpose.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(np.array(inputs, float), targets)
+    layers = zip(model.coefs_, model.intercepts_, strict=True)
+    return Classifier([(weights.round(3), biases.round(3)) for weights, biases in layers])

@@ -1,7 +1,8 @@
 """Pairs of memories, model-labelled as an update, a restatement or distinct.
 
 `written/` holds two model-written files of them, a pair to a line: label|concept|content|concept|content.
-Nothing is fitted on `held_out.txt`.
+Nothing is fitted or chosen on `held_out.txt`. `attributes.txt` says of openings whether they take one value or many,
+and `titles.txt` of titles whether they state a value or are labels.
 """
 
 from collections.abc import Iterable, Sequence
@@ -40,6 +41,12 @@ def labelled(embedder: Embedder) -> list[Pair]:
 def written(embedder: Embedder, name: str) -> list[Pair]:
     lines = (line.split("|") for line in (WRITTEN / f"{name}.txt").read_text(encoding="utf-8").splitlines())
     return _measured(embedder, ((label, read(*texts[:2]), read(*texts[2:])) for label, *texts in lines))
+
+
+def phrases(name: str, label: str) -> dict[str, bool]:
+    """Whether each phrase of a file has this label."""
+    lines = (line.split("|") for line in (WRITTEN / f"{name}.txt").read_text(encoding="utf-8").splitlines())
+    return {phrase: given == label for given, phrase in lines}
 
 
 def among_notes(embedder: Embedder) -> list[Pair]:

@@ -2,10 +2,11 @@ import pytest
 
 from awm.cognition.changes.judgement import Inference, Relation, candidates, judge
 from awm.cognition.changes.statements import read
+from tests.differences import DIFFERENT
 
 
 def relation(old, new, infer=None):
-    return judge(read("Note", old), read("Note", new), 0.95, infer, may_merge=True).relation
+    return judge(read("Note", old), read("Note", new), 0.95, None, infer, may_merge=True).relation
 
 
 def always_entails(premise, hypothesis):
@@ -32,6 +33,7 @@ def test_plain_cases_need_no_model(old, new, expected):
         ("Uploads are capped at 20 MB.", "No upload may be larger than 75 MB."),
         ("The backup runs every night.", "The staging backup runs every night."),
         ("Reviews go to Maren.", "Reviews go to Olek."),
+        *DIFFERENT,
     ],
 )
 def test_a_credulous_model_cannot_merge_different_facts(old, new):

@@ -108,7 +108,7 @@ def test_hops_follow_names_for_three_steps(memory, notes):
             Note("Leave", "Lindqvist is away until April."),
         ]
     )
-    memory.write_many(Note("Refunds", f"Refund rule {n}: the screen shows reason number {n * 37}.") for n in range(8))
+    memory.write_many(Note("Refunds", f"Refund rule {n}: the screen shows reason number {n * 37}.") for n in range(30))
     query = "who can approve changes to the refund screen that is maintained?"
 
     reached = [set(ids(memory.recall(query, hops=hops, limit=8))) for hops in (1, 2, 3)]

@@ -38,15 +38,24 @@ def test_two_people_of_one_name_stay_apart(memory):
     assert memory.recall("where does Sam from sales live?")[0].id == sales.id
 
 
-@pytest.mark.parametrize("line", ["The nightly export timed out.", "The nightly export timed out in run {}."])
-def test_a_flood_of_near_copies_makes_room_and_sinks(memory, clock, line):
+@pytest.mark.parametrize(
+    ("line", "sinks"), [("The nightly export timed out.", 57), ("The nightly export timed out in run {}.", 0)]
+)
+def test_a_flood_makes_room_and_only_copies_sink(memory, clock, line, sinks):
     answer = memory.write("Export fix", "When the nightly export times out, raise the statement timeout.")
     memory.write_many(Note("Export log", line.format(n)) for n in range(60))
     question = "what should I do when the nightly export times out?"
     assert answer.id in [hit.id for hit in memory.recall(question, limit=5)]
 
     clock.advance(days=8)
-    assert memory.consolidate().redundancy_pruned > 40
+    assert memory.consolidate().redundancy_pruned == sinks
 
     assert answer.id in [hit.id for hit in memory.recall(question, limit=5)]
     assert len(memory.search(limit=100)) == 61
+
+
+def test_look_alikes_that_differ_keep_their_places(memory):
+    signs = (">=", "<=", ">", "<", "==", "!=")
+    memory.write_many(Note("Load warning", f"Warn when load {sign} 5.") for sign in signs)
+
+    assert [hit.signals.get("copies", 0) for hit in memory.recall("load warning")] == [0] * len(signs)

@@ -18,10 +18,10 @@ def test_dangling_links_and_circles_are_repaired_and_reported(target, save):
     assert (again.added, again.updated, target.backups.check().faults) == (0, 0, ())
 
 
-def test_dedupe_leaves_out_what_is_stored_in_any_letter_case(target, save):
+def test_dedupe_leaves_out_a_copy_of_what_is_stored(target, save):
     target.write("Cap", "20 MB")
 
-    done = target.transfer.load(save("title,text\nCAP,20 mb\nPort,80\n"), dedupe=True)
+    done = target.transfer.load(save("title,text\ncap,20 MB.\nCap,20 Mb\n"), dedupe=True)
 
     assert (done.added, done.duplicates) == (1, 1)
 

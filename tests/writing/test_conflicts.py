@@ -3,7 +3,7 @@ import pytest
 from awm import ModelError, Note, NotFound
 from awm.encoders import models
 from awm.writing import checking, comparing
-from tests.support import ids, until
+from tests.support import git, ids, repository, until
 
 OLD = ("Upload cap", "Uploads are capped at 20 MB.")
 NEW = ("Upload cap", "Uploads are capped at 75 MB.")
@@ -124,3 +124,56 @@ def test_a_write_survives_a_failing_inference_model(memory, monkeypatch, caplog)
 
     assert memory.get(memory.write(*REWORDED).id).content == REWORDED[1]
     assert "out of memory" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("title", "frame", "values", "question"),
+    [
+        ("Mia's allergies", "Mia is allergic to {}.", ("peanuts", "penicillin"), "What is Mia allergic to?"),
+        ("Languages", "Tariq speaks {}.", ("Urdu", "Danish", "Greek"), "Which languages does Tariq speak?"),
+        ("Exports", "The reporter can export {}.", ("CSV", "PDF"), "What can the reporter export?"),
+        ("Music", "Oona loves {}.", ("jazz", "techno"), "What music does Oona love?"),
+    ],
+)
+def test_facts_that_can_both_be_true_stand_as_equals(memory, title, frame, values, question):
+    written = [memory.write(title, frame.format(value)) for value in values]
+
+    primed = memory.prime(question, session="s")
+
+    assert pairs(memory) == []
+    assert {(hit.id, hit.outdated_by) for hit in primed.hits} == {(each.id, None) for each in written}
+
+
+def test_a_flag_costs_a_memory_its_place_and_not_its_confidence(memory):
+    old = memory.write(*OLD)
+    memory.write("Geese", "Geese fly south in autumn.")
+    new, question = memory.write(*REWORDED), "What are uploads capped at?"
+
+    flagged = {hit.id: hit.confidence for hit in memory.recall(question)}
+    assert [(hit.id, hit.outdated_by) for hit in memory.prime(question, session="s").hits] == [
+        (new.id, None),
+        (old.id, new.id),
+    ]
+
+    memory.conflicts.dismiss(old.id)
+    assert all(flagged[hit.id] >= hit.confidence for hit in memory.recall(question) if hit.id == old.id)
+
+
+def test_the_newer_leaves_room_in_the_budget_for_the_older(memory):
+    why = " Support asked for this after customers began to send long videos of their receipts from their phones."
+    old, new = memory.write(OLD[0], OLD[1] + why), memory.write(NEW[0], NEW[1] + why)
+    whole = memory.recall("upload cap").tokens
+
+    assert ids(memory.recall("upload cap", max_tokens=whole - 12)) == [new.id, old.id]
+
+
+def test_history_does_not_conflict(memory, tmp_path):
+    project = repository(tmp_path / "project", "Cap the size of uploads at 20 MB for every customer")
+    git(project, "commit", "--allow-empty", "-m", "Cap the size of uploads at 75 MB for every customer")
+    view = memory.in_folder(project, agent="billing")
+    view.load(view.survey(claude_code=tmp_path, codex=tmp_path))
+    for size in (5, 9):
+        memory.write("Run", f"This morning the run was {size} km.", memory_type="episodic")
+    memory.write("Upload cap", "Cap the size of uploads at 90 MB for every customer")
+
+    assert (len(memory.search()), pairs(memory)) == (5, [])

@@ -103,3 +103,32 @@ def test_a_successor_must_share_its_pool(memory):
     with pytest.raises(InvalidInput, match="same agent or workspace"):
         memory.unscoped().supersede(ours.id, by=theirs.id)
     assert memory.unscoped().supersede(theirs.id, "Theirs is 82.").agent == "other"
+
+
+@pytest.mark.parametrize("how", ["id", "concept", "correction"])
+@pytest.mark.parametrize(
+    ("title", "old", "new", "expected"),
+    [
+        ("Builds take 9 minutes", "Builds take 9 minutes.", "Builds take 4 minutes.", "Builds take 4 minutes"),
+        ("Builds take 9 minutes", "A full build takes 9 minutes on CI.", "Now 4.", "Builds take … minutes"),
+        ("Use npm", "Use npm for installs.", "Use pnpm for installs.", "Use pnpm for installs"),
+        ("Build time", "Builds take 9 minutes.", "Builds take 4 minutes.", "Build time"),
+        ("Q3 budget", "The Q3 budget is 40k.", "Now 50k.", "Q3 budget"),
+    ],
+)
+def test_a_title_is_kept_unless_it_states_the_old_value(keyword_memory, how, title, old, new, expected):
+    memory = keyword_memory
+    id = memory.write(title, old).id
+    {
+        "id": lambda: memory.supersede(id, new),
+        "concept": lambda: memory.supersede_concept(title, new),
+        "correction": lambda: memory.retract(id, correction=new),
+    }[how]()
+
+    assert [each.concept.removeprefix("correction:") for each in memory.search()] == [expected]
+
+
+def test_a_title_that_states_the_old_value_in_other_words_is_not_kept(memory):
+    old = memory.write("Catalogue is stored in MySQL", "It was chosen for its replication.")
+
+    assert "MySQL" not in memory.supersede(old.id, "We moved the catalogue to Postgres.").concept

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.differences import DIFFERENT
 from tests.support import ids
 
 FACT = ("Invoice rounding", "Invoices are rounded to the nearest cent.")
@@ -18,17 +21,42 @@ def test_a_restatement_under_another_title_is_merged_and_both_wordings_are_kept(
     assert ids(memory.recall("rounding", tags=["ledger"])) == [first.id]
 
 
-def test_new_detail_is_indexed_and_embedded(open_memory):
+def test_a_new_word_is_indexed_and_embedded(open_memory):
     memory, other = open_memory(), open_memory()
-    first = memory.write("Backups", "The database is backed up every night.")
-    other.recall("backups")
+    first = memory.write("Cache key", "The cache key includes the locale.")
+    other.recall("cache")
     vector = memory.embedding(first.id)
 
-    merged = memory.write("Backups", "Every night a snapshot of the database is backed up.")
+    merged = memory.write("Cache key", "The locale is part of the cache key.")
 
     assert merged.id == first.id
-    assert other.recall("snapshot")[0].signals["keywords"] > 0
+    assert other.recall("part")[0].signals["keywords"] > 0
     assert memory.embedding(first.id) not in (None, vector)
+
+
+def test_no_path_takes_a_different_text_for_a_copy(memory, tmp_path):
+    written, imported, file = memory.scoped("written"), memory.scoped("imported"), tmp_path / "notes.json"
+    notes = [{"concept": f"Note {at}", "content": text} for at, pair in enumerate(DIFFERENT) for text in pair]
+    file.write_text(json.dumps(notes))
+
+    assert len({written.write(**note).id for note in notes}) == len(notes)
+    assert imported.transfer.load(file, dedupe=True).added == len(notes)
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        ("Staging", "Production cluster"),
+        ("Timeout", "Timeout for staging"),
+        ("Timeout", "Staging"),
+        ("Read timeout", "Slow connect timeout"),
+        ("Plan A+", "Plan A-"),
+        ("Option -v", "Option -V"),
+        ("Shop to ledger", "Ledger to shop"),
+    ],
+)
+def test_a_title_may_tell_two_equal_texts_apart(memory, titles):
+    assert len({memory.write(title, "The request timeout is 5 seconds.").id for title in titles}) == 2
 
 
 def test_a_change_to_a_merged_wording_is_flagged(memory):

@@ -31,14 +31,13 @@ class Signals(NamedTuple):
     log_rank: float
     # A long query is matched less closely, and less often by chance.
     log_terms: float
-    outdated: float
     bias: float = 1.0
 
 
 WEIGHTS: dict[Evidence, Signals] = {
-    "reranked": Signals(2.63, 2.53, 3.94, 0.2, 3.07, -1.48, 0.63, -1.17, -3.41),
-    "fused": Signals(4.58, 1.15, 8.07, 0.0, 1.53, -1.29, 0.88, -1.48, -4.43),
-    "keywords": Signals(3.21, 1.28, 5.82, 0.0, 3.37, -1.4, 1.1, -1.55, -4.51),
+    "reranked": Signals(2.63, 2.53, 3.94, 0.2, 3.07, -1.48, 0.63, -3.41),
+    "fused": Signals(4.58, 1.15, 8.07, 0.0, 1.53, -1.29, 0.88, -4.43),
+    "keywords": Signals(3.21, 1.28, 5.82, 0.0, 3.37, -1.4, 1.1, -4.51),
 }
 
 
@@ -56,10 +55,9 @@ def signals(
     rank: int,
     terms: int,
     question: bool,
-    outdated: bool,
 ) -> Signals:
     log_terms = log(1 + min(terms, MAX_TERMS))
-    return Signals(lead, 0 if question else lead, margin, max(logit or 0, 0), linked, log(rank), log_terms, outdated)
+    return Signals(lead, 0 if question else lead, margin, max(logit or 0, 0), linked, log(rank), log_terms)
 
 
 def confidence(evidence: Evidence, found: Signals) -> float:

@@ -50,9 +50,12 @@ def _within(hits: Sequence[Hit], left: int, excerpt: Excerpter) -> list[Hit]:
     kept: list[Hit] = []
     for rank, hit in enumerate(hits):
         fitting: Hit | None = hit
-        if _cost(hit) > left:
-            share = left if rank == len(hits) - 1 else int(left * MAX_SHARE)
-            fitting = _cut(hit, share, excerpt) or _cut(hit, left, excerpt)
+        # A memory leaves room for those that it seems to outdate.
+        outdated = [later for later in hits[rank + 1 :] if later.outdated_by == hit.id]
+        room = max(left - sum(map(_cost, outdated)), left // (len(outdated) + 1))
+        if _cost(hit) > room:
+            share = room if outdated or rank == len(hits) - 1 else int(left * MAX_SHARE)
+            fitting = _cut(hit, share, excerpt) or (hit if _cost(hit) <= left else _cut(hit, left, excerpt))
         if fitting is None:
             break
         kept.append(fitting)

@@ -56,21 +56,28 @@ def mark_past_filters(field: Field, candidates: list[Candidate], pairs: list[Pai
                 candidate.outdated_by_unshown = rows[newer_of[candidate.slot]].engram.id
 
 
-def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
-    """The newer takes over the older's evidence: a question about a fact is one about its present value."""
-    by_slot = {candidate.slot: candidate for candidate in candidates}
-    present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
-    present.sort(key=lambda each: (ordering.position(each[0].row.engram), each[0].slot))
-    for older, newer, pair in present:
+def mark(candidates: list[Candidate], pairs: list[Pair]) -> None:
+    for older, newer, pair in _present(candidates, pairs):
         if pair.flagged:
             older.outdated_by.append(newer)
             newer.outdates.append(older)
-    for older, newer, pair in present:
         if pair.flagged or _are_rival_answers(older, newer):
+            older.rivals.append(newer)
+
+
+def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
+    """A question about a fact is one about its present value, so the newer is as sure as the older was."""
+    for older, newer, _ in _present(candidates, pairs):
+        if newer in older.rivals:
             newest = _newest_after(newer)
-            if not older.outdated_by and newest.score <= older.score:
-                older.passed_by = newest
             put_ahead(newest, older, "newer")
+            newest.confidence = max(newest.confidence, older.confidence)
+
+
+def _present(candidates: list[Candidate], pairs: list[Pair]) -> list[tuple[Candidate, Candidate, Pair]]:
+    by_slot = {candidate.slot: candidate for candidate in candidates}
+    present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
+    return sorted(present, key=lambda each: (ordering.position(each[0].row.engram), each[0].slot))
 
 
 def _newest_after(candidate: Candidate) -> Candidate:

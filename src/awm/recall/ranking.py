@@ -49,9 +49,12 @@ def rank(engine: Engine, scope: Scope, request: Request) -> Ranking:
     if request.use_reranker and ranking.evidence == "fused":
         _rerank(engine, ranking)
     precedence.notes_first(ranking.echoes)
+    ranking.sort()
+    currency.mark(ranking.candidates, ranking.pairs)
+    # Before any hit gives way to a newer one: a guess may cost a memory its place, and never its confidence.
+    _calibrate(ranking)
     currency.newer_first(ranking.candidates, ranking.pairs)
     ranking.sort()
-    _calibrate(ranking)
     return ranking
 
 
@@ -141,15 +144,17 @@ def _calibrate(ranking: Ranking) -> None:
             rank=position,
             terms=terms,
             question=question,
-            outdated=bool(candidate.outdated_by),
         )
         own = calibration.confidence(ranking.evidence, found)
-        # A mere suspicion costs a memory its place, and must not also keep it out of a prompt.
-        is_tied = position > 1 and candidate.passed_by is ranking.candidates[position - 2]
+        is_tied = position > 1 and _may_conflict(candidate, ranking.candidates[position - 2])
         candidate.confidence = ceiling = ceiling if is_tied else min(own, ceiling)
 
 
 def _margin(ranked: list[Candidate]) -> float:
-    """The memory that the first one seems to outdate is no rival to it. With no rival, it is the whole lead."""
-    rival = next((other for other in ranked[1:] if ranked[0] not in other.outdated_by), None)
+    """Another value of the same fact is no rival to the first hit. With no rival, it is the whole lead."""
+    rival = next((other for other in ranked[1:] if not _may_conflict(ranked[0], other)), None)
     return max(ranked[0].score - rival.score if rival else ranked[0].lead, 0)
+
+
+def _may_conflict(first: Candidate, second: Candidate) -> bool:
+    return first in second.rivals or second in first.rivals

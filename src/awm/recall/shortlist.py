@@ -38,8 +38,8 @@ class Candidate:
     outdated_by: list["Candidate"] = field(default_factory=list)
     outdated_by_unshown: str | None = None
     outdates: list["Candidate"] = field(default_factory=list)
-    # A newer look-alike that was put ahead of it, though it is not known to outdate it.
-    passed_by: "Candidate | None" = None
+    # The newer candidates that go ahead of it, whether or not they are flagged.
+    rivals: list["Candidate"] = field(default_factory=list)
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """What a memory's past does to its score: feedback, the archive, an ephemeral's age, and its near-copies."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -9,12 +10,13 @@ from awm.store import entries
 from awm.store.index.arrays import Mask, Scores, Slots
 from awm.store.index.corpus import Corpus
 from awm.store.rows import to_millis
+from awm.text.copies import wording
 
 ARCHIVE_PENALTY = 0.1
 # An archived memory is returned only at this confidence or more.
 STRONG_MATCH = 0.3
 SPENT_PENALTY = 0.3
-# Of one family of near-copies, this many keep their place, and the others make room.
+# Of the copies of one text, this many keep their place, and the others make room.
 COPIES_SHOWN = 3
 COPY_PENALTY = 0.5
 FLOOD = 20
@@ -44,14 +46,20 @@ def without_floods(corpus: Corpus, proposed: Slots, allowed: Mask) -> Mask | Non
 
 
 def surplus_copies(corpus: Corpus, slots: Slots, order: Slots) -> dict[int, float]:
-    """Penalties, by place, for each family's members beyond its best few."""
+    """Penalties, by place, for the copies of a text beyond its best few, and for a flood of look-alikes beyond theirs.
+
+    Short of a flood, memories that differ in any way keep their places.
+    """
     families = corpus.families[slots]
     if np.count_nonzero(families != slots) < COPIES_SHOWN:
         return {}
-    seen: dict[int, int] = {}
-    penalties = {}
+    members = defaultdict(list)
     for place, family in zip(order.tolist(), families[order].tolist(), strict=True):
-        seen[family] = seen.get(family, 0) + 1
-        if seen[family] > COPIES_SHOWN:
-            penalties[place] = -COPY_PENALTY
-    return penalties
+        members[family].append(place)
+    groups = [places for places in members.values() if len(places) >= FLOOD]
+    doubtful = [place for places in members.values() if COPIES_SHOWN < len(places) < FLOOD for place in places]
+    rows, by_text = corpus.rows(slots[doubtful]), defaultdict(list)
+    for place in doubtful:
+        engram = rows[int(slots[place])].engram
+        by_text[wording(engram.concept, engram.content)].append(place)
+    return {place: -COPY_PENALTY for places in (*groups, *by_text.values()) for place in places[COPIES_SHOWN:]}

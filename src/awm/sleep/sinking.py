@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from awm.cognition import ageing, salience
 from awm.sleep.bed import PAGE, Bed, Step
-from awm.store import conflicts, edges, memories, pins, sleeping, stages
+from awm.store import edges, memories, pins, sleeping, stages
 from awm.store.database import Transaction, batches
 from awm.store.pools import Change
 from awm.store.rows import Row, from_millis, to_millis
@@ -116,7 +116,7 @@ def _staged(tx: Transaction, pool: int, page: range) -> list[Row]:
 
 
 def _supported(change: Change, staged: list[int]) -> set[int]:
-    """Those that a trusted memory resembles without contradicting them. One that is promoted supports others."""
+    """Those that a trusted memory resembles. One that is promoted supports others."""
     tx, pool = change.tx, change.pool
     links = [
         edge[:2]
@@ -125,9 +125,8 @@ def _supported(change: Change, staged: list[int]) -> set[int]:
     ]
     rows = memories.by_seq(tx, pool, sorted({seq for link in links for seq in link}))
     trusted = {row.seq for row in rows if _is_trusted(row)}
-    at_odds = {frozenset(pair[:2]) for pair in conflicts.undismissed(tx, pool, staged) if pair.flagged}
     alike = defaultdict(set)
-    for first, second in (link for link in links if frozenset(link) not in at_odds):
+    for first, second in links:
         alike[first].add(second)
         alike[second].add(first)
     waiting = set(staged)

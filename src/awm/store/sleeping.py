@@ -1,5 +1,7 @@
 """How far each pool has been slept on, and the memories that time has caught up with."""
 
+import json
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -8,6 +10,8 @@ from awm.store import backlog, entries, memories
 from awm.store.database import Transaction, Values, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, from_millis, to_millis
+from awm.text.copies import wording
+from awm.text.terms import tag_values
 
 _MOVABLE = (
     "m.retired_at is null and m.stage <> 'archived' and m.memory_class in ('working', 'ephemeral') "
@@ -82,14 +86,19 @@ def movable(tx: Transaction, pool: int, seqs: range, clauses: str, values: Value
 
 
 def surplus_copies(tx: Transaction, pool: int, kept: int) -> list[int]:
-    """Of each family of near-copies, all but the first and the newest few."""
+    """Of the copies of each text, all but the first and the newest few. A family also holds mere look-alikes."""
     found = tx.all(
-        "select seq from (select seq, flags, row_number() over (partition by family order by seq desc) as place "
-        "from entries where pool = ? and family is not null and retired_at is null) as copies "
-        "where place > ? and flags & ? = 0 order by seq",
-        [pool, kept, entries.ARCHIVED | entries.HIDING],
+        "select e.seq, e.flags, m.concept, m.content, m.tags from entries e "
+        "join memories m on m.pool = e.pool and m.seq = e.seq "
+        "where e.pool = ? and e.family is not null and e.retired_at is null order by e.seq desc",
+        [pool],
     )
-    return [seq for (seq,) in found]
+    copies = defaultdict(list)
+    for seq, flags, concept, content, tags in found:
+        subject = frozenset(tag_values(json.loads(tags)))
+        if not flags & (entries.ARCHIVED | entries.HIDING):
+            copies[wording(concept, content), subject].append(seq)
+    return sorted(seq for seqs in copies.values() for seq in seqs[kept:])
 
 
 def unarchived(tx: Transaction, pool: int) -> list[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from awm.cognition.changes import judgement, pairs
-from awm.cognition.changes.judgement import Inference, Relation
+from awm.cognition.changes.judgement import Inference, Relation, Verdict
 from awm.encoders.models import CheckedEmbedder
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
@@ -98,11 +98,13 @@ def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int,
     for row in (rows[seq] for seq in worth_reading(near) if seq in rows and entries.is_claim(rows[seq].engram)):
         mergeable = merge and may_merge(row.engram, new)
         pair = _in_order(row.engram, new, is_stored=not merge)
+        if not (mergeable or pairs.may_outdate(*pair)):
+            continue
         try:
-            verdict = pairs.verdict(*pair, cosines[row.seq], partial(_infer, engine, not merge), mergeable)
-        except _NoInference:
-            verdict = pairs.verdict(*pair, cosines[row.seq], None, mergeable)
-            comparison.complete &= engine.models.inference.settled
+            verdict = _verdict(engine, comparison, pair, cosines[row.seq], mergeable, patient=not merge)
+        except ModelError as error:
+            log.warning("The memory is checked by its words alone, because %s", error)
+            verdict = pairs.verdict(*pair, cosines[row.seq], None, None, mergeable)
         if verdict.relation is Relation.RESTATEMENT and mergeable:
             comparison.restated = comparison.restated or row
         elif verdict.update_chance >= judgement.SUSPECT_AT and pairs.may_outdate(*pair):
@@ -117,15 +119,31 @@ def _in_order(earlier: Engram, new: Engram, *, is_stored: bool = False) -> tuple
     return (new, earlier) if is_older else (earlier, new)
 
 
+def fitted_embed(engine: Engine) -> judgement.Embed | None:
+    embedder = engine.embedder()
+    return embedder.embed_documents if embedder and embedder.is_fitted else None
+
+
+def _verdict(
+    engine: Engine, comparison: Comparison, pair: tuple[Engram, Engram], cosine: float, mergeable: bool, patient: bool
+) -> Verdict:
+    embed = fitted_embed(engine)
+    try:
+        return pairs.verdict(*pair, cosine, embed, partial(_infer, engine, patient), mergeable)
+    except _NoInference:
+        comparison.complete &= engine.models.inference.settled
+        return pairs.verdict(*pair, cosine, embed, None, mergeable)
+
+
 class _NoInference(Exception):
-    pass
+    """The inference model is away, has failed, or cannot read the texts."""
 
 
 def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Inference:
     try:
         chances = engine.infer(premise, hypothesis, patient=patient)
     except ModelError as error:
-        log.warning("The memory is checked by its words alone, because %s", error)
+        log.warning("The memory is checked without the inference model, because %s", error)
         raise _NoInference from error
     if chances is None:
         raise _NoInference

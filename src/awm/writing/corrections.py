@@ -1,23 +1,27 @@
 """Superseding a fact that changed, retracting one that was wrong, and reading what became of it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from awm import checks
+from awm.cognition.changes.titles import next_title
 from awm.engine import Engine
-from awm.errors import Conflict
+from awm.errors import Conflict, ModelError
 from awm.records import Engram, History, Origin, Retraction
 from awm.store import activity, memories, ordering, pools, stages
 from awm.store.database import Transaction
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
-from awm.writing import embedding, notes, placing, promoting, retiring
+from awm.writing import comparing, embedding, notes, placing, promoting, retiring
 from awm.writing.embedding import Embedded
 from awm.writing.write import author
 
 CORRECTION_PREFIX = "correction:"
+
+log = logging.getLogger("awm")
 
 
 def supersede_with_text(
@@ -58,9 +62,13 @@ def supersede_concept(
     tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
     given = {"concept": concept, "tags": tags, **wording}
     note = notes.to_note(given)
+    with engine.database.read() as tx:
+        seen = memories.by_concept(tx, scope, concept, tags)
+    # The concept is the caller's key for this fact, so no guess by a model changes it.
+    if seen and "concept" not in wording:
+        text = notes.clean_text("content", note.content, checks.MAX_CONTENT_CHARS)
+        note = replace(note, concept=next_title(concept, seen.engram.content, text, None))
     if note.workspace is None and not note.private:
-        with engine.database.read() as tx:
-            seen = memories.by_concept(tx, scope, concept, tags)
         note = replace(note, workspace=seen.engram.workspace if seen else None)
     engram = notes.to_engram(note, author(scope), engine.now())
     engram = notes.admitted(engram, scope, engine.settings)
@@ -138,9 +146,20 @@ def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Em
 
 
 def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
+    if "concept" not in wording:
+        wording = {**wording, "concept": _title(engine, old.concept, old.content, wording["content"])}
     note = notes.to_note({**notes.inherited(old), **wording})
     new = notes.to_engram(note, scope.actor(old.agent), engine.now())
     return _succeeding(old, notes.admitted(new, scope, engine.settings), wording)
+
+
+def _title(engine: Engine, concept: str, old: str, new: object) -> str:
+    text = notes.clean_text("content", new, checks.MAX_CONTENT_CHARS)
+    try:
+        return next_title(concept, old, text, comparing.fitted_embed(engine))
+    except ModelError as error:
+        log.warning("The title is checked by its words alone, because %s", error)
+        return next_title(concept, old, text, None)
 
 
 def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
@@ -163,9 +182,11 @@ def _as_task(old: Engram, new: Engram) -> Engram:
 
 
 def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:
+    text = checks.text("correction", text)
+    title = _title(engine, wrong.concept.removeprefix(CORRECTION_PREFIX), wrong.content, text)
     wording = {
-        "concept": (CORRECTION_PREFIX + wrong.concept.removeprefix(CORRECTION_PREFIX))[: checks.MAX_CONCEPT_CHARS],
-        "content": checks.text("correction", text),
+        "concept": (CORRECTION_PREFIX + title)[: checks.MAX_CONCEPT_CHARS],
+        "content": text,
         "tags": [*notes.inherited(wrong)["tags"][: checks.MAX_TAGS - 2], "correction", "retraction"],
         "origin": origin,
         "confidence": 0.7,

@@ -2,30 +2,16 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from awm.cognition.changes.statements import Statement
 
 # A longer stretch than this is a rewording, not one word put in another's place.
 _MAX_SWAP_WORDS = 2
-_MIN_CLAIM_WORDS = 5
-# A clause that opens so is a condition, and the claim comes after it.
-_SUBORDINATORS = {
-    "when",
-    "if",
-    "after",
-    "before",
-    "while",
-    "once",
-    "unless",
-    "for",
-    "in",
-    "on",
-    "to",
-    "since",
-    "during",
-}
-_SAME_FRAME = 0.7
+# How many stems open a statement, and so name its subject.
+_SUBJECT_WORDS = 4
 
 
 class Features(NamedTuple):
@@ -45,11 +31,17 @@ class Features(NamedTuple):
     title_openings_differ: float
     topics_diverge: float
     subject_swapped: float
+    subject_qualifier_swapped: float
+    several_swaps: float
+    same_title: float
+    same_opening: float
+    announces_change_of_topic: float
 
 
 def compare(old: Statement, new: Statement, cosine: float) -> Features:
     titles_meet = not set(old.title).isdisjoint(new.title)
     old_kept, new_known = _share(_topic(old), new), _share(_topic(new), old)
+    frame = _align(old.wording, new.wording)
     return Features(
         cosine=cosine,
         old_body_kept=_share(old.body, new),
@@ -64,13 +56,17 @@ def compare(old: Statement, new: Statement, cosine: float) -> Features:
         title_openings_differ=_openings_differ(old, new),
         topics_diverge=titles_meet and old_kept < 1 and new_known < 1,
         subject_swapped=any(position <= 1 for position in _swaps(old.body, new.body, old, new)),
+        subject_qualifier_swapped=_qualifiers_differ(old, new),
+        several_swaps=frame.ratio() >= 0.5 and sum(tag == "replace" for tag, *_ in frame.get_opcodes()) > 1,
+        same_title=old.title == new.title,
+        same_opening=shared_opening(old, new) / max(min(len(old.wording), len(new.wording)), 1),
+        announces_change_of_topic=new.announces_change * old_kept,
     )
 
 
-def is_copy(old: Statement, new: Statement) -> bool:
-    """The same content, under a title that names nothing else."""
-    same_content = old.content.rstrip(". \n").split() == new.content.rstrip(". \n").split()
-    return same_content and not _titles_name_siblings(old, new)
+def shared_opening(old: Statement, new: Statement) -> int:
+    """How many words the two begin with alike."""
+    return len(list(takewhile(bool, map(eq, old.wording, new.wording))))
 
 
 def is_denial(old: Statement, new: Statement) -> bool:
@@ -107,49 +103,12 @@ def names_differ(old: Statement, new: Statement) -> bool:
     return old.about_a_name and new.about_a_name and set(old.title) != set(new.title) and not new.announces_change
 
 
-def elaborates(old: Statement, new: Statement) -> bool:
-    """The same claim under the same title, with another detail after it."""
-    claim = old.opening_clause
-    same_claim = claim == new.opening_clause and len(claim) >= _MIN_CLAIM_WORDS and claim[0] not in _SUBORDINATORS
-    return same_claim and old.title == new.title and not new.announces_change and old.negated == new.negated
-
-
-def must_not_merge(old: Statement, new: Statement) -> bool:
-    """Differences that an inference model overlooks, and that would make a merge hide a fact."""
-    frame = _align(old.wording, new.wording)
-    return bool(
-        (old.numbers - new.numbers and new.numbers - old.numbers)
-        or (old.names - new.stems and new.names - old.stems)
-        or (old.announces_change != new.announces_change and old.numbers != new.numbers)
-        or _titles_name_siblings(old, new)
-        or _objects_cross(old, new)
-        # In the same sentence, one word more or less narrows the fact: "the backup", "the staging backup".
-        or (frame.ratio() >= _SAME_FRAME and set(old.body) != set(new.body))
-        or (frame.ratio() >= _SAME_FRAME and old.negated != new.negated)
-        or (frame.ratio() >= _SAME_FRAME and any(tag == "replace" for tag, *_ in frame.get_opcodes()))
-    )
-
-
 def _titles_name_siblings(old: Statement, new: Statement) -> bool:
     """Whether only the titles tell two facts apart: "Staging port" and "Preview port", or "Staging" and "Preview"."""
     if set(old.title) <= new.stems or set(new.title) <= old.stems:
         return False
     parallel = len(old.title) == len(new.title) and bool(_swaps(old.title, new.title, old, new))
     return parallel or not (_topic(old) or _topic(new))
-
-
-def _objects_cross(old: Statement, new: Statement) -> bool:
-    """Whether some word ("overwrites", "from") is followed in each text by what comes before it in the other."""
-    first, second = _bare(old.wording), _bare(new.wording)
-    for word in set(first[:-1]) & set(second[:-1]) - {"and", "or"}:
-        i, j = first.index(word), second.index(word)
-        if first[i + 1] != second[j + 1] and first[i + 1] in second[:j] and second[j + 1] in first[:i]:
-            return True
-    return False
-
-
-def _bare(wording: Sequence[str]) -> list[str]:
-    return [word.removesuffix("'s") for word in wording if word not in ("a", "an", "the", "is", "are")]
 
 
 def _topic(statement: Statement) -> list[str]:
@@ -165,6 +124,15 @@ def _share(stems: Sequence[str], other: Statement) -> float:
 def _openings_differ(old: Statement, new: Statement) -> bool:
     rests_meet = not set(old.title[1:]).isdisjoint(new.title[1:])
     return rests_meet and old.title[0] not in new.stems and new.title[0] not in old.stems
+
+
+def _qualifiers_differ(old: Statement, new: Statement) -> bool:
+    """Such as "the email queue" and "the video queue"."""
+    return any(
+        noun == other_noun and word not in new.stems and other not in old.stems and not word[0].isdigit()
+        for word, noun in pairwise(old.body[:_SUBJECT_WORDS])
+        for other, other_noun in pairwise(new.body[:_SUBJECT_WORDS])
+    )
 
 
 def _swaps(first: Sequence[str], second: Sequence[str], old: Statement, new: Statement) -> list[int]:

@@ -1,24 +1,26 @@
-"""Whether a new memory updates, restates or merely resembles an older one. Pure: the caller brings the models."""
+"""Whether a new memory updates, restates or merely resembles an older one. The caller brings the language models.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+`python -m benchmarks.learning fit` writes the weights.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from math import exp, log
+from functools import cache
+from importlib.resources import files
+from math import exp
 from typing import NamedTuple
 
-from awm.cognition.changes.features import (
-    Features,
-    abandons,
-    compare,
-    elaborates,
-    is_copy,
-    is_denial,
-    must_not_merge,
-    names_differ,
-    only_a_number_changed,
-    roles_swapped,
-)
+import numpy as np
+from numpy.typing import NDArray
+
+from awm.cognition.changes import features
+from awm.cognition.changes.restatements import may_restate, titles_agree
 from awm.cognition.changes.statements import Statement
+from awm.text.copies import canonical
+from awm.text.terms import words
+
+WEIGHTS_FILE = "weights.json"
 
 NEIGHBOURS = 5
 MIN_COSINE = 0.42
@@ -27,14 +29,14 @@ MAX_CHARS = 400
 # In a crowd of look-alikes, such as bug reports, the nearest is no more than that.
 MIN_LEAD = 0.06
 NEAR_COPY_COSINE = 0.9
-MIN_CHANCE_BY_WORDS = 0.25
+# Below this, no model is asked.
+MIN_CHANCE_BY_WORDS = 0.15
 
 SUSPECT_AT = 0.15
-FLAG_AT = 0.55
-FLAG_BY_WORDS_AT = 0.6
+FLAG_AT = 0.58
 MIN_MERGE_COSINE = 0.55
-MERGE_AT = 0.55
-MAX_CONTRADICTION = 0.05
+# In both directions.
+MIN_ENTAILMENT = 0.9
 
 
 class Relation(StrEnum):
@@ -57,34 +59,46 @@ class Inference(NamedTuple):
 
 
 Infer = Callable[[str, str], Inference]
+# Unit vectors of the default embedder, on which the weights were fitted.
+Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 
 
-@dataclass(frozen=True, slots=True)
-class Logistic:
-    bias: float
-    weights: tuple[float, ...]
+class Classifier:
+    """A logistic regression, after any hidden layers of rectified units. A layer is its weights and its biases."""
 
-    def __call__(self, values: Sequence[float]) -> float:
-        return 1 / (1 + exp(-self.bias - sum(w * x for w, x in zip(self.weights, values, strict=True))))
+    def __init__(self, layers: Sequence[tuple[Sequence[Sequence[float]], Sequence[float]]]) -> None:
+        self.layers = [(np.array(weights), np.array(biases)) for weights, biases in layers]
 
-
-@dataclass(frozen=True, slots=True)
-class Models:
-    by_words: Logistic
-    with_inference: Logistic
-    restatement: Logistic
+    def __call__(self, inputs: Sequence[float]) -> float:
+        values = np.array(inputs, float)
+        for weights, biases in self.layers[:-1]:
+            values = np.maximum(values @ weights + biases, 0)
+        weights, biases = self.layers[-1]
+        return 1 / (1 + exp(-(values @ weights + biases).item()))
 
 
-# Printed by `python -m benchmarks.learning fit`.
-FITTED = Models(
-    by_words=Logistic(
-        bias=-3.02, weights=(1.9, 4.33, 0.69, 2.38, -4.14, 2.4, 0.36, -1.06, -1.6, -1.54, -2.6, -1.75, -2.29)
-    ),
-    with_inference=Logistic(
-        bias=-4.14, weights=(1.49, 3.98, 0.7, 2.58, -4.25, 2.53, 0.66, -1.26, -2.16, -1.46, -3.01, -2.01, -2.87, 2.29)
-    ),
-    restatement=Logistic(bias=2.19, weights=(1.04, 0.35)),
-)
+# "attribute" tells from a vector whether an attribute takes many values, as "is allergic to" does and "lives in" does
+# not. "title" is for `titles`. The others give the chance of an update, and are named after their inputs.
+Models = Mapping[str, Classifier]
+
+
+class Meaning(NamedTuple):
+    # The chance that the opening that both share takes many values. It is 0 if they share none.
+    many_values: float
+    # The same from -0.5 to 0.5, as far as only the value differs.
+    another_value: float
+    # The same for the whole texts, however they are worded.
+    many_values_in_texts: float
+    titles_alike: float
+    # How much better each title fits its own text than the other's.
+    old_title_apart: float
+    new_title_apart: float
+
+
+@cache
+def fitted() -> Models:
+    stored = json.loads(files(__package__).joinpath(WEIGHTS_FILE).read_bytes())
+    return {name: Classifier(layers) for name, layers in stored.items()}
 
 
 def candidates(cosines: Sequence[float]) -> list[int]:
@@ -98,49 +112,67 @@ def candidates(cosines: Sequence[float]) -> list[int]:
 
 
 def judge(
-    old: Statement, new: Statement, cosine: float, infer: Infer | None, *, may_merge: bool, models: Models = FITTED
+    old: Statement,
+    new: Statement,
+    cosine: float,
+    embed: Embed | None,
+    infer: Infer | None,
+    *,
+    may_merge: bool,
+    models: Models | None = None,
 ) -> Verdict:
-    """Call `infer` at most once, or four times if `may_merge`. Without it, only an exact copy is a restatement."""
-    if is_copy(old, new):
-        return Verdict(Relation.RESTATEMENT, 0.0)
-    if old.content == new.content or not (_is_a_fact(old) and _is_a_fact(new)):
+    """Without `infer`, only a copy is a restatement. It is called at most twice."""
+    models = models or fitted()
+    if canonical(old.content) == canonical(new.content):
+        return Verdict(Relation.RESTATEMENT if titles_agree(old, new) else Relation.DISTINCT, 0.0)
+    if not (_is_a_fact(old) and _is_a_fact(new)) or features.roles_swapped(old, new) or features.names_differ(old, new):
         return Verdict(Relation.DISTINCT, 0.0)
-    if roles_swapped(old, new) or names_differ(old, new):
-        return Verdict(Relation.DISTINCT, 0.0)
-    if is_denial(old, new) or abandons(old, new) or only_a_number_changed(old, new):
+    if features.is_denial(old, new) or features.abandons(old, new):
         return Verdict(Relation.UPDATE, 1.0)
-    features = compare(old, new, cosine)
-    chance = models.by_words(features)
-    if infer is None:
-        return _flag(chance, FLAG_BY_WORDS_AT)
-    mergeable = may_merge and cosine >= MIN_MERGE_COSINE and not must_not_merge(old, new)
-    if mergeable and models.restatement(restatement_inputs(old, new, infer)) >= MERGE_AT:
+    infer = infer and cache(infer)
+    if infer and may_merge and cosine >= MIN_MERGE_COSINE and may_restate(old, new) and _entail(old, new, infer):
         return Verdict(Relation.RESTATEMENT, 0.0)
-    if mergeable and elaborates(old, new) and infer(old.content, new.content).contradiction < MAX_CONTRADICTION:
-        return Verdict(Relation.RESTATEMENT, 0.0)
-    if chance < MIN_CHANCE_BY_WORDS:
+    inputs: dict[str, Sequence[float]] = {"words": features.compare(old, new, cosine)}
+    is_new_number = features.only_a_number_changed(old, new)
+    if (chance := models["words"](inputs["words"])) < MIN_CHANCE_BY_WORDS and not is_new_number:
         return Verdict(Relation.DISTINCT, chance)
-    inference = infer(old.text, new.text)
-    # What follows from the old memory is no change, however alike the words make them look.
-    return _flag(models.with_inference(update_inputs(features, inference)) * (1 - inference.entailment), FLAG_AT)
+    if embed:
+        inputs["meaning"] = found = meaning(old, new, embed, models["attribute"])
+        is_new_number &= found.many_values < 0.5
+    if is_new_number:
+        return Verdict(Relation.UPDATE, 1.0)
+    if infer:
+        inputs["inference"] = inferences(old, new, infer)
+    chance = models["+".join(inputs)]([value for values in inputs.values() for value in values])
+    return Verdict(Relation.UPDATE if chance >= FLAG_AT else Relation.DISTINCT, chance)
 
 
-def update_inputs(features: Features, inference: Inference) -> tuple[float, ...]:
-    return (*features, 1 - inference.neutral)
+def meaning(old: Statement, new: Statement, embed: Embed, attribute: Classifier) -> Meaning:
+    shared = features.shared_opening(old, new)
+    opening = [" ".join(words(new.content)[:shared])] * (shared > 1)
+    old_title, new_title, old_text, new_text, *opened = embed(
+        [old.concept, new.concept, old.content, new.content, *opening]
+    )
+    many = attribute(opened[0].tolist()) if opened else 0.0
+    return Meaning(
+        many_values=many,
+        another_value=(many - 0.5) * shared / min(len(old.wording), len(new.wording)) if opened else 0.0,
+        many_values_in_texts=(attribute(old_text.tolist()) + attribute(new_text.tolist())) / 2,
+        titles_alike=float(old_title @ new_title),
+        old_title_apart=float(old_title @ (old_text - new_text)),
+        new_title_apart=float(new_title @ (new_text - old_text)),
+    )
 
 
-def restatement_inputs(old: Statement, new: Statement, infer: Infer) -> tuple[float, ...]:
-    # Without titles, which are seldom sentences and so blur the entailment.
-    return _logit(infer(old.content, new.content).entailment), _logit(infer(new.content, old.content).entailment)
+def inferences(old: Statement, new: Statement, infer: Infer) -> tuple[float, ...]:
+    # Without titles, which are seldom sentences and so blur the result.
+    return *infer(old.content, new.content)[:2], *infer(new.content, old.content)[:2]
+
+
+def _entail(old: Statement, new: Statement, infer: Infer) -> bool:
+    both_ways = (old.content, new.content), (new.content, old.content)
+    return all(infer(*pair).entailment >= MIN_ENTAILMENT for pair in both_ways)
 
 
 def _is_a_fact(statement: Statement) -> bool:
     return len(statement.content) <= MAX_CHARS and not statement.chatter
-
-
-def _flag(chance: float, bar: float) -> Verdict:
-    return Verdict(Relation.UPDATE if chance >= bar else Relation.DISTINCT, chance)
-
-
-def _logit(probability: float) -> float:
-    return log((probability + 1e-4) / (1 - probability + 1e-4))

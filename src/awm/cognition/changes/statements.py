@@ -20,7 +20,7 @@ _LEAVING = re.compile(
 _NEGATION = re.compile(r"\b(?:no|not|never|none|nobody|nothing|neither|cannot|without)\b|n['’]t\b", re.IGNORECASE)
 # A question, an exclamation or a feeling. "I moved to Porto." and "Run it before you push." are still statements.
 _CHATTER = re.compile(r"\w[!?]+(?:\s|$)|^\W*(?:hey|hi|thanks|wow|yeah|yes|yep|oh|ok|okay|sure)\b", re.IGNORECASE)
-_NUMBER_WORDS = {
+NUMBER_WORDS = {
     word: str(value)
     for names in (
         "zero one two three four five six seven eight nine ten eleven twelve",
@@ -28,7 +28,6 @@ _NUMBER_WORDS = {
     )
     for value, word in enumerate(names.split())
 } | {"fifteen": "15", "twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "sixty": "60", "ninety": "90"}
-_CLAUSE_END = re.compile(r"[,;.]\s")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -45,8 +44,6 @@ class Statement:
     body: tuple[str, ...]
     stems: frozenset[str]
     wording: tuple[str, ...]
-    opening_clause: tuple[str, ...]
-    names: frozenset[str]
     numbers: frozenset[str]
     # What it says was left behind: the "pnpm" of "we switched from pnpm to bun".
     abandoned: frozenset[str]
@@ -69,9 +66,7 @@ def read(concept: str, content: str) -> Statement:
         title=title,
         body=body,
         stems=frozenset(title + body),
-        wording=tuple(_NUMBER_WORDS.get(word.lower(), word.lower()) for word in written),
-        opening_clause=tuple(words(_CLAUSE_END.split(content, maxsplit=1)[0].lower())),
-        names=frozenset(stem for word in _names(written) for stem in terms_of_word(word)),
+        wording=tuple(NUMBER_WORDS.get(word.lower(), word.lower()) for word in written),
         numbers=frozenset(number.lstrip("0") for stem in body for number in _NUMBER.findall(stem)),
         abandoned=frozenset(stem for found in _LEAVING.finditer(content) for stem in terms(found["left"])),
         announces_change=bool(_CHANGE_CUE.search(f"{concept}\n{content}")),
@@ -87,11 +82,7 @@ def _is_name(concept: str, written: list[str]) -> bool:
     return 3 * sum(word[0].isupper() and word in written for word in name) >= 2 * len(name) > 0
 
 
-def _names(written: list[str]) -> list[str]:
-    return [word for at, word in enumerate(written) if is_identifier(word) or (at > 0 and word[0].isupper())]
-
-
 def _stems(text: str) -> tuple[str, ...]:
     plain = _NEGATION.sub(" ", _CHANGE_CUE.sub(" ", text))
     parts = (part for word in words(plain) for part in ([word] if is_identifier(word) else word.split("-")))
-    return tuple(stem for part in parts for stem in terms_of_word(_NUMBER_WORDS.get(part.lower(), part)))
+    return tuple(stem for part in parts for stem in terms_of_word(NUMBER_WORDS.get(part.lower(), part)))

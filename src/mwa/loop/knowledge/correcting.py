@@ -8,9 +8,6 @@ from awm import Conflict, Engram, Memory
 from mwa.loop.claims import is_question
 from mwa.loop.words import words
 
-# How sure the memory must be that a newer note outdates an older, for the owner's plain statement and for a correction.
-SURE, LIKELY = 0.9, 0.5
-
 _CORRECTS = re.compile(r"\b(?:actually|correction|no longer|instead|wrong|not|now|changed|moved)\b", re.IGNORECASE)
 _DENIES = re.compile(r"\W*no(?:pe)?\b", re.IGNORECASE)
 _OLD_VALUE = re.compile(
@@ -29,8 +26,9 @@ def retire_outdated(
     memory: Memory, newer: Engram, replaced: Engram | None = None, *, by_owner: bool, spare: Collection[str] = ()
 ) -> list[Engram]:
     """Returns those that it retired. `replaced` is one that `newer` has superseded already."""
-    bar = LIKELY if replaced or _CORRECTS.search(newer.content) else SURE
-    flagged = [each.older for each in memory.conflicts.list() if each.newer.id == newer.id and each.chance >= bar]
+    # A flag is a guess, so it retires nothing unless the newer note is a correction.
+    corrects = replaced or _CORRECTS.search(newer.content)
+    flagged = [each.older for each in memory.conflicts.list() if corrects and each.newer.id == newer.id]
     old_wordings = [note.content for note in (*flagged, *([replaced] if replaced else []))]
     outdated = {note.id: note for note in (*flagged, *_restatements(memory, newer, old_wordings))}
     retired = []

@@ -121,7 +121,10 @@ class Remembered(Knowledge):
             )
         concept = _plain(old.concept if old.origin != "capture" else short(fact, 60))
         details = notes.details("fact", outside=outside)
-        new = self._memory.supersede(old.id, fact, concept=concept, reason="corrected", **details)
+        # Given no title, the memory keeps the old one unless that states the old value.
+        new = self._memory.supersede(
+            old.id, fact, concept=None if concept == old.concept else concept, reason="corrected", **details
+        )
         if not outside and not is_question:
             retire_outdated(self._memory, new, old, by_owner=False)
         self._state.recalled.kept.append(new.id)
