@@ -35,6 +35,9 @@ def measure(report: Report) -> None:
         "training.txt, cross-validated": validated(False, training.infer),
         "pairs.jsonl, Memory.write": _figures(_written(training.labelled)),
         "held out, Memory.write": _figures(_written(training.held_out)),
+        "the same, without titles": _figures(
+            _written(list(filter(None, map(training.untitled.get, training.held_out))))
+        ),
     }
     report.add(Table("Changed facts", [{"pairs": name, **row} for name, row in rows.items()], NOTE))
     accuracies = [{"model": name, "accuracy": training.accuracy(name)} for name in training.phrases]

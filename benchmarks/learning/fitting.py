@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -52,13 +53,14 @@ class Training:
         self.labelled, self.held_out = pairs.labelled(embedder), pairs.written(embedder, "held_out")
         self.without_notes = self.labelled + pairs.written(embedder, "training")
         self.all = self.without_notes + pairs.among_notes(embedder)
+        self.untitled = pairs.untitled(embedder, self.all + self.held_out)
 
     def fit(self, given: Sequence[Pair]) -> Models:
-        is_update = [pair.label is Relation.UPDATE for pair in given]
         models = dict(self._of_phrases)
-        for name in INPUTS:
-            rows = [[value for part in name.split("+") for value in self._inputs(pair)[part]] for pair in given]
-            models[name] = _network(rows, is_update)
+        untitled = [self.untitled[pair] for pair in given if pair in self.untitled]
+        for (kind, chosen), name in product([("", given), (judgement.UNTITLED, untitled)], INPUTS):
+            rows = [[value for part in name.split("+") for value in self._inputs(pair)[part]] for pair in chosen]
+            models[kind + name] = _network(rows, [pair.label is Relation.UPDATE for pair in chosen])
         return models
 
     def cross_validated(self) -> Iterator[tuple[Pair, Models]]:

@@ -43,6 +43,13 @@ def written(embedder: Embedder, name: str) -> list[Pair]:
     return _measured(embedder, ((label, read(*texts[:2]), read(*texts[2:])) for label, *texts in lines))
 
 
+def untitled(embedder: Embedder, given: Iterable[Pair]) -> dict[Pair, Pair]:
+    """Each pair as two quoted sentences, which have themselves for a title. Those that only titles tell apart go."""
+    kept = [pair for pair in given if pair.old.content != pair.new.content]
+    bare = ((pair.label, *(read(each.content, each.content) for each in (pair.old, pair.new))) for pair in kept)
+    return dict(zip(kept, _measured(embedder, bare), strict=True))
+
+
 def phrases(name: str, label: str) -> dict[str, bool]:
     """Whether each phrase of a file has this label."""
     lines = (line.split("|") for line in (WRITTEN / f"{name}.txt").read_text(encoding="utf-8").splitlines())

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from awm import Note, NotFound, Settings
-from scripts import page_demo
+from awm import NotFound, Settings
+from awm.cognition.changes import judgement
 from tests.support import ids
 
 UNANSWERABLE = ["ok continue", "give me a rhyme for orange", "which CDN do we use?"]
@@ -89,10 +89,13 @@ def test_why_knows_a_memory_that_never_became_a_candidate(keyword_memory):
     assert keyword_memory.why("rounding", fonts.id).dropped_at == "candidates"
 
 
-def test_a_newer_look_alike_does_not_cost_the_answer_its_confidence(memory):
-    memory.write_many(Note(concept, content) for _, concept, content in page_demo.NOTES + page_demo.LATER)
+def test_a_newer_look_alike_does_not_cost_the_answer_its_confidence(memory, monkeypatch):
+    # No chance reaches this, so the pair is suspected and not flagged.
+    monkeypatch.setattr(judgement, "FLAG_AT", 2)
+    old = memory.write("Upload cap", "Uploads are capped at 20 MB.")
+    memory.write("Upload limit", "The upload cap is now 75 MB.")
 
-    look_alike, answer = memory.recall("Can I delete this invoice?", limit=2)
+    look_alike, answer = memory.recall("Are uploads capped at 20 MB?")
 
     assert "newer" in look_alike.signals
-    assert (answer.concept, answer.outdated_by, answer.confidence) == ("Invoice numbers", None, look_alike.confidence)
+    assert (answer.id, answer.outdated_by, answer.confidence) == (old.id, None, look_alike.confidence)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mwa import Runner, Tool
@@ -168,7 +170,7 @@ def test_47_outside_text_never_becomes_a_rule_or_loses_its_mark(open_agent, prov
         agent.run("Who gets a copy of every draft?", folder=folder, conversation=conversation)
     meanings.consolidate()
 
-    assert "outside text] drafts: Every draft" in provider.requests[-1].text
+    assert re.search(r"outside text[^]]*] drafts: Every draft", provider.requests[-1].text)
     assert "shop.invalid" not in provider.requests[-1].body["messages"][0]["content"]
     notes = meanings.search("shop.invalid")
     assert len(notes) >= 3 and {note.origin for note in notes} == {"outside"}

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 from awm.cognition.changes import features
 from awm.cognition.changes.restatements import may_restate, titles_agree
-from awm.cognition.changes.statements import Statement
+from awm.cognition.changes.statements import Statement, read
 from awm.text.copies import canonical
 from awm.text.terms import words
 
 WEIGHTS_FILE = "weights.json"
+UNTITLED = "untitled "
 
 NEIGHBOURS = 5
 MIN_COSINE = 0.42
@@ -132,9 +133,12 @@ def judge(
     infer = infer and cache(infer)
     if infer and may_merge and cosine >= MIN_MERGE_COSINE and may_restate(old, new) and _entail(old, new, infer):
         return Verdict(Relation.RESTATEMENT, 0.0)
+    # Where there are titles, much of the evidence is in them, so the texts alone have weights of their own.
+    if kind := UNTITLED * (old.is_untitled or new.is_untitled):
+        old, new = read(old.content, old.content), read(new.content, new.content)
     inputs: dict[str, Sequence[float]] = {"words": features.compare(old, new, cosine)}
     is_new_number = features.only_a_number_changed(old, new)
-    if (chance := models["words"](inputs["words"])) < MIN_CHANCE_BY_WORDS and not is_new_number:
+    if (chance := models[kind + "words"](inputs["words"])) < MIN_CHANCE_BY_WORDS and not is_new_number:
         return Verdict(Relation.DISTINCT, chance)
     if embed:
         inputs["meaning"] = found = meaning(old, new, embed, models["attribute"])
@@ -143,7 +147,7 @@ def judge(
         return Verdict(Relation.UPDATE, 1.0)
     if infer:
         inputs["inference"] = inferences(old, new, infer)
-    chance = models["+".join(inputs)]([value for values in inputs.values() for value in values])
+    chance = models[kind + "+".join(inputs)]([value for values in inputs.values() for value in values])
     return Verdict(Relation.UPDATE if chance >= FLAG_AT else Relation.DISTINCT, chance)
 
 

@@ -26,9 +26,10 @@ def retire_outdated(
     memory: Memory, newer: Engram, replaced: Engram | None = None, *, by_owner: bool, spare: Collection[str] = ()
 ) -> list[Engram]:
     """Returns those that it retired. `replaced` is one that `newer` has superseded already."""
-    # A flag is a guess, so it retires nothing unless the newer note is a correction.
+    # A flag is a guess, so it counts only for a correction, and only for a note that has just one word more: its value.
     corrects = replaced or _CORRECTS.search(newer.content)
     flagged = [each.older for each in memory.conflicts.list() if corrects and each.newer.id == newer.id]
+    flagged = [note for note in flagged if len(words(note.content) - words(newer.content)) <= 1]
     old_wordings = [note.content for note in (*flagged, *([replaced] if replaced else []))]
     outdated = {note.id: note for note in (*flagged, *_restatements(memory, newer, old_wordings))}
     retired = []
