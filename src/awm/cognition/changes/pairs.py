@@ -2,7 +2,7 @@
 
 from awm.cognition.changes import judgement
 from awm.cognition.changes.judgement import Embed, Infer, Relation, Verdict
-from awm.cognition.changes.statements import read
+from awm.cognition.changes.statements import Statement, read
 from awm.records import Engram
 from awm.text.terms import SAID_BY, SAID_BY_ASSISTANT
 
@@ -14,8 +14,8 @@ def verdict(
     older: Engram, newer: Engram, cosine: float, embed: Embed | None, infer: Infer | None, mergeable: bool
 ) -> Verdict:
     """A detail that a restatement added is a fact too, and may be the one that changed."""
-    first, *added = (read(older.concept, wording) for wording in older.content.split(SEPARATOR))
-    new = read(newer.concept, newer.content.partition(SEPARATOR)[0])
+    first, *added = (_read(older, wording) for wording in older.content.split(SEPARATOR))
+    new = _read(newer, newer.content.partition(SEPARATOR)[0])
     for statement in added:
         found = judgement.judge(statement, new, cosine, embed, infer, may_merge=mergeable)
         if found.relation is Relation.UPDATE:
@@ -31,6 +31,11 @@ def may_outdate(older: Engram, newer: Engram) -> bool:
 def is_history(engram: Engram) -> bool:
     """A commit, a turn or an event was so at its time, and stays so. The user's captured words are statements."""
     return engram.memory_type == "episodic" and SAID_BY + "user" not in engram.tags
+
+
+def _read(engram: Engram, wording: str) -> Statement:
+    """The title of a captured sentence only says who spoke."""
+    return read(wording if engram.origin == "capture" else engram.concept, wording)
 
 
 def _trust(engram: Engram) -> int:
