@@ -7,6 +7,7 @@ from operator import eq
 from typing import NamedTuple
 
 from awm.cognition.changes.statements import Statement
+from awm.text.terms import words
 
 # A longer stretch than this is a rewording, not one word put in another's place.
 _MAX_SWAP_WORDS = 2
@@ -67,6 +68,13 @@ def compare(old: Statement, new: Statement, cosine: float) -> Features:
 def shared_opening(old: Statement, new: Statement) -> int:
     """How many words the two begin with alike."""
     return len(list(takewhile(bool, map(eq, old.wording, new.wording))))
+
+
+def shared_frame(old: Statement, new: Statement) -> str:
+    """Their opening, and what follows the value: "We use" takes many values, and "We use for the charts" one."""
+    written = words(new.content)
+    blocks = _align(old.wording, new.wording).get_matching_blocks()[:2]
+    return " ".join(word for _, start, size in blocks if size > 1 for word in written[start : start + size])
 
 
 def is_denial(old: Statement, new: Statement) -> bool:

@@ -18,7 +18,6 @@ from awm.cognition.changes import features
 from awm.cognition.changes.restatements import may_restate, titles_agree
 from awm.cognition.changes.statements import Statement, read
 from awm.text.copies import canonical
-from awm.text.terms import words
 
 WEIGHTS_FILE = "weights.json"
 UNTITLED = "untitled "
@@ -84,7 +83,7 @@ Models = Mapping[str, Classifier]
 
 
 class Meaning(NamedTuple):
-    # The chance that the opening that both share takes many values. It is 0 if they share none.
+    # The chance that the frame that both share takes many values. It is 0 if they open differently.
     many_values: float
     # The same from -0.5 to 0.5, as far as only the value differs.
     another_value: float
@@ -153,7 +152,7 @@ def judge(
 
 def meaning(old: Statement, new: Statement, embed: Embed, attribute: Classifier) -> Meaning:
     shared = features.shared_opening(old, new)
-    opening = [" ".join(words(new.content)[:shared])] * (shared > 1)
+    opening = [features.shared_frame(old, new)] * (shared > 1)
     old_title, new_title, old_text, new_text, *opened = embed(
         [old.concept, new.concept, old.content, new.content, *opening]
     )
