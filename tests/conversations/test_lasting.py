@@ -139,14 +139,14 @@ def test_the_later_of_two_decisions_leads_in_whatever_order_they_are_read(memory
 
 
 def test_going_back_to_an_earlier_decision_counts_and_reading_its_transcript_again_does_not(memory, say):
-    kafka = "We decided to use Kafka for the job queue, because we need replay."
-    say(DECISION)
-    say(kafka)
+    small, large = (f"We decided to cap uploads at {size} MB." for size in (20, 75))
+    say(small)
+    say(large)
 
     memory.conversations.record(memory.conversations.turns("monday"))
-    assert memory.recall("which broker does the job queue use?")[0].content == kafka
-    say(DECISION)
-    assert memory.recall("which broker does the job queue use?")[0].content == DECISION
+    assert memory.recall("what is the upload cap?")[0].content == large
+    say(small)
+    assert memory.recall("what is the upload cap?")[0].content == small
 
 
 def test_a_decision_on_a_branch_is_shown_with_it(memory, say):
