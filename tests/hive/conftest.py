@@ -1,6 +1,7 @@
 """A hive with no models, a client of its routes, and channels on loopback ports of their own."""
 
 import json
+import re
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -73,7 +74,9 @@ def http(client):
     def call(route, status=200, /, by=None, **fields):
         method, path = route.split()
         headers = {"x-session-token": by["sessionToken"]} if by else {}
-        fields = ({"agentId": by["agentId"]} if by else {}) | fields
+        # Elsewhere a name or the token says who calls.
+        takes_id = by and not re.fullmatch(r"/checkin|/next|/assignment/[^/]+(/fail|/update)?", path)
+        fields = ({"agentId": by["agentId"]} if takes_id else {}) | fields
         reply = client.request(method, path, headers=headers, **{"params" if method == "GET" else "json": fields})
         assert reply.status_code == status, reply.text
         return reply.json()

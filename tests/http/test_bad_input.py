@@ -163,7 +163,12 @@ def test_no_value_in_any_path_or_query_is_a_server_error(keyword_client, keyword
             for parameter in operation.get("parameters", []):
                 for value in sampled(odd):
                     given = {"agentId": "billing", "id": task.id, parameter["name"]: value}
-                    url = path.format(**given) + "?" + "&".join(map("=".join, given.items()))
+                    queried = [each["name"] for each in operation["parameters"] if each["in"] == "query"]
+                    url = (
+                        path.format(**given)
+                        + "?"
+                        + "&".join(f"{name}={given[name]}" for name in queried if name in given)
+                    )
                     assert client.request(method, url).status_code < 500, (method, url)
     for path in ("%00", "%ff%fe", "abcd?agentId=%00", "abcd?includeEmbedding=maybe", "%ed%a0%80/history"):
         assert client.get(f"/memory/{path}").status_code in (400, 404)
