@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from awm import checks
-from awm.conversations import lasting, lines
+from awm.conversations import lasting, lines, log
 from awm.conversations.conversation import Conversation
 from awm.conversations.lines import Offer
 from awm.recall import budget, rendering
@@ -20,7 +20,6 @@ from awm.store.turns import Log
 from awm.tasks import checkpoints, tasks
 from awm.text.excerpts import excerpt
 from awm.text.printable import one_line
-from awm.text.terms import terms
 
 # Another conversation's checkpoint is offered for this long.
 CHECKPOINT_KEEPS = timedelta(days=7)
@@ -36,11 +35,9 @@ ASKED_CHARS = 110
 ANSWER_CHARS = 130
 # Of the conversation that work left off in, the end of the last answer is given too.
 ENDING_CHARS = 130
-# A conversation's subject is in the first of its prompts that has this many terms.
-SUBJECT_TERMS = 4
 
 MAX_CANDIDATES = 300
-LEAST_WEIGHT = 0.15
+LEAST_WEIGHT = 0.25
 # A quote that is this like a chosen one adds nothing. From the second on, the newer may have changed a value.
 REDUNDANT = 0.6
 SAME_SUBJECT = 0.8
@@ -112,25 +109,27 @@ def _worth(found: Lasting, now: datetime) -> float:
 
 def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:
     """After a compaction its own conversation comes first, then the latest on this branch, and then any."""
-    log, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
-    compacted = len(conversation.since_compaction) < len(conversation.primings) and turns.count(tx, log, own) > 0
-    here = turns.sessions(tx, log, MAX_RECENT + 1, branch) if branch else []
-    others = [each for each in dict.fromkeys([*here, *turns.sessions(tx, log, MAX_RECENT + 1)]) if each != own]
+    logged, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
+    compacted = len(conversation.since_compaction) < len(conversation.primings) and turns.count(tx, logged, own) > 0
+    here = turns.sessions(tx, logged, MAX_RECENT + 1, branch) if branch else []
+    others = [each for each in dict.fromkeys([*here, *turns.sessions(tx, logged, MAX_RECENT + 1)]) if each != own]
     for place, session in enumerate([*[own] * compacted, *others][:MAX_RECENT]):
-        yield from _card(tx, log, session, branch, in_full=not place)
+        yield from _card(tx, logged, session, branch, in_full=not place)
 
 
-def _card(tx: Transaction, log: Log, session: str, branch: str | None, *, in_full: bool) -> Iterator[Offer]:
-    openings = turns.first_of(tx, log, session, 3)
-    for last in turns.latest(tx, log, 1, "and session_id = ?", [session]):
-        first = next((each for each in openings if len(terms(each.turn.prompt[:500])) >= SUBJECT_TERMS), openings[0])
-        turn, parts = last.turn, [lines.asked(first.turn, ASKED_CHARS)]
+def _card(tx: Transaction, own: Log, session: str, branch: str | None, *, in_full: bool) -> Iterator[Offer]:
+    ends = zip(
+        turns.first_of(tx, own, session, 1), turns.latest(tx, own, 1, "and session_id = ?", [session]), strict=True
+    )
+    for opening, last in ends:
+        first, turn = log.subject(tx, opening), last.turn
+        parts = [lines.asked(first.turn, ASKED_CHARS)]
         if not turn.answer:
             parts.append(lines.asked(turn, ASKED_CHARS, "Left unanswered") if last.key != first.key else "No answer.")
         else:
-            opening, ending = lines.gist(turn.answer, ANSWER_CHARS), lines.ending(turn.answer, ENDING_CHARS)
-            parts.append(f"Last answer: {opening}")
-            if in_full and ending[:30] not in opening:
+            done, ending = lines.answered(turn, ANSWER_CHARS), lines.ending(turn.answer, ENDING_CHARS)
+            parts.append(f"Last answer: {done}")
+            if in_full and ending[-30:] not in done and ending[:30] not in done:
                 parts.append(f"It ended: {ending}")
         yield lines.card(last, "turn", parts, "where work left off", 1, branch)
 

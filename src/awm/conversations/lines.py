@@ -19,6 +19,8 @@ from awm.text.tokens import count_tokens
 
 # No more of a text is searched for its best part.
 READ_CHARS = 6000
+SUBJECT_CHARS = 400
+FILLER_WORDS = 2
 BRANCH_CHARS = 40
 COMMAND_CHARS = 160
 BRIEF_TOKENS = 1000
@@ -34,6 +36,7 @@ _OURS = re.compile(
     re.DOTALL,
 )
 _CODE_BLOCK = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)", re.DOTALL | re.MULTILINE)
+_TITLE = re.compile(r"(?:.{0,80}\n\s*)?# (.{15,})")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)])\s+")
 _HEADING = re.compile(r"#{1,6}\s+(.*)|\*\*([^*]+)\*\*:?")
 _DECORATION = re.compile(r"\*\*|[─━═]{3,}")
@@ -126,7 +129,15 @@ def card(row: TurnRow, kind: LineKind, parts: Sequence[str], why: str, confidenc
 
 
 def asked(turn: Turn, chars: int, label: str = "Asked", wanted: Set[str] = frozenset()) -> str:
-    return f'{label}: "{words}"' if (words := gist(turn.prompt, chars, wanted)) else ""
+    """A pasted plan or issue is known by its title."""
+    title = _TITLE.match(turn.prompt)
+    words = excerpt(title[1].strip(), set(), chars) if title else gist(turn.prompt, chars, wanted)
+    return f'{label}: "{words if words in turn.prompt else words.removesuffix(".")}"' if words else ""
+
+
+def answered(turn: Turn, chars: int, wanted: Set[str] = frozenset()) -> str:
+    """The part of the answer that says the most about the request, and about what is wanted now."""
+    return gist(turn.answer, chars, {*wanted, *terms(turn.prompt[:SUBJECT_CHARS])})
 
 
 def ran(command: Command) -> str:
@@ -136,9 +147,13 @@ def ran(command: Command) -> str:
 def gist(text: str, chars: int, wanted: Set[str] = frozenset()) -> str:
     """Whole sentences from the start, or from the thought that has the most of the wanted terms."""
     found = list(thoughts(text[:READ_CHARS]))
-    shared = [len(wanted & set(terms(" ".join(each)[:chars]))) for each in found] if wanted else []
+    shared = [len(wanted & set(terms(filled(each, chars)))) for each in found] if wanted else []
     start = shared.index(max(shared)) if shared else 0
-    return filled([piece for each in found[start:] for piece in each], chars)
+    pieces = [piece for each in found[start:] for piece in each]
+    # "Done." says nothing.
+    while len(pieces) > 1 and len(pieces[0].split()) <= FILLER_WORDS and pieces[0].endswith((".", "!")):
+        pieces.pop(0)
+    return filled(pieces, chars)
 
 
 def ending(text: str, chars: int) -> str:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import chain
 
 import numpy as np
 
@@ -41,6 +42,7 @@ MAX_RETENTION_DAYS = 36_500
 BATCH = 50
 
 QUERY_CHARS = 1500
+SUBJECT_TERMS = 4
 KEYWORD_WEIGHT = 0.4
 # With no vector the words count this much, so that one bar serves both.
 KEYWORD_WEIGHT_ALONE = 1.1
@@ -199,6 +201,12 @@ def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
     coverage = table.coverage(list(dict.fromkeys(terms(query[:QUERY_CHARS]))))
     scores = table.cosines(vector) + coverage * (KEYWORD_WEIGHT_ALONE if vector is None else KEYWORD_WEIGHT)
     return np.where(table.live, scores, -np.inf).astype(np.float32)
+
+
+def subject(tx: Transaction, row: TurnRow) -> TurnRow:
+    """The turn itself or, if its prompt is a mere "yes" or "go on", the first of its conversation that says more."""
+    found = chain([row], turns.first_of(tx, row.log, row.turn.session, 3))
+    return next((each for each in found if len(terms(each.turn.prompt[:QUERY_CHARS])) >= SUBJECT_TERMS), row)
 
 
 def retention(engine: Engine, scope: Scope) -> int | None:

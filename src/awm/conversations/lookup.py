@@ -47,7 +47,7 @@ def _heading(turn: Turn) -> str:
 
 
 def _card(asked: Turn, answered: Turn, wanted: set[str], chars: int = ANSWER_CHARS) -> str:
-    answer = lines.gist(answered.answer, chars, wanted)
+    answer = lines.answered(answered, chars, wanted)
     parts = [
         _heading(answered),
         lines.asked(asked, min(chars, ASKED_CHARS), wanted=wanted),

@@ -52,8 +52,8 @@ LEAST_TERMS = 3
 AGE_PENALTY = 0.02
 MAX_AGE_HOURS = 720
 CANDIDATES = 200
-ASKED_CHARS = 90
-ANSWER_CHARS = 130
+ASKED_CHARS = 100
+ANSWER_CHARS = 140
 
 # The signals that can be the main reason for a hit.
 _REASONS = ("meaning", "keywords", "identifiers", "person", "time", "context", "links", "graph", "newer")
@@ -144,8 +144,8 @@ def _earlier_work(
         # Of a conversation that the model has heard of, only the very best turn is worth another line.
         if row.id not in conversation.in_context and not (rank and row.turn.session in told):
             answer = causes.cause_in(row.turn.answer, ANSWER_CHARS) if failed else ""
-            answer = answer or lines.gist(row.turn.answer, ANSWER_CHARS, wanted)
-            parts = [lines.asked(row.turn, ASKED_CHARS), answer and f"Answer: {answer}"]
+            answer = answer or lines.answered(row.turn, ANSWER_CHARS, wanted)
+            parts = [lines.asked(log.subject(index.tx, row).turn, ASKED_CHARS), answer and f"Answer: {answer}"]
             yield lines.card(row, "turn", parts, "earlier work", min(float(scores[place]), 1), conversation.branch)
 
 
