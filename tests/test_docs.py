@@ -98,7 +98,7 @@ def test_a_pages_commands_run(page, printed, project, capsys):
         note = memory.write("Currency", "Amounts are integer cents: see `just seed`.", memory_class="canonical")
     examples = {"ID": note.id, "postgresql://db.example/awm": str(laptop)}
 
-    for words in commands(blocks(f"docs/{page}.md", "sh")[0]):
+    for words in commands(blocks(f"docs/{page}.md", "sh")[-1 if page == "harness" else 0]):
         assert cli.main([examples.get(word, word) for word in words]) == 0, (words, capsys.readouterr().err)
 
     assert printed in capsys.readouterr().out

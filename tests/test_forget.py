@@ -415,7 +415,8 @@ def test_every_column_of_text_is_either_rewritten_or_known_to_hold_no_prose():
         superseded_by retracted_by task_status task_priority blocked_by features reason_codes kind type member folder
         progress event recall_id memory_ids occasion used captured owner personal reader applied_at digest agents
         workspaces key_id action role token_digest channel_url worker_id worker_name status failure_mode commit_sha
-        command issued_by category severity assignment_id memory_id source outcome digests classes place read_only_workspaces
+        command issued_by category severity assignment_id memory_id source outcome digests classes place
+        read_only_workspaces
     """.split()  # noqa: SIM905
     derived = ("tags", "fixes")
     assert not [

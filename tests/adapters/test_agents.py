@@ -90,7 +90,9 @@ def test_the_model_writes_recalls_and_corrects(host, plain):
 
     host.say(agent, "ok", ("memory_retract", {"id": new.id, "reason": "a guess"}))
     assert contents(plain) == []
-    assert sorted(host.offered) == ["memory_recall", "memory_retract", "memory_supersede", "memory_write"]
+    assert sorted(host.offered) == [
+        f"memory_{name}" for name in ("conversations", "recall", "retract", "supersede", "write")
+    ]
 
 
 def test_a_tool_cannot_replace_a_pinned_note_and_says_why(host, plain):

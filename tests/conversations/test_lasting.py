@@ -1,4 +1,4 @@
-"""Which of the user's words outlast the conversation, and what becomes of them when they are said again or taken back."""
+"""Which of the user's words last, and what becomes of them when they are said again or taken back."""
 
 import os
 import random
@@ -81,19 +81,21 @@ def test_seven_decisions_in_one_prompt_are_all_kept_and_a_late_restatement_is_no
 
 
 def test_saying_a_thing_again_raises_it(memory, say):
-    rules = ["Always write the test first.", "Always squash before you merge."]
-    for rule in rules:
-        say(rule)
+    rule, other = "Always write the test first.", "Always squash before you merge."
+    say(f"{rule} {other}")
 
-    def leader():
-        hits = memory.conversations.brief().hits
-        return max(hits, key=lambda hit: hit.confidence).content
+    def weights():
+        return {hit.content: hit.confidence for hit in memory.conversations.brief().hits}
 
-    [other] = set(rules) - {leader()}
-    for day in ("tuesday", "wednesday", "thursday"):
-        say(other, session=day)
+    before = weights()
+    for day, words in [("tuesday", rule), ("wednesday", "write the test first, as always")]:
+        say(words, session=day)
+    memory.conversations.start("friday")
 
-    assert leader() == other
+    after = weights()
+    assert after.pop(other) == before[other]
+    assert [weight > before[rule] for weight in after.values()] == [True]
+    assert "said in 3 conversations" in [each.why for each in memory.conversations.log("friday")[0].shown]
 
 
 @pytest.mark.parametrize("words", ["scratch that about vitest, we're on node:test", "forget what I said about vitest"])
@@ -135,7 +137,7 @@ def test_the_later_of_two_decisions_leads_in_whatever_order_they_are_read(memory
     new, old = memory.recall("what is the upload cap?")
 
     assert ("75 MB" in new.content, old.outdated_by) == (True, new.id)
-    assert old.id not in ids(memory.conversations.brief().hits)
+    assert "75 MB" in memory.prime("what is the upload cap?", session="friday").hits[0].content
 
 
 def test_going_back_to_an_earlier_decision_counts_and_reading_its_transcript_again_does_not(memory, say):

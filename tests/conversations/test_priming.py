@@ -142,7 +142,7 @@ def test_a_pin_that_seems_outdated_is_marked_and_long_pins_share_the_budget(memo
         memory.pins.add(note.id)
     new = memory.write("Upload cap", "The upload cap is now 75 MB.")
 
-    opening = memory.conversations.start("a")
+    opening = memory.conversations.start("a", max_tokens=600)
 
     assert ids(opening.hits) == [*ids(rules), old.id]
     assert f"may be outdated by {new.id[:8]}" in opening.text

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pytest
 
-from awm import AwmError, Fix, InvalidInput, Memory, Note, Primed, Reference, Settings
+from awm import AwmError, Command, Fix, InvalidInput, Memory, Note, Primed, Reference, Settings, Turn
 from awm.remote import verbs
 from awm.remote.link import Link
 from tests.hooks.host import row
@@ -78,6 +78,11 @@ def work(memory):
     )
     yield memory.learn(Primed(session="two", prompt="We decided to keep the rates in rates.py."), "")
     yield memory.conversations.checkpoint("two"), memory.conversations.checkpoint_active(60)
+    log, built = memory.conversations, [Command("make", "No rule to make target"), Command("make -C build")]
+    yield log.record([Turn(session="past", prompt="Build the rates", answer="Built.", commands=tuple(built))])
+    yield log.list(), log.turns("past"), log.search("build the rates"), log.get(log.turns("past")[0].id).prompt
+    yield log.after_failure("one", command="make", error="No rule to make target").tokens > 0, len(log.brief().lines)
+    yield "Built." in log.look_up("build the rates"), log.set_retention(30), log.retention()
     yield memory.conversations.compacted("one"), memory.conversations.log("one"), memory.checkpoints.delete("one")
     yield memory.pins.remove(rule.id), memory.guards.remove(rule.id)
 

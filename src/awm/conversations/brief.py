@@ -37,10 +37,9 @@ ANSWER_CHARS = 130
 ENDING_CHARS = 130
 
 MAX_CANDIDATES = 300
-LEAST_WEIGHT = 0.25
-# A quote that is this like a chosen one adds nothing. From the second on, the newer may have changed a value.
+LEAST_WEIGHT = 0.2
+# A quote this like a chosen one adds nothing. Of those on one subject the newest is shown: it may change a value.
 REDUNDANT = 0.6
-SAME_SUBJECT = 0.8
 TYPICAL_CHARS = 100
 LENGTH_POWER = 0.25
 HALF_LIFE = timedelta(days=90)
@@ -92,7 +91,7 @@ def _rules(tx: Transaction, conversation: Conversation, taken: set[str], room: i
             break
         if row.engram.id in taken or likeness[place, list(chosen)].max(initial=0) >= REDUNDANT:
             continue
-        same = [found[at] for at in (place, *np.flatnonzero(likeness[place] >= SAME_SUBJECT))]
+        same = [found[at] for at in (place, *np.flatnonzero(likeness[place] >= lasting.SAME_SUBJECT))]
         newest = max(same, key=lambda each: each.sentence.at).row
         [hit] = with_anchors([lines.hit(tx, newest, confidence=lasting.weight(sentence))], conversation.scope)
         if (offer := lines.memory(hit, lasting.why(sentence))).tokens <= room and hit.id not in taken:
@@ -122,6 +121,8 @@ def _card(tx: Transaction, own: Log, session: str, branch: str | None, *, in_ful
         turns.first_of(tx, own, session, 1), turns.latest(tx, own, 1, "and session_id = ?", [session]), strict=True
     )
     for opening, last in ends:
+        if opening.key == last.key and log.is_only_quoted(tx, last):
+            return
         first, turn = log.subject(tx, opening), last.turn
         parts = [lines.asked(first.turn, ASKED_CHARS)]
         if not turn.answer:

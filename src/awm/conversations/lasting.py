@@ -44,6 +44,8 @@ ALIKE = 0.65
 # What a score's log-odds gain each time that the number of conversations which said the like doubles.
 REPEAT_GAIN = 0.3
 ROUTINE_FROM = 0.6
+SAME_SUBJECT = 0.75
+REVISIT_SCORE = 0.25
 # A note that was written in the same turn stands for a sentence from this likeness on.
 NOTE_LIKENESS = 0.5
 NOTE_FROM = 0.25
@@ -86,6 +88,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     found = {_digest(each.text): each for each in reading.statements if GAP not in each.text}
     with engine.turn_indexes.open(row.log, reading.model) as index:
         counts, raised = _repeats(index.sentences, found, digest(row.turn.session)) if found else ([], {})
+        revisits = {key: _revisits(index.lasting, each) for key, each in found.items()}
     scored, new = [], []
     for (key, statement), said in zip(found.items(), counts, strict=True):
         sentence = _sentence(row.log, row.key, row.turn.session, row.at, statement, reading.model)._replace(said=said)
@@ -93,7 +96,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
             sentence = _standing_for(sentence, old.pool, old.seq, noted=old.rule == NOTED)
         elif note := _note_for(statement, notes, reading.embedder):
             sentence = _standing_for(sentence, note.pool, note.seq, noted=True)
-        elif _lasts(sentence) and (quote := _keep(engine, scope, row, statement)):
+        elif (_lasts(sentence) or revisits[key]) and (quote := _keep(engine, scope, row, statement)):
             sentence = _standing_for(sentence, quote.row.pool, quote.row.seq, noted=False)
             new += [quote.row.engram] * quote.is_new
         scored.append(sentence)
@@ -222,6 +225,12 @@ def _lasts(sentence: SentenceRow) -> bool:
     return (
         sentence.score >= classifier.shipped().bar(None) or is_routine or sentence.revokes >= revocations.REVOKES_FROM
     )
+
+
+def _revisits(lasting: Table, statement: Statement) -> bool:
+    """It is on the very subject of lasting words, and may change them. Else the old value would stand alone."""
+    likeness = lasting.cosines(statement.vector)[lasting.live]
+    return statement.score >= REVISIT_SCORE and statement.kind != "rule" and likeness.max(initial=0) >= SAME_SUBJECT
 
 
 def _standing_for(sentence: SentenceRow, pool: int, seq: int, *, noted: bool) -> SentenceRow:

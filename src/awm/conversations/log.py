@@ -209,6 +209,14 @@ def subject(tx: Transaction, row: TurnRow) -> TurnRow:
     return next((each for each in found if len(terms(each.turn.prompt[:QUERY_CHARS])) >= SUBJECT_TERMS), row)
 
 
+def is_only_quoted(tx: Transaction, row: TurnRow) -> bool:
+    """Whether its quotes say all that it does: the user stated a rule, and the answer was a mere nod."""
+    if not row.turn.answer or len(terms(row.turn.answer[:QUERY_CHARS])) >= SUBJECT_TERMS:
+        return False
+    said = sentences.of_turn(tx, row.key)
+    return bool(said) and all(each.seq is not None for each in said)
+
+
 def retention(engine: Engine, scope: Scope) -> int | None:
     with engine.database.read() as tx:
         return turns.retention(tx, _log(tx, scope))

@@ -84,7 +84,8 @@ def test_commands_friction_and_questions_are_kept(open_agent, provider, folder, 
 
     learned = learnings(keywords)
     assert "Commands that worked: `mkdir -p site/pages`" in learned.skills[0].content
-    assert keywords.search("`mkdir site/pages` failed") and "index.html does not exist" in learned.lessons[0].content
+    assert "`mkdir -p site/pages`" in keywords.conversations.before_tool("later", command="mkdir site/pages").text
+    assert "index.html does not exist" in learned.lessons[0].content
     assert [each.content for each in learned.questions] == ["Who hosts the site?", "Which theme should the site have?"]
 
 
