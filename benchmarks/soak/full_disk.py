@@ -6,13 +6,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from awm import Memory, StoreFull
 from benchmarks.places import CHECKOUT, Skipped
 from benchmarks.soak import work
 from benchmarks.soak.killing import lost
+from tests.store.unwritable import read_everything
 
 DISK_BYTES = 160 << 20
 LEFT_BYTES = 1 << 20
@@ -76,7 +77,14 @@ def _exercise(store: str, disk: Path) -> str:
                 refusals.append(error)
         assert refusals, "The disk never filled."
         assert memory.recall("how large may an upload be?")[0].id == cap.id, "Recall stopped with the disk full."
-        (disk / "ballast").unlink()
+        memory.close()
+        # Not even SQLite's side files fit now, and a process that starts has nothing in RAM.
+        with suppress(OSError), (disk / "ballast").open("ab", buffering=0) as file:
+            while file.write(bytes(4096)):
+                pass
+        read_everything(store, work.SETTINGS)
+    (disk / "ballast").unlink()
+    with Memory(store, agent="billing", settings=work.SETTINGS) as memory:
         write()
     with Memory(store, agent="billing", settings=work.SETTINGS) as memory:
         faults = [*lost(memory, lines), *memory.backups.check().faults]

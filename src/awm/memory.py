@@ -551,7 +551,7 @@ class Memory:
     @property
     def _scope(self) -> Scope:
         # Only a call that needs the folder's pool gives the folder one.
-        if self._known_scope is None:
+        if self._known_scope is None or self._folder in self._engine.projects.unsettled:
             scope = self._engine.projects.scope(self._folder, self._agent, self._workspace, self._key)
             self._known_scope = replace(scope, read_only=scope.read_only + self._read_only_workspaces)
         return self._known_scope

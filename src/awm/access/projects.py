@@ -25,6 +25,8 @@ class Projects:
         self._settings = settings
         self._remembered: dict[Path, tuple[float, str]] = {}
         self._lock = threading.Lock()
+        # The folders whose pool the store has yet to note. Their scope must not be kept.
+        self.unsettled: set[Path] = set()
 
     def scope(self, folder: Path | None, agent: str | None, workspace: str | None, key: Key | None) -> Scope:
         """With neither a folder nor an agent, it is everyone's."""
@@ -39,9 +41,10 @@ class Projects:
         with self._lock:
             until, agent = self._remembered.get(folder, (0, ""))
         if time.monotonic() >= until:
-            agent = agent_for(self._database, folder)
+            agent, is_settled = agent_for(self._database, folder)
+            (self.unsettled.discard if is_settled else self.unsettled.add)(folder)
             with self._lock:
                 if len(self._remembered) >= MAX_REMEMBERED:
                     self._remembered.clear()
-                self._remembered[folder] = time.monotonic() + REMEMBER_SECONDS, agent
+                self._remembered[folder] = time.monotonic() + REMEMBER_SECONDS * is_settled, agent
         return agent

@@ -8,17 +8,18 @@ import os
 from pathlib import Path
 
 from awm.access.project import Project
-from awm.errors import ReadOnly
+from awm.errors import ReadOnly, StoreBusy, StoreError
 from awm.store import pools
 from awm.store.database import Database, Transaction
 
 
-def agent_for(database: Database, folder: Path) -> str:
+def agent_for(database: Database, folder: Path) -> tuple[str, bool]:
+    """The pool, and whether that is settled. On a full or read-only disk it is not, and must be asked for again."""
     project = Project(folder)
     with database.read() as tx:
         best = next(iter(_aliases(project, with_commit=not project.remote).values()))
         if known := pools.aliased(tx, [best]):
-            return known[best]
+            return known[best], True
     aliases = _aliases(project, with_commit=True)
     try:
         with database.write() as tx:
@@ -27,10 +28,12 @@ def agent_for(database: Database, folder: Path) -> str:
             # A fork leaves the shared root commit with the project that had it first.
             own = [alias for kind, alias in aliases.items() if kind != "commit" or kind not in owners]
             pools.set_aliases(tx, own, agent)
-    except ReadOnly:
+    except StoreBusy:
+        raise
+    except (ReadOnly, StoreError) as error:
         with database.read() as tx:
-            agent, _ = _choose(tx, project, aliases)
-    return agent
+            return _choose(tx, project, aliases)[0], isinstance(error, ReadOnly)
+    return agent, True
 
 
 def _choose(tx: Transaction, project: Project, aliases: dict[str, str]) -> tuple[str, dict[str, str]]:

@@ -38,7 +38,7 @@ def _rotate(engine: Engine) -> None:
     earlier = [Path(backup.path) for backup in shelf.listed(engine.settings) if backup.kind == "automatic"]
     if earlier and (_is_within(earlier[0], EVERY) or snapshots.is_up_to_date(earlier[0], engine.database)):
         return
-    making.write(engine.database, shelf.new_path(engine.settings, "automatic"))
+    making.write(engine.shared, shelf.new_path(engine.settings, "automatic"))
     # Only now, so that a failure costs no good backup.
     for old in earlier[engine.settings.keep_backups - 1 :]:
         old.unlink(missing_ok=True)

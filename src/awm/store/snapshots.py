@@ -36,11 +36,11 @@ class _Readable:
 
 def write(database: Database, target: Path, format: int | None = None) -> None:
     """Copies one snapshot to a new file, in the present format or an older one, and verifies that. No writer waits."""
-    if "://" in database.description or format not in (None, len(migrations.STEPS)):
+    if not isinstance(database, SqliteDatabase) or format not in (None, len(migrations.STEPS)):
         with database.read() as source:
             copy_rows(source, target, format)
     else:
-        _compact(Path(database.description), target)
+        _compact(database, target)
     with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
         connection.pragma("journal_mode", "delete")
         if found := copying.damage(SqliteTransaction(connection), format):
@@ -130,11 +130,15 @@ def is_up_to_date(backup: Path, database: Database) -> bool:
         return copying.fingerprint(now) == then
 
 
-def _compact(source: Path, target: Path) -> None:
+def _compact(source: SqliteDatabase, target: Path) -> None:
     target.touch(0o600)
-    with _translated(source), closing(apsw.Connection(str(source), flags=apsw.SQLITE_OPEN_READWRITE)) as connection:
-        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
-        connection.execute("vacuum into ?", [str(target)])
+    try:
+        # A copy is made through its source's file system, which may be RAM, unless another is named.
+        source.copy_to(f"{target.absolute().as_uri()}?vfs={apsw.vfs_names()[0]}")
+    except StoreError as error:
+        # The store's own messages would blame its disk, and not the target's.
+        with _translated(source.description):
+            raise error.__cause__ or error from None
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def tie(engine: Engine, scope: Scope, agent: str, folder: Path) -> str:
     with engine.database.read() as tx:
         if name not in (each for _, each, _ in pools.in_scope(tx, scope)):
             raise NotFound(f"There is no pool named {agent}. See `awm pools`.")
-    previous = agent_for(engine.database, folder)
+    previous, _ = agent_for(engine.database, folder)
     with engine.database.write() as tx:
         tx.lock_all_pools()
         pools.set_aliases(tx, pools.aliases_of(tx, previous), agent)

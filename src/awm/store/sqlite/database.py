@@ -5,18 +5,19 @@ import shlex
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 import apsw
 
-from awm.errors import StoreBusy, StoreError
+from awm.errors import StoreBusy, StoreError, StoreFull
 from awm.store import migrations
 from awm.store.claims import FileClaims
 from awm.store.database import WRITE_WAIT_SECONDS, scalar
-from awm.store.sqlite.failures import busy, translate
+from awm.store.sqlite.failures import DISK_ERRORS, Unwritable, busy, translate
 from awm.store.sqlite.schema import APPLICATION_ID, TYPES
 from awm.store.sqlite.transaction import SqliteTransaction, add_functions
+from awm.store.sqlite.unwritable import StandIn, without_side_files
 
 MAX_IDLE_CONNECTIONS = 8
 ERASE_WAIT_SECONDS = 10
@@ -51,6 +52,8 @@ class SqliteDatabase:
         # Threads queue here, because SQLite's own waiting is a sleep and a retry.
         self._writing = threading.Lock()
         self._create_file()
+        # An older store that cannot be upgraded where it lies is read from an upgraded copy.
+        self._stand_in: StandIn | None = None
         try:
             self._prepare()
         except StoreError:
@@ -59,12 +62,20 @@ class SqliteDatabase:
 
     @contextmanager
     def read(self) -> Iterator[SqliteTransaction]:
-        with self._connection() as connection:
+        with self._connection(to_read=True) as connection:
             connection.execute("begin")
             yield SqliteTransaction(connection)
 
     @contextmanager
     def write(self, *, wait: bool = True) -> Iterator[SqliteTransaction]:
+        if self._stand_in:
+            self._upgrade()
+            self._stand_in = None
+        with self._write(wait) as tx:
+            yield tx
+
+    @contextmanager
+    def _write(self, wait: bool) -> Iterator[SqliteTransaction]:
         if not self._writing.acquire(timeout=WRITE_WAIT_SECONDS if wait else 0):
             raise busy(self.path)
         try:
@@ -74,6 +85,11 @@ class SqliteDatabase:
                 connection.execute("commit")
         finally:
             self._writing.release()
+
+    def copy_to(self, target: str) -> None:
+        """One snapshot, without the free space."""
+        with self._connection(to_read=True) as connection:
+            connection.execute("vacuum into ?", [target])
 
     def erase_deleted(self) -> None:
         """secure_delete has zeroed the rows, but the log still holds the pages as they were.
@@ -101,7 +117,7 @@ class SqliteDatabase:
         raise LookupError(name)
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self._stand_in = True, None
         self.claims.close()
         while self._idle:
             self._idle.pop()[0].close()
@@ -123,8 +139,16 @@ class SqliteDatabase:
             is_backup = scalar(tx, "pragma user_version")
         if migrations.is_current(found, self.description) and not is_backup:
             return
+        try:
+            self._upgrade()
+        except (StoreFull, Unwritable):
+            if not found:
+                raise
+            self._stand_in = StandIn(self.copy_to, self.description)
+
+    def _upgrade(self) -> None:
         self._switch_to_wal()
-        with self.write() as tx:
+        with self._write(True) as tx:
             tx.run(f"pragma application_id = {APPLICATION_ID}")
             tx.run("pragma user_version = 0")
             migrations.upgrade(tx, self.description, TYPES, self._back_up)
@@ -162,7 +186,7 @@ class SqliteDatabase:
             target.unlink(missing_ok=True)
             _create_private(target)
         except OSError as error:
-            raise StoreError(f"Cannot back up the store to {target} before its upgrade: {error.strerror}.") from error
+            raise Unwritable(f"Cannot back up the store to {target} before its upgrade: {error.strerror}.") from error
         with (
             self._connection() as source,
             closing(apsw.Connection(str(target))) as copy,
@@ -171,15 +195,22 @@ class SqliteDatabase:
             backup.step()
 
     @contextmanager
-    def _connection(self) -> Iterator[apsw.Connection]:
+    def _connection(self, *, to_read: bool = False) -> Iterator[apsw.Connection]:
         if self._closed:
             raise StoreError(f"The store {self.path} is closed.")
         try:
-            connection, inode = self._take()
-            try:
+            with ExitStack() as stack:
+                try:
+                    if to_read and self._stand_in:
+                        connection = stack.enter_context(closing(self._stand_in.connect()))
+                    else:
+                        connection, inode = self._take()
+                        stack.callback(self._release, connection, inode)
+                except DISK_ERRORS:
+                    if not to_read:
+                        raise
+                    connection = stack.enter_context(without_side_files(self.path))
                 yield connection
-            finally:
-                self._release(connection, inode)
         except apsw.Error as error:
             raise translate(self.path, error) from error
 
@@ -199,9 +230,14 @@ class SqliteDatabase:
             connection.close()
 
     def _connect(self) -> apsw.Connection:
-        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
+        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI)
         connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
-        connection.execute("pragma synchronous = full; pragma secure_delete = on; pragma journal_size_limit = 8388608")
+        try:
+            connection.execute("pragma synchronous = full; pragma secure_delete = on")
+            connection.execute("pragma journal_size_limit = 8388608").fetchall()
+        except apsw.Error:
+            connection.close()
+            raise
         add_functions(connection)
         return connection
 

@@ -7,6 +7,12 @@ import apsw
 from awm.errors import StoreBusy, StoreError, StoreFull
 from awm.store.database import StoreDamaged
 
+DISK_ERRORS = (apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError)
+
+
+class Unwritable(StoreError):
+    """The disk is read-only, full or failing, or the permissions forbid writing."""
+
 
 def translate(path: Path, error: apsw.Error) -> StoreError:
     match error:
@@ -24,9 +30,9 @@ def translate(path: Path, error: apsw.Error) -> StoreError:
         case apsw.SQLError() if str(error).startswith(("no such table", "unsupported file format")):
             return _damaged(path, error)
         case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.PermissionsError():
-            return StoreError(f"Cannot open {path} for writing. Check its permissions, and its folder's.")
+            return Unwritable(f"Cannot open {path} for writing. Check its permissions, its folder's, and its disk.")
         case apsw.IOError():
-            return StoreError(f"Cannot read or write {path} ({error}). Is the disk full or failing?")
+            return Unwritable(f"Cannot read or write {path} ({error}). Is the disk full or failing?")
     return StoreError(f"The store {path} failed: {error}")
 
 
