@@ -52,7 +52,7 @@ floors: setup
 replay: setup
 	$(BIN)/python -m benchmarks.replay $(ARGS)
 
-# Kills workers at random and fills a disk, on both databases.
+# Kills workers and the background server at random, and fills a disk, on both databases.
 soak: setup
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 

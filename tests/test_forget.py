@@ -165,7 +165,7 @@ def test_words_go_from_every_kind_of_record(app, left):
     spool.put(environ := verbs.environment(app._settings), "hook", {"kind": "prompt", "text": "Is Ada Quokka in?"})
     app.backups.create()
 
-    assert app.forget(text="ada quokka", dry_run=True).changed["turns"] == 1
+    assert "Write to Ada Quokka." in app.forget(text="ada quokka", dry_run=True).excerpts
     assert b"quokka has gout" in left()
     done = app.unscoped().forget(text="ada quokka")
 
@@ -280,8 +280,9 @@ def test_one_user_of_an_app_is_erased_and_no_other(app, left, tmp_path):
 
     assert (len(done.memories), len(done.turns), b"quokka" in left()) == (2, 1, False)
     app.backups.restore(copy)
+    app.unscoped().transfer.load(export)
     assert b"quokka" not in left()
-    assert (users[0].transfer.load(export).added, users[0].conversations.record(transcript)) == (0, 0)
+    assert users[0].conversations.record(transcript) == 0
     assert (users[0].recall("dinner").text, users[0].checkpoints.list()) == ("", [])
     assert (list(users[1].transfer.lines())[1:], users[1].conversations.turns("monday"), users[1].activity()) == before
     assert users[0].write("Diet", "I eat fish now.").id == users[0].recall("fish")[0].id

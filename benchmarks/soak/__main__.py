@@ -1,48 +1,53 @@
-"""Kills workers at random, and fills a disk, on both databases. It fails if anything acknowledged is lost."""
+"""Kills workers and the background server at random, and fills a disk. It fails if anything acknowledged is lost."""
 
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.places import Skipped
-from benchmarks.soak import full_disk
-from benchmarks.soak.killing import soak
-from tests.databases import postgres_server, scratch_database
+from benchmarks.soak import full_disk, killing, server
+from benchmarks.soak.stores import scratch_store
 
 
-@contextmanager
-def _store(database: str, folder: Path) -> Iterator[str]:
-    if database == "sqlite":
-        yield str(folder / "memory.db")
-    elif server := postgres_server():
-        with scratch_database(server) as url:
-            yield url
-    else:
-        raise Skipped("run `make postgres`, or set AWM_TEST_POSTGRES_URL")
-
-
-def _kills(database: str, options: argparse.Namespace) -> tuple[bool, str]:
-    with tempfile.TemporaryDirectory() as folder, _store(database, Path(folder)) as store:
-        outcome = soak(store, Path(folder), options.seconds, options.kills, options.seed)
-    events = ", ".join(f"{event} {count:,}" for event, count in outcome.events.most_common())
+def _workers(database: str, options: argparse.Namespace) -> tuple[bool, str]:
+    with tempfile.TemporaryDirectory() as folder, scratch_store(database, Path(folder)) as store:
+        outcome = killing.soak(store, Path(folder), options.seconds, options.worker_kills, options.seed)
     held = "{:.0f} then {:.0f} MB, {:.0f} then {:.0f} open files".format(*outcome.megabytes, *outcome.files)
-    return not outcome.faults, "\n".join([f"{outcome.kills} kills; {events}; {held}", *outcome.faults[:10]])
+    summary = f"{outcome.kills} kills; {_listed(outcome.events)}; {held}"
+    return not outcome.faults, "\n".join([summary, *outcome.faults[:10]])
+
+
+def _server(database: str, options: argparse.Namespace) -> tuple[bool, str]:
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, scratch_store(database, Path(folder)) as store:
+        events, faults = server.soak(store, Path(folder), options.kills, options.seed)
+    summary = f"{options.kills} kills in {time.monotonic() - start:.0f} s; {_listed(events)}"
+    return not faults, "\n".join([summary, *faults[:10]])
+
+
+def _listed(events: Counter[str]) -> str:
+    return ", ".join(f"{event} {count:,}" for event, count in events.most_common())
+
+
+PARTS = {"workers": _workers, "server": _server, "disk": lambda database, _: full_disk.run(database)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
     parser.add_argument("--database", choices=["sqlite", "postgres"], help="only this one")
-    parser.add_argument("--seconds", type=float, default=120, help="of killing, for each database")
-    parser.add_argument("--kills", type=int, default=200, help="for each database")
+    parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    parser.add_argument("--kills", type=int, default=200, help="of the background server, for each database")
+    parser.add_argument("--worker-kills", type=int, default=200, help="for each database")
+    parser.add_argument("--seconds", type=float, default=120, help="of killing workers, for each database")
     parser.add_argument("--seed", type=int, default=0)
     options, failed = parser.parse_args(), False
     for database in [options.database] if options.database else ["sqlite", "postgres"]:
-        for name, part in (("kills", lambda each: _kills(each, options)), ("full disk", full_disk.run)):
+        for name in options.parts:
             try:
-                held, report = part(database)
+                held, report = PARTS[name](database, options)
             except Skipped as skipped:
                 print(f"{database}, {name}: {skipped}", flush=True)
             else:

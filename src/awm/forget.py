@@ -32,9 +32,10 @@ from awm.text.phrases import Phrases, digest_of, words
 from awm.writing import erase
 from awm.writing.erase import Erased
 from awm.writing.placing import pool_of
+from awm.writing.write import author
 
 # A spooled entry is applied by these fields, and none of them holds prose.
-_SPOOL_NAMES = ("kind", "name", "session", "transcript", "caller", "key", "source", "at")
+_SPOOL_NAMES = ("kind", "name", "session", "transcript", "caller", "key", "source", "turn", "client_folders")
 
 log = logging.getLogger("awm")
 
@@ -71,6 +72,12 @@ def forget(engine: Engine, scope: Scope, given: dict[Kind, str | None], *, dry_r
         # The server's own files are not a key holder's business.
         backups, failed = [], ["Some of the server's own files. Ask its administrator."] * bool(failed)
     return replace(_report(done, tombstone, [*failed, *unreached]), backups=tuple(backups))
+
+
+def was_forgotten(engine: Engine, scope: Scope, content: str) -> bool:
+    with engine.database.read() as tx:
+        forgotten = tombstones.load(tx)
+    return any(forgotten.has_text(pool, "", content) for pool in scope.pools or [pools.pool_name(author(scope))])
 
 
 def resume(engine: Engine) -> None:
@@ -287,5 +294,6 @@ def _report(done: Erased, tombstone: Tombstone, unreached: Sequence[str], *, dry
         changed=dict(+done.changed),
         kept=tuple(row.engram for row in done.kept),
         unreached=tuple(unreached),
+        excerpts=tuple(done.excerpts),
         dry_run=dry_run,
     )

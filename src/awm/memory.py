@@ -27,7 +27,7 @@ from awm.facade.records import Records
 from awm.facade.sleep import Sleep
 from awm.facade.tasks import Tasks
 from awm.facade.transfer import Transfer
-from awm.forget import forget
+from awm.forget import forget, was_forgotten
 from awm.hive.peers import with_peers
 from awm.ingest.flow import Paths, ingest, load
 from awm.ingest.intake import Intake
@@ -318,6 +318,10 @@ class Memory:
             # What remains of them gets its vectors and its fixes back.
             deque(learn.catch_up(self._engine, self._scope), 0)
         return done
+
+    def was_forgotten(self, content: str) -> bool:
+        """Whether a memory with this text was forgotten here. A program that reads a source again asks this first."""
+        return was_forgotten(self._engine, self._scope, checks.text("content", content))
 
     def ingest(
         self,

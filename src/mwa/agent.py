@@ -17,7 +17,7 @@ from mwa.running.watching import OnApproval, OnEvent, follow, see_through
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from awm import Memory
+    from awm import Forgotten, Memory
     from mwa.tools import Tool
 
 
@@ -180,6 +180,12 @@ class Agent:
         if id is None:
             raise NotFound("No run has left a change to undo.")
         return undo(self._engine, self.get(id), force)
+
+    def forget(self, id: str | None = None, *, text: str | None = None, dry_run: bool = False) -> "Forgotten":
+        """As `Memory.forget`, and the words go from the agent's runs, jobs and logs too."""
+        if (memory := self.memory) is None:
+            raise NotFound("The agent is running without a memory.")
+        return self._engine.clean_up_after(memory.forget(id, text=text, dry_run=dry_run))
 
     @property
     def jobs(self) -> Jobs:

@@ -1,6 +1,8 @@
 """What reaches the log of turns from the real hook and a transcript, and what never does."""
 
 import json
+import os
+import signal
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
@@ -10,6 +12,7 @@ import pytest
 from awm import Command, Reply, preferences, privacy
 from awm.client import faults, launching, server, spool
 from tests.hooks.host import NO_MODELS, hosting, row
+from tests.support import until
 
 RULE = "Never push straight to main, always open a pull request."
 SECRET = "We decided to rename the service to zanzibar."
@@ -251,3 +254,24 @@ def test_with_no_server_the_store_answers_and_nothing_is_applied_twice(tmp_path)
         with host.memory() as memory:
             assert [turn.answer for turn in memory.conversations.turns("one")] == ["It is 75 MB.", "Done."]
         assert faults.last(host.environ) is None
+
+
+def test_a_turn_without_a_transcript_outlives_a_busy_store_and_the_server(host):
+    host.send("UserPromptSubmit", "earlier", prompt="look at the importer")
+    with host.memory() as memory, memory._engine.database.write():
+        host.send("UserPromptSubmit", "busy", prompt="why did the upload stall?")
+        assert spool.waiting(host.environ) == 1
+    host.settle()
+    os.kill(host.up().pid, signal.SIGKILL)
+    until(lambda: not server.is_alive(host.environ))
+    with host.memory() as memory, memory._engine.database.write() as tx:
+        # The killed server may not have written its log.
+        tx.run("delete from primings where session_id = 'busy'")
+    host.up()
+
+    host.send("Stop", "busy", last_assistant_message="It waited for a lock.")
+
+    host.settle()
+    with host.memory() as memory:
+        [turn] = memory.conversations.turns("busy")
+    assert (turn.prompt, turn.answer) == ("why did the upload stall?", "It waited for a lock.")

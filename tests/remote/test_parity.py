@@ -56,7 +56,8 @@ def notes(memory):
     yield (newer := memory.supersede(cap.id, "Uploads are capped at 75 MB, see rates.py.", reason="videos"))
     yield memory.supersede_concept("Port", "The port is 8080."), memory.history(newer.id)
     yield memory.retract(many[0].id, correction="Keep the cap in rates.py."), memory.promote(rate.id, "acme")
-    yield memory.search("cap", statuses=["current", "superseded"], order="asc"), memory.forget(many[1].id)
+    yield memory.search("cap", statuses=["current", "superseded"], order="asc"), memory.forget(many[1].id).changed
+    yield memory.was_forgotten(many[1].content)
     yield memory.conflicts.list()
     yield attempt(lambda _: memory.conflicts.dismiss(newer.id), memory)
     yield attempt(lambda _: memory.conflicts.confirm(newer.id), memory)

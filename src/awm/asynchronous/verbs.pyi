@@ -98,6 +98,7 @@ class AsyncVerbs(Mirror):
     @property
     def transfer(self) -> AsyncTransfer: ...
     unscoped = _View(Memory.unscoped)
+    was_forgotten = _Verb(Memory.was_forgotten)
     why = _Verb(Memory.why)
     with_key = _View(Memory.with_key)
     write = _Verb(Memory.write)

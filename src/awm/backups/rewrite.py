@@ -50,7 +50,9 @@ def change_backups(settings: Settings, database: SharedDatabase, job: Job) -> Re
         return done
     with shelf.explained(f"change the backups in {shelf.folder(settings)}"), shelf.locked(settings) as folder:
         elsewhere, away = shelf.made_elsewhere(settings)
-        done.failed |= dict.fromkeys(map(str, away), "It has been moved, changed or deleted, or its disk is away.")
+        if away:
+            others = f" So have {len(away) - 1:,} older ones." * (len(away) > 1)
+            done.failed[str(away[-1])] = f"It has been moved, changed or deleted, or its disk is away.{others}"
         for file in [*(Path(backup.path) for backup in shelf.listed(settings)), *elsewhere]:
             try:
                 with shelf.explained(f"change {file}"):

@@ -80,6 +80,10 @@ class Output(logging.Handler):
         """For text that is already safe to print."""
         _write(sys.stdout, text + "\n" if self.is_terminal and text and not text.endswith("\n") else text)
 
+    def tell(self, lines: Iterable[Block]) -> None:
+        """What leads up to a question, and is no part of the result."""
+        _print(sys.stderr, lines)
+
     def note(self, message: str) -> None:
         _print(sys.stderr, [Line((one_line(message), "dim"))])
 

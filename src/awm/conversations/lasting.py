@@ -316,6 +316,9 @@ def _keep(engine: Engine, scope: Scope, row: TurnRow, statement: Statement) -> _
     key, workspace = _digest(statement.text), row.personal if statement.everywhere else None
     source = f"episode:{_wording(statement.text)}"
     with engine.database.read() as tx:
+        # A forget may have cut or deleted the turn since it was fetched.
+        if not any(each.version == row.version for each in turns.by_key(tx, [row.key]).values()):
+            return None
         earlier = primings.captured_as(tx, [pool for pool, _, _ in pools.in_scope(tx, scope)], key)
         if standing := next((each for each in earlier if not _given_up_before(tx, each, row.at)), None):
             return _Quote(standing, is_new=False)

@@ -343,9 +343,11 @@ def _logged(tx: Transaction, scope: Scope, given: Sequence[Turn], claimed: set[i
     pairs = sorted(
         (apart, place, key)
         for place, turn in enumerate(given)
-        for own in [turns.opening_of(turn.prompt)]
+        # A hook may have logged it after some of its words were forgotten.
+        for cut in [tombstones.load(tx, turn.at).finder(pools.pool_name(author(scope)), turn.at).cut]
+        for own in [{turns.opening_of(turn.prompt), turns.opening_of(cut(turn.prompt))}]
         for key, opening, at in stored[turn.session]
-        if opening == own and key not in claimed
+        if opening in own and key not in claimed
         for apart in [abs(to_millis(turn.at) - at) if turn.at else 0]
         if apart <= SAME_TURN.total_seconds() * 1000 or len(turn.prompt) >= TELLING_CHARS
     )

@@ -137,6 +137,10 @@ class Events:
         private, entries = self._read(event, count)
         prompts, unprimed = _prompts_before(memory, event), self._unprimed.pop(event.session, None)
         answer = event.text if event.kind == "answer" else ""
+        if answer and not (unprimed or entries or any(each.used is None for each in prompts)):
+            # An earlier server logged the prompt, and ended before the answer came.
+            latest = memory.conversations.turns(event.session, limit=1)
+            unprimed = next((replace(turn, id=None) for turn in latest if not turn.answer), None)
         began = unprimed.at.timestamp() if unprimed and unprimed.at else _when(memory, prompts[-1]) if prompts else 0
         # Capture was switched on while a private turn ran, or off and on again.
         if private and private.covers(event.session, (began, event.at), event.caller["folder"], event.turn):

@@ -59,7 +59,7 @@ def run(environ: Mapping[str, str]) -> None:
         app = create_app(memory, api_key=token, scoped_keys=False)
         hosting.mount(app, memory, view)
         api = len(app.router.routes)
-        app.include_router(_own_routes(events, uplink, chores.wake, end))
+        app.include_router(_own_routes(memory, events, uplink, chores.wake, end))
         app.include_router(verbs.routes(memory, settings))
         app.include_router(page.routes(app))
         app.include_router(sidecar.routes(memory, events, settings.home, given.agent))
@@ -74,7 +74,9 @@ def run(environ: Mapping[str, str]) -> None:
             web.run([listener])
 
 
-def _own_routes(events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]) -> APIRouter:
+def _own_routes(
+    memory: Hosted, events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]
+) -> APIRouter:
     router = topic("background")
 
     @router.post(HOOK_PATH, include_in_schema=False)
@@ -84,7 +86,7 @@ def _own_routes(events: Events, uplink: Uplink, wake: Callable[[], None], end: C
                 given = events.answer(event)
         finally:
             wake()
-        return reply(as_reply(given))
+        return reply(as_reply(memory, given))
 
     @router.get(server.REACH_PATH, include_in_schema=False)
     def reach() -> Response:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from awm import preferences
+from awm import places, preferences
 from awm.conversations.transcripts.wrappers import unwrapped
 from awm.errors import InvalidInput
 from awm.mcp import NOTE_TOOL
@@ -77,8 +77,13 @@ def context(memory: Memory, event: Event) -> list[Primed]:
     return []
 
 
-def as_reply(given: Sequence[Primed]) -> dict[str, Any]:
-    return {"text": "\n".join(each.text for each in given if each.text), "guarded": any(each.guarded for each in given)}
+def as_reply(memory: Memory, given: Sequence[Primed]) -> dict[str, Any]:
+    """While another writer holds the store, a prompt is not `logged` but waits in RAM, and the hook must spool it."""
+    return {
+        "text": "\n".join(each.text for each in given if each.text),
+        "guarded": any(each.guarded for each in given),
+        "logged": places.is_server(memory._settings.location) or memory._engine.primings.is_written,
+    }
 
 
 def from_store(event: Event, environ: Mapping[str, str], *, logs: bool) -> dict[str, Any]:
@@ -87,4 +92,4 @@ def from_store(event: Event, environ: Mapping[str, str], *, logs: bool) -> dict[
     settings = replace(given, embed_model=None, reranker_model=None, screener_model=None, inference_model=None)
     with Memory(settings=settings) as memory:
         seen = event.view(memory, settings.home)
-        return as_reply(context(seen if logs else seen.read_only(), event))
+        return as_reply(memory, context(seen if logs else seen.read_only(), event))

@@ -111,7 +111,7 @@ def _ask_the_store(event: "Event", environ: "Mapping[str, str]", *, logs: bool) 
         faults.record(environ, f"A hook failed. {reasons[-1]}")
         return None
     # A start asks more of the server than its reply.
-    return replies[0] | {"logged": logs and event["kind"] != "start"}
+    return replies[0] | {"logged": logs and replies[0]["logged"] and event["kind"] != "start"}
 
 
 def _send(body: bytes, starting: float, answering: float, environ: "Mapping[str, str]") -> tuple[int, bytes] | None:

@@ -1,6 +1,6 @@
 """Puts the routes, the guards and the error replies together."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from fastapi import FastAPI
@@ -14,6 +14,7 @@ from awm.http.guards import OPEN_PATHS, KeyGuard, SiteGuard
 from awm.http.options import APP_OPTIONS
 from awm.http.routes import ROUTERS, hive, key
 from awm.memory import Memory
+from awm.records import Forgotten
 
 _KEY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -22,12 +23,18 @@ _KEY_SCHEMES = {
 
 
 def create_app(
-    memory: Memory, *, api_key: str | None = None, hosts: Collection[str] | None = (), scoped_keys: bool = True
+    memory: Memory,
+    *,
+    api_key: str | None = None,
+    hosts: Collection[str] | None = (),
+    scoped_keys: bool = True,
+    after_forget: Callable[[Forgotten], Forgotten] | None = None,
 ) -> FastAPI:
     """The API over `memory`'s whole store, which the caller closes.
 
     `hosts` are the names that a `Host` header may carry besides the loopback ones. `None` allows any, and needs a key.
     `api_key` is the administrator's. Without `scoped_keys`, the store's own keys are not accepted.
+    `after_forget` lets a host clean its own records too. It is given each forget's report, and may add to it.
     """
     if hosts is None and not api_key:
         raise InvalidInput("A server that answers to any host name needs a key. Set AWM_API_KEY.")
@@ -37,6 +44,7 @@ def create_app(
         description="An unknown field or query parameter is refused, and null in an optional field leaves it unset.",
         **APP_OPTIONS,
     )
+    app.state.after_forget = after_forget or (lambda forgotten: forgotten)
     app.state.has_key = bool(api_key)
     # `include_router` would build every route a second time, and keep the first request waiting for it.
     for router in (key.router, *ROUTERS, *(hive.ROUTERS if memory.unscoped().hive.enabled else ())):

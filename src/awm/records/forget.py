@@ -11,7 +11,8 @@ class Forgotten:
     """What a forget deleted, or with `dry_run` would. `phrases` were cut out of whatever else held them.
 
     `changed` counts those other rows by their table, and `backups` are the ones that changed. `kept` are other notes
-    that say the same, and `unreached` describes the places that may still hold a copy.
+    that say the same, and `unreached` describes the places that may still hold a copy. A dry run gives the first
+    `excerpts` of the turns and hive records that would lose words.
     """
 
     memories: tuple[Engram, ...] = ()
@@ -21,4 +22,5 @@ class Forgotten:
     backups: tuple[str, ...] = ()
     kept: tuple[Engram, ...] = ()
     unreached: tuple[str, ...] = ()
+    excerpts: tuple[str, ...] = ()
     dry_run: bool = False

@@ -20,7 +20,7 @@ SUPPORT: dict[str, Any] = {"desk": Desk, "intake": Intake}
 # On the server, and harmless to repeat.
 READS = frozenset(
     """
-    get embedding recall why search history associations stats metrics activity health agents pools
+    was_forgotten get embedding recall why search history associations stats metrics activity health agents pools
     tasks.next tasks.list checkpoints.get checkpoints.restore checkpoints.list conversations.awaiting conversations.log
     conversations.brief conversations.list conversations.turns conversations.search conversations.get
     conversations.look_up conversations.retention pins.list guards.list

@@ -76,8 +76,16 @@ def pools_of(tx: Transaction, ids: Sequence[str]) -> dict[str, str]:
     return dict(pair for batch in batches(ids) for pair in tx.all(f"{query} ({marks(batch)})", batch))
 
 
-def links(tx: Transaction, pool: int, column: str) -> dict[str, str]:
-    return dict(tx.all(f"select id, {column} from memories where pool = ? and {column} is not null", [pool]))
+def links_from(tx: Transaction, ids: Sequence[str], columns: Sequence[str]) -> list[tuple[str, str]]:
+    """The links in these columns that can be followed from those memories."""
+    found, seen = [], set(ids)
+    while ids:
+        query = f"select id, {', '.join(columns)} from memories where id in"
+        rows = [row for batch in batches(ids) for row in tx.all(f"{query} ({marks(batch)})", batch)]
+        found += (links := [(id, target) for id, *targets in rows for target in targets if target])
+        ids = list({target for _, target in links} - seen)
+        seen.update(ids)
+    return found
 
 
 def last_sequence(tx: Transaction, pool: int) -> int:

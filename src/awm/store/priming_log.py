@@ -27,6 +27,10 @@ class PrimingLog:
             self._waiting.append((owner, priming))
         self.try_flush()
 
+    @property
+    def is_written(self) -> bool:
+        return not self._waiting
+
     def try_flush(self) -> None:
         with self._lock:
             try:

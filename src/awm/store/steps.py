@@ -11,6 +11,8 @@ from awm.store.database import Database, Transaction
 STEP_SECONDS = 0.1
 # SQLite has no queue for its lock. This is several times as long as a waiting writer sleeps between two tries.
 PAUSE_SECONDS = 0.015
+# A step has costs of its own, and on a busy machine those alone could shrink it to nothing.
+MIN_STEP_ITEMS = 20
 MAX_STEP_ITEMS = 1000
 
 T = TypeVar("T")
@@ -55,4 +57,4 @@ def in_steps(
             step(tx, items[done : done + size])
         done += size
         growth = min(STEP_SECONDS / max(time.monotonic() - start, 1e-6), 2)
-        size = min(max(int(size * growth), 1), MAX_STEP_ITEMS)
+        size = min(max(int(size * growth), MIN_STEP_ITEMS), MAX_STEP_ITEMS)

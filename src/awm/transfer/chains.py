@@ -78,9 +78,7 @@ class _Chains:
 
     def break_circles(self, links: Sequence[str]) -> None:
         """The stored links have no circle, so each circle has a new link. That of its newest memory goes."""
-        if not self._new_links(links):
-            return
-        known = [pair for link in links for pair in moving.links(self._change.tx, self._change.pool, link).items()]
+        known = moving.links_from(self._change.tx, list(self._stored), links)
         while circle := _circle(known + self._new_links(links)):
             id, link = max(
                 (

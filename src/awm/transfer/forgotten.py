@@ -50,6 +50,16 @@ def leave_out_forgotten(tx: Transaction, cargo: Cargo, forgotten: Tombstones) ->
         for agent, checkpoint in cargo.checkpoints
         if not forgotten.has_erased(pool_name(agent), checkpoint.saved_at)
     ]
+    cargo.turns = [
+        (agent, turn)
+        for agent, turn in cargo.turns
+        if not (forgotten.has_id(turn.id or "") or forgotten.has_erased(pool_name(agent), turn.at))
+    ]
+    # Not even an erased pool's name comes back, unless the source has something newer for it.
+    erased = {pool for pool in cargo.sequences if forgotten.has_erased(pool, None)}
+    erased -= set(map(pool_of, cargo.memories.values()))
+    cargo.sequences = {pool: last for pool, last in cargo.sequences.items() if pool not in erased}
+    cargo.parts["source"] = [row for row in cargo.parts["source"] if row.pool not in erased]
     cargo.aliases = [each for each in cargo.aliases if not forgotten.has_erased(pool_name(each[0]), None)]
 
 

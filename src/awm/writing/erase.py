@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 from awm.records import Engram
 from awm.store import clusters, entries, erasure, memories, pools, primings, turns
@@ -26,6 +27,8 @@ from awm.writing import retiring
 MIN_TEXT_CHARS = 12
 MIN_CODE_CHARS = 6
 MIN_SENTENCE_WORDS = 5
+MAX_EXCERPTS = 20
+EXCERPT_CHARS = 40
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。]+")
 
@@ -38,6 +41,7 @@ class Erased:
     kept: list[Row] = field(default_factory=list)
     turns: list[TurnRow] = field(default_factory=list)
     changed: Counter[str] = field(default_factory=Counter)
+    excerpts: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.memories or self.turns or self.changed)
@@ -123,11 +127,16 @@ def _cut_words(database: Database, tombstone: Tombstone, going: Erased, dry_run:
         is_start = len(text) >= MIN_CLIPPED_CHARS and any(prompt.startswith(text) for prompt in prompts)
         return GAP if is_start or text in prompts or text_key(text) in tombstone.texts else finder.cut_clipped(text)
 
+    def cut_and_show(text: str) -> str:
+        for start, end in islice(finder.spans(text), len(going.excerpts) < MAX_EXCERPTS):
+            going.excerpts.append(text[max(start - EXCERPT_CHARS, 0) : end + EXCERPT_CHARS])
+        return finder.cut(text)
+
     rewrite = partial(rewrite_text, database, key=tombstone.key, dry_run=dry_run)
     changed = rewrite(cut_from_log, tables=LOGS, owned=tombstone.logs)
     if tombstone.phrases:
         others = [name for name in TABLES if name not in (*LOGS, *NOTES)]
-        changed += rewrite(finder.cut, tables=others, owned=tombstone.logs)
+        changed += rewrite(cut_and_show if dry_run else finder.cut, tables=others, owned=tombstone.logs)
         # What was merged into another note is no longer part of it, so even a forget by id may cut it.
         tables = NOTES if tombstone.kind == "text" else ("revisions",)
         changed += rewrite(finder.cut, tables=tables, owned=tombstone.pools, but={row[:2] for row in going.memories})

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-from mwa.ledger import old_secrets
+from mwa.ledger import rewrite
 from mwa.ledger.approvals import Approvals
 from mwa.ledger.changes import Changes
 from mwa.ledger.database import Database
@@ -52,7 +53,11 @@ class Ledger:
 
     def mask_old_secrets(self, also: Callable[[], list[str]]) -> list[str]:
         """Once for each release. `also` cleans other files, and both return where they found any."""
-        return [*also(), *old_secrets.mask(self._db, self.marks)] if old_secrets.is_due(self.marks) else []
+        return [*also(), *rewrite.mask(self._db, self.marks)] if rewrite.is_due(self.marks) else []
+
+    def cut(self, cut: Callable[[str], str]) -> list[str]:
+        """Cuts forgotten words out of all that it holds, and returns the tables that had any."""
+        return rewrite.rewrite(self._db, cut, partial(rewrite.cut_data, cut=cut))
 
     def prune(self) -> None:
         prune(self._db, self.marks)

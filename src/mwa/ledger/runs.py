@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -163,9 +163,9 @@ class Runs:
         return _run_of(row | {name: self._db.as_given((row["id"], name), row[name]) for name in _TEXTS})
 
 
-def stored_state(state: Any) -> Any:
+def stored_state(state: Any, edit: Callable[[Any], Any] = redact_data) -> Any:
     """A state that has lost something says so, since a call in it must not be run as it now stands."""
-    cleaned = redact_data(state)
+    cleaned = edit(state)
     return state if to_json(cleaned) == to_json(state) else cleaned | {"masked": True}
 
 

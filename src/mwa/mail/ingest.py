@@ -41,8 +41,10 @@ def ingest(
     """Each message is stored as it arrives, so a second call goes on where a failed one stopped."""
     known, stored = _Known(service, memory), 0
     for message in mail.mailbox(service).since(mail.clock() - timedelta(days=days), limit, known):
-        memory.write_many([_note(message, known.tag(message.id), mail)])
-        progress(stored := stored + 1)
+        note = _note(message, known.tag(message.id), mail)
+        if not memory.was_forgotten(note.content):
+            memory.write_many([note])
+            progress(stored := stored + 1)
     return MailIngested(stored, known.hits)
 
 

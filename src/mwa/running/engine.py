@@ -4,12 +4,14 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import awm
 from mwa.config import Config, Environment, load_config
 from mwa.ledger import Ledger
+from mwa.ledger.rewrite import cut_data
 from mwa.models import Models
 from mwa.records import Clock, Event
 from mwa.running.log import Log
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from mwa.tools import Tool
+
+# A forgotten turn's shorter prompt or answer may stand in other runs by chance.
+TELLING_CHARS = 12
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +50,7 @@ class Engine:
         self.log = Log(home, self.scrub)
         self.ledger.events.listeners.append(self._record)
         logging.getLogger("mwa").addHandler(self.log)
-        if masked := self.ledger.mask_old_secrets(self.log.mask_old_secrets):
+        if masked := self.ledger.mask_old_secrets(self.log.rewrite):
             log.warning("Secrets that an earlier version had stored are now masked in: %s.", ", ".join(masked))
 
     def config(self, folder: Path | None = None, store: str | None = None) -> Config:
@@ -77,6 +82,17 @@ class Engine:
                 self._memories[settings.location] = awm.Memory(settings=whole, clock=self._clock)
             opened = self._memories[settings.location]
         return opened.in_folder(folder or config.home.folder, agent=settings.agent, workspace=settings.workspace)
+
+    def clean_up_after(self, forgotten: "awm.Forgotten") -> "awm.Forgotten":
+        """Cuts what the memory has forgotten out of the ledger and the logs, and adds that to its report."""
+        said = [text for turn in forgotten.turns for text in (turn.prompt, turn.answer) if len(text) >= TELLING_CHARS]
+        cut, changed = awm.phrase_remover([*forgotten.phrases, *said]), dict(forgotten.changed)
+        if not forgotten.dry_run:
+            places = [*self.ledger.cut(cut), *self.log.rewrite(cut, partial(cut_data, cut=cut))]
+            changed |= {f"agent's {place}": 1 for place in places}
+        unreached = [place for place in forgotten.unreached if "`mwa forget`" not in place]
+        unreached.append("Files that a run wrote or was sent, and the messages that reached a chat or a mailbox.")
+        return replace(forgotten, changed=changed, unreached=tuple(unreached))
 
     def close(self) -> None:
         logging.getLogger("mwa").removeHandler(self.log)

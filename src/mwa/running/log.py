@@ -11,6 +11,7 @@ from typing import Any
 
 from awm import redact, redact_data
 from mwa.config import Home
+from mwa.ledger.rewrite import DataEdit, Edit
 from mwa.records import Event, Run
 
 MAX_BYTES = 5_000_000
@@ -67,21 +68,21 @@ class Log(logging.Handler):
                     break
         return found[::-1]
 
-    def mask_old_secrets(self) -> list[str]:
-        """Returns the names of the files that held any."""
+    def rewrite(self, edit: Edit = redact, edit_data: DataEdit = redact_data) -> list[str]:
+        """By default it masks secrets. Returns the names of the files that it changed."""
         changed = []
         for path in (
             log.with_name(log.name + end) for log in (self._home.log, self._home.run_log) for end in ("", ".1")
         ):
             try:
                 lines = path.read_text("utf-8", "replace").split("\n")
-                if (cleaned := list(map(_redacted_line, lines))) != lines:
+                if (cleaned := [_edited_line(line, edit, edit_data) for line in lines]) != lines:
                     path.write_text("\n".join(cleaned), "utf-8")
                     changed.append(path.name)
             except FileNotFoundError:
                 continue
             except OSError as error:
-                print(f"mwa: cannot search {path} for secrets: {error.strerror}.", file=sys.stderr)
+                print(f"mwa: cannot clean {path}: {error.strerror}.", file=sys.stderr)
         return changed
 
     def _line(self, seconds: float, level: str, category: str, message: str, data: Mapping[str, Any]) -> None:
@@ -115,10 +116,10 @@ class Log(logging.Handler):
         return text if len(text) <= _LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
 
 
-def _redacted_line(line: str) -> str:
+def _edited_line(line: str, edit: Edit, edit_data: DataEdit) -> str:
     try:
         value = json.loads(line)
     except ValueError:
         # A crash may have cut a line short.
-        return redact(line)
-    return line if (cleaned := redact_data(value)) == value else json.dumps(cleaned, ensure_ascii=False)
+        return edit(line)
+    return line if (cleaned := edit_data(value)) == value else json.dumps(cleaned, ensure_ascii=False)

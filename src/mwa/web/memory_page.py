@@ -41,5 +41,7 @@ class MemoryPage:
             raise NotFound("The memory is on a team's server. Open its page there.")
         location = config.memory.location
         if self._built is None or self._built[0] != location:
-            self._built = location, create_app(memory, api_key=self._key, hosts=None, scoped_keys=False)
+            clean_up = self._agent._engine.clean_up_after
+            app = create_app(memory, api_key=self._key, hosts=None, scoped_keys=False, after_forget=clean_up)
+            self._built = location, app
         return self._built[1]

@@ -22,6 +22,7 @@ _PLACES = {
     "activity": ("line of the activity log", "lines of the activity log"),
     "primings": ("line of the priming log", "lines of the priming log"),
     "spool": ("write that waits for the server", "writes that wait for the server"),
+    "pool_aliases": ("tie to a project", "ties to projects"),
     "pools": ("pool", "pools"),
 }
 
@@ -59,8 +60,7 @@ def forget(
         if dry_run:
             call.reply(found, _lines(found, "Would forget"))
             return
-        for line in _matches(found, "Will forget"):
-            call.output.note(line.plain())
+        call.output.tell(_matches(found, "Will forget"))
         if not _agrees(call):
             call.output.note("Nothing was forgotten. To forget without being asked, add --yes.")
             raise click.exceptions.Exit(failures.FAILED)
@@ -104,5 +104,6 @@ def _matches(done: Forgotten, verb: str) -> Iterator[Line]:
     ]
     if places:
         yield Line(f"{'It also stands in' if done.dry_run else 'Removed from'}: {', '.join(places)}.")
+        yield from (Line(one_line(excerpt), indent=2) for excerpt in done.excerpts)
     elif not (done.memories or done.turns):
         yield Line("Nothing in the store matches. The backups and the spool are searched too.")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -47,6 +47,7 @@ class Forgotten(TypedDict):
     backups: int
     keptIds: list[str]
     unreached: list[str]
+    excerpts: list[str]
     dryRun: bool
 
 
@@ -91,23 +92,28 @@ def history(
 
 @router.delete("/memory/{id}", response_model=Deleted)
 def forget(
-    id: str, caller: Caller, agent_id: Annotated[str, Query(alias="agentId")], workspace: WorkspaceQuery = None
+    id: str,
+    request: Request,
+    caller: Caller,
+    agent_id: Annotated[str, Query(alias="agentId")],
+    workspace: WorkspaceQuery = None,
 ) -> Response:
     """Deletes a memory for good, with its earlier versions. Its later versions stay."""
     view = caller.view(agent_id, workspace)
     whole_id = view.get(id).id
-    view.forget(whole_id)
+    request.app.state.after_forget(view.forget(whole_id))
     return reply(Deleted(deleted=True, id=whole_id))
 
 
 @router.post("/memory/forget", response_model=Forgotten)
-def forget_matching(body: ForgetRequest, caller: Caller) -> Response:
+def forget_matching(body: ForgetRequest, request: Request, caller: Caller) -> Response:
     """Deletes for good what an id, words, a tag or a source match, or a whole pool. Give one of them."""
     if body.agent_id is None and body.pool is None:
         raise InvalidInput("agentId is required, unless a pool is named.")
     done = caller.view(body.agent_id, body.workspace).forget(
         body.id, text=body.text, tag=body.tag, source=body.source, pool=body.pool, dry_run=bool(body.dry_run)
     )
+    done = request.app.state.after_forget(done)
     report = Forgotten(
         memoryIds=[engram.id for engram in done.memories],
         turnIds=[turn.id or "" for turn in done.turns],
@@ -115,6 +121,7 @@ def forget_matching(body: ForgetRequest, caller: Caller) -> Response:
         backups=len(done.backups),
         keptIds=[engram.id for engram in done.kept],
         unreached=list(done.unreached),
+        excerpts=list(done.excerpts),
         dryRun=done.dry_run,
     )
     return reply(report)

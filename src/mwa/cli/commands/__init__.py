@@ -21,6 +21,7 @@ COMMANDS = {
     "ingest": "commands.mail:ingest",
     "mcp": "commands.servers:mcp",
     "egress": "commands.upkeep:egress",
+    "forget": "commands.upkeep:forget",
     "consolidate": "commands.upkeep:consolidate",
 }
 

@@ -1,4 +1,4 @@
-"""`mwa egress` and `mwa consolidate`."""
+"""`mwa egress`, `mwa forget` and `mwa consolidate`."""
 
 import os
 
@@ -28,6 +28,31 @@ def egress(state: str | None) -> None:
             output.show("Egress is off: the tools' requests are refused. `mwa egress on` allows it again.")
         else:
             output.show("Egress is on, for the hosts in tools.egress.allow. `mwa egress off` stops it.")
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--text", metavar="WORDS", help="Delete the memories that have these words, and cut them from all else.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@db_option
+@json_option
+def forget(id: str | None, text: str | None, yes: bool, db: str | None, as_json: bool) -> None:
+    """Delete a memory or some words for good, from its memory and from its record of runs."""
+    if (id is None) == (text is None):
+        raise click.UsageError("Give a memory's ID, or --text.")
+    with open_agent(db) as agent:
+        if not yes:
+            for engram in agent.forget(id, text=text, dry_run=True).memories:
+                output.note(f"{engram.id[:8]}  {engram.concept}: {engram.content[:200]}")
+            click.confirm("Forget this for good, also in its turns, runs and logs?", abort=True, err=True)
+        done = agent.forget(id, text=text)
+    if as_json:
+        output.document(done)
+        return
+    for engram in done.memories:
+        output.show(f"Forgot {engram.id[:8]}: {engram.concept}")
+    output.show(f"Removed from: {', '.join([*done.changed, *done.backups]) or 'nothing else'}.")
+    output.show("\n  ".join(["Out of reach:", *done.unreached]))
 
 
 @click.command()

@@ -72,7 +72,7 @@ def memories(site: Here, facts: bool = False) -> Memories:
 @router.delete("/memories/{id}")
 def forget(site: Here, id: str) -> Outcome:
     """Deletes a fact, rule, skill, lesson or question for good."""
-    _memory(site.agent).forget(id)
+    site.agent.forget(id)
     return Outcome()
 
 
