@@ -4,14 +4,20 @@ from pathlib import Path
 import pytest
 
 from awm import Memory, Settings
-from awm.backups.rewrite import rewrite_everywhere
+from awm.backups.rewrite import change_backups
 from awm.store import migrations, open_database, snapshots
+from awm.store.rewrite import rewrite_text
 from tests.formats.sample import FOLDER
 from tests.support import sql
 
 
 def rewrite(memory, old, new):
-    return rewrite_everywhere(memory._settings, memory._engine.shared, lambda text: text.replace(old, new))
+    def job(database):
+        return rewrite_text(database, lambda text: text.replace(old, new))
+
+    job(store := memory._engine.shared)
+    store.erase_deleted()
+    return change_backups(memory._settings, store, job)
 
 
 def test_a_text_changes_in_every_table_and_backup(store, open_memory, tmp_path):

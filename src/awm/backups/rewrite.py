@@ -1,7 +1,6 @@
 """Changes every backup that we made as the store was changed. A backup keeps its format and its date."""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from awm.errors import ReadOnly, StoreError
 from awm.settings import Settings
 from awm.store import copying, snapshots
 from awm.store.database import Database, SharedDatabase
-from awm.store.rewrite import Edit, rewrite_text
 from awm.store.sqlite import SqliteDatabase
 
 # Changes a store of the present format, and returns whether there was anything to change.
@@ -21,26 +19,10 @@ Job = Callable[[Database], object]
 
 @dataclass
 class Rewritten:
-    """`rows` counts the store's changed rows by table. `failed` gives the cause for each copy that is unchanged."""
+    """`failed` gives the cause for each copy that is unchanged."""
 
-    rows: Counter[str] = field(default_factory=Counter)
     backups: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
-
-
-def rewrite_everywhere(settings: Settings, database: SharedDatabase, edit: Edit) -> Rewritten:
-    """Puts `edit(text)` in place of every text of the store and of its backups, and leaves no byte of the old one.
-
-    It may be interrupted and run again, as long as editing a text twice is the same as editing it once.
-    """
-    rows = rewrite_text(database, edit)
-    done = change_backups(settings, database, lambda copy: rewrite_text(copy, edit))
-    done.rows = rows
-    try:
-        database.erase_deleted()
-    except StoreError as error:
-        done.failed[database.description] = str(error)
-    return done
 
 
 def change_backups(settings: Settings, database: SharedDatabase, job: Job) -> Rewritten:

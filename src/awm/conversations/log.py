@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -24,6 +25,7 @@ from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
 from awm.store.pools import Change, Scope
 from awm.store.rows import to_millis
+from awm.store.steps import in_steps
 from awm.store.turns import SAME_TURN, TELLING_CHARS, Log, TurnRow
 from awm.text.redaction import redact
 from awm.text.terms import terms
@@ -253,15 +255,15 @@ def expire(engine: Engine, scope: Scope) -> int:
 def reindex(engine: Engine, scope: Scope) -> None:
     """Rebuilds what is derived from the turns, and reads them again."""
     with engine.database.read() as tx:
-        found = pools.in_scope(tx, scope)
-    for pool, _, _ in found:
-        after: int | None = 0
-        while after is not None:
-            with engine.database.write() as tx:
-                change = pools.change(tx, pool)
-                for row in (rows := turns.next_page(tx, pool, after, BATCH)):
-                    fixes.store(change, turns.rewrite(change, row, row.turn))
-            after = rows[-1].key if rows else None
+        found = {pool: turns.keys_in(tx, pool) for pool, _, _ in pools.in_scope(tx, scope)}
+
+    def rebuild(pool: int, tx: Transaction, keys: Sequence[int]) -> None:
+        change = pools.change(tx, pool)
+        for row in turns.by_key(tx, keys).values():
+            fixes.store(change, turns.rewrite(change, row, row.turn))
+
+    for pool, keys in found.items():
+        in_steps(engine.database, keys, partial(rebuild, pool))
     deque(lasting.read_backlog(engine, scope), 0)
 
 

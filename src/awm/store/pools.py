@@ -39,10 +39,6 @@ class Scope:
     def narrowed(self, pool: str) -> "Scope":
         return Scope(self.agent, (pool,), key=self.key, read_only=self.read_only)
 
-    def widened(self) -> "Scope":
-        """For `whose`: every agent that the caller could have named."""
-        return Scope(None, self.pools, key=self.key, read_only=self.read_only)
-
     def as_named(self) -> "Scope":
         """Without the workspaces that a key adds unasked."""
         if self.key is None or self.pools is None:

@@ -238,9 +238,9 @@ def mark_read(change: Change, row: TurnRow, reader: str, model: int, vector: NDA
     return True
 
 
-def next_page(tx: Transaction, pool: int, after: int, limit: int) -> list[TurnRow]:
-    """Of every owner's turns in a pool, by their keys."""
-    return select(tx, "where +pool = ? and key > ? order by key limit ?", [pool, after, limit])
+def keys_in(tx: Transaction, pool: int) -> list[int]:
+    """Of every owner's turns."""
+    return [key for (key,) in tx.all("select key from turns where pool = ? order by key", [pool])]
 
 
 def streamed(tx: Transaction, log: Log) -> Iterator[TurnRow]:
