@@ -64,5 +64,6 @@ def test_the_copy_that_postgresql_keeps_before_an_upgrade_is_changed(postgres_ur
     sql(postgres_url, """insert into checkpoints values ('a', '', 1, '{"current_task":"Feed the Quokka"}')""")
     with Memory(postgres_url, agent="a", settings=Settings(embed_model=None, home=tmp_path)) as memory:
         assert rewrite(memory, "Quokka", "Wombat").backups == ["the schema awm_format_1"]
+        assert memory.forget(text="feed the").backups == ("the schema awm_format_1",)
     for schema in ("awm", "awm_format_1"):
-        assert sql(postgres_url, f"select state from {schema}.checkpoints") == [('{"current_task":"Feed the Wombat"}',)]
+        assert sql(postgres_url, f"select state from {schema}.checkpoints") == [('{"current_task":"[…] Wombat"}',)]
