@@ -14,6 +14,7 @@ begin
     for name in
         select relname from pg_class join pg_attribute on attrelid = pg_class.oid
         where relnamespace = 'awm'::regnamespace and relkind = 'r' and not relispartition and attname = 'pool'
+        and exists (select from pg_constraint where conrelid = pg_class.oid and contype = 'p' and attnum = any(conkey))
     loop
         -- The indexes keep their names. A server builds the large pools' graphs again, each on its partition.
         rebuild := array(

@@ -70,7 +70,7 @@ def test_a_supersede_cycle_changes_nothing(awm, store):
 
 
 def test_binary_and_oversized_input_is_refused(awm):
-    assert_refused(awm("write", "Logo", stdin=b"\x89PNG\r\n\x1a\n"), "binary")
+    assert_refused(awm("write", "Logo", stdin=b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), "binary")
     assert_refused(awm("write", "Log", stdin=b"x" * (2 << 20)), "1,048,576")
     assert_refused(awm("write", "Log", stdin=b"x" * (5 << 20)), "1,048,576")
     assert awm.contents("--all") == []

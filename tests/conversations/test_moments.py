@@ -95,6 +95,12 @@ def test_a_rule_comes_just_before_the_command_that_it_is_about(memory, say, rule
     assert before("friday", command=command).text == ""
 
 
+def test_a_few_bare_words_still_get_the_note_that_answers_them(keyword_memory):
+    cap = keyword_memory.write("Upload cap", "Uploads are capped at 20 MB.")
+
+    assert [hit.id for hit in keyword_memory.prime("upload cap", session="monday").hits] == [cap.id]
+
+
 def test_a_rule_that_a_prompt_runs_against_is_in_front_of_the_model(memory, say):
     say("never push to main")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import apsw
 
-from awm import Memory, Settings
+from awm import Command, Memory, Settings
 from awm.store import migrations
 from mwa import Agent
 from mwa.ledger.database import format_steps
@@ -50,11 +50,19 @@ def fill_fleet(memory):
     memory.scoped("sample").checkpoints.save("Tokens", decisions=halves)
 
 
+def fill_conversations(memory):
+    talk = memory.scoped("talk")
+    commands = [Command("make", "No rule to make target"), Command("make -C build", fixes=True)]
+    talk.learn(talk.prime("never push to main", session="monday", branch="main"), "I won't.", commands=commands)
+    talk.forget(talk.write("Door code", "The side door opens with the blue fob.").id)
+
+
 def make_store(folder):
     settings = Settings(coordination=True, model_cache=Settings.from_env().model_cache)
     with Memory(folder / "memory.db", agent="billing", settings=settings, clock=lambda: MADE_AT) as memory:
         fill(memory)
         fill_fleet(memory)
+        fill_conversations(memory)
         memory.backups.create(backup := folder / "sample.db")
     return backup
 

@@ -79,3 +79,12 @@ def test_an_agents_ledger_of_each_format_opens_and_its_work_goes_on(format, tmp_
 
         agent.undo(done.id)
         assert not totals.exists()
+
+
+@pytest.mark.parametrize("sample", range(3, len(migrations.STEPS) + 1), indirect=True)
+def test_turns_and_what_was_taken_from_them_still_serve(sample):
+    with Memory(sample, agent="talk", settings=Settings(embed_model=None), clock=lambda: MADE_AT) as memory:
+        [turn] = memory.conversations.turns("monday")
+        assert (turn.prompt, turn.answer, turn.branch) == ("never push to main", "I won't.", "main")
+        assert [hit.content for hit in memory.conversations.brief().hits] == [turn.prompt]
+        assert "make -C build" in memory.conversations.before_tool("friday", command="make").text

@@ -36,6 +36,8 @@ VALID = {
     "learn": {"sessionId": "monday", "prompt": "What is the cap?", "answer": "20 MB"},
     "/conversation/start": {"sessionId": "monday"},
     "/conversation/before-tool": {"sessionId": "monday", "command": "make"},
+    "/conversation/after-failure": {"sessionId": "monday", "command": "make", "error": "No rule"},
+    "forget": {"text": "wombat"},
     "/conversation/compacted": {"sessionId": "monday"},
     "checkpoint": {"currentTask": "Raise the cap"},
     "/task/create": NOTE,
@@ -210,7 +212,7 @@ def test_a_body_at_the_limit_is_read(connect, keyword_memory):
 @pytest.fixture
 def cramped_memory(store, monkeypatch):
     """A store whose database reports a full disk when given a long memory."""
-    monkeypatch.setattr(apsw, "connection_hooks", [lambda connection: connection.pragma("max_page_count", 100)])
+    monkeypatch.setattr(apsw, "connection_hooks", [lambda connection: connection.pragma("max_page_count", 150)])
     with Memory(store, agent="billing", settings=Settings(embed_model=None)) as memory:
         if "://" in store:
             refuse = "begin raise disk_full; end"

@@ -39,7 +39,7 @@ async def test_both_generations_of_the_protocol(url, mode, version):
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         assert client.protocol_version == version
-        assert len((await client.list_tools()).tools) == 16
+        assert len((await client.list_tools()).tools) == 17
         await client.call_tool("memory_write", {"concept": "Mode", "content": f"This client is {mode}."})
         found = (await client.call_tool("memory_recall", {"query": "which mode is this client?"})).content[0].text
     assert found.count("This client is") == found.count(f"This client is {mode}.") == 1

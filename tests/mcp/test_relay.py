@@ -34,7 +34,7 @@ async def test_both_generations_of_the_protocol(shared_home, tmp_path, mode, ver
     command = StdioServerParameters(command=AWM, args=["mcp"], env=shared_home, cwd=tmp_path)
     async with Client(command, mode=mode) as client:
         assert (client.protocol_version, client.server_info.name) == (version, "agent-working-memory")
-        assert len((await client.list_tools()).tools) == 16
+        assert len((await client.list_tools()).tools) == 17
         written = await client.call_tool("memory_write", {"concept": "Café", "content": "Orders close at noon."})
         found = await client.call_tool("memory_recall", {"query": "when do orders close?"})
     assert written.content[0].text.startswith("Stored")

@@ -52,7 +52,7 @@ def test_the_tool_list_is_small_and_says_when_to_use_each():
     """Scenario 19."""
     tools = json.loads(mcp_manifest.MANIFEST.read_text())["tools"]
     documented = (mcp_manifest.MANIFEST.parents[3] / "docs" / "mcp.md").read_text()
-    assert len(tools) == 16
+    assert len(tools) == 17
     assert all(tool["description"].startswith("Use ") and f"`{tool['name']}`" in documented for tool in tools)
     # Real tokenizers take 3.6 to 4 characters a token here. `count_tokens` overcounts JSON by half.
     assert len(json.dumps(tools, separators=(",", ":"))) / 3.5 < 2500
@@ -61,7 +61,7 @@ def test_the_tool_list_is_small_and_says_when_to_use_each():
 def test_every_argument_of_the_original_is_taken(shared_data):
     listed = json.loads((shared_data / "original" / "mcp-tools.json").read_text())
     theirs = {tool["name"]: tool["inputSchema"] for tool in (listed if isinstance(listed, list) else listed["tools"])}
-    for name, tool in TOOLS.items():
+    for name, tool in ((name, TOOLS[name]) for name in theirs):
         assert theirs[name].get("properties", {}).keys() <= tool.arguments.properties.keys()
         assert set(tool.arguments.schema.get("required", ())) <= set(theirs[name].get("required", ()))
 

@@ -248,7 +248,7 @@ def test_on_a_dark_phone_every_screen_is_accessible_and_markup_stays_text(page, 
 
     screens = {"/": "Ask", f"/memory/{note.id}": MARKUP, "/review": "Review", "/activity": "Activity"}
     for path, title in (screens | {"/tasks": "Tasks", "/hive": "Hive"}).items():
-        visit(path, q="quota")
+        visit(path, **{"queue": "staged"} if path == "/review" else {"q": "quota"})
         expect(page.get_by_role("heading", level=1)).to_have_text(title)
         expect(page.get_by_role("main")).to_contain_text(MARKUP)
         expect(page.locator(".loading")).to_have_count(0)

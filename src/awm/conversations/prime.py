@@ -23,6 +23,7 @@ from awm.store.rows import digest, to_millis
 from awm.text.terms import terms
 
 STEERS_FROM = 0.6
+SURELY_STEERS = 0.9
 CORRECTS_FROM = 0.6
 EMBEDDED_CHARS = 600
 GREETING_WORDS = 2
@@ -46,6 +47,8 @@ class Bars(NamedTuple):
 # Most of the need is at a conversation's first prompt. A later one must name a new subject clearly.
 FIRST = Bars(turns=4, relevance=0.48, quotes=2, cosine=0.5, confidence=0.5)
 LATER = Bars(turns=1, relevance=0.75, quotes=2, cosine=0.62, confidence=0.7)
+# A few bare words, such as "upload cap", look like steering. They still get the notes that answer them.
+STEERING = Bars(turns=0, relevance=1, quotes=0, cosine=1, confidence=0.9)
 # A prompt with fewer terms fits too many turns.
 LEAST_TERMS = 3
 # What a turn loses each time that its age in hours grows e-fold, until it is a month old.
@@ -70,10 +73,10 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     intent = classifier.shipped().intent(prompt, vector if embedder and embedder.is_fitted else None, first=first)
     offers = lines.within(_request(conversation, note_tool) if intent.corrects >= CORRECTS_FROM else [], room // 3)
     offers = [*lines.within(fixes.for_prompt(conversation, prompt), room // 2), *offers]
-    if intent.steers >= STEERS_FROM:
+    if intent.steers >= SURELY_STEERS:
         return conversation.hand_over("prompt", offers, prompt)
     room -= lines.cost(offers)
-    bars = FIRST if first else LATER
+    bars = STEERING if intent.steers >= STEERS_FROM else FIRST if first else LATER
     found = _notes(conversation, prompt, room, bars)
     notes = [lines.memory(hit, _why(hit)) for hit in found]
     with engine.turn_indexes.open(conversation.log, model) as index:
@@ -113,6 +116,8 @@ def _notes(conversation: Conversation, prompt: str, room: int, bars: Bars) -> Re
 
 def _quotes(index: TurnIndex, conversation: Conversation, vector: Vectors | None, bars: Bars) -> Iterator[Offer]:
     """Recall looks for answers to a question. These are the user's own words on the same subject."""
+    if not bars.quotes:
+        return
     table = index.lasting
     scores = np.where(table.live & (table["session"] != digest(conversation.session)), table.cosines(vector), 0)
     places = sorted(best(scores, 4 * bars.quotes, bars.cosine), key=lambda place: -scores[place])
@@ -127,7 +132,7 @@ def _earlier_work(
     index: TurnIndex, conversation: Conversation, prompt: str, vector: Vectors | None, bars: Bars
 ) -> Iterator[Offer]:
     """The best turn of each of the few conversations that fit best."""
-    if len(wanted := set(terms(prompt[: log.QUERY_CHARS]))) < LEAST_TERMS:
+    if not bars.turns or len(wanted := set(terms(prompt[: log.QUERY_CHARS]))) < LEAST_TERMS:
         return
     table, failed = index.turns, causes.reports_failure(prompt)
     hours = np.clip((to_millis(conversation.engine.now()) - table["at"]) / 3.6e6, 0, MAX_AGE_HOURS)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from awm import checks
 from awm.conversations import brief, checkpoints, fixes, learn, lines, log, lookup, triggers
 from awm.conversations.conversation import Conversation
-from awm.conversations.lines import BRIEF_TOKENS
 from awm.facade.group import Group
-from awm.records import Checkpoint, Primed, Priming, Thread, Turn
+from awm.records import BRIEF_TOKENS, Checkpoint, Primed, Priming, Thread, Turn
 from awm.store import primings, turns
 
 

@@ -24,6 +24,7 @@ SortKey = Literal["last_accessed", "created_at", "sequence", "salience", "confid
 Order = Literal["asc", "desc"]
 
 SHORT_ID_CHARS = 8
+BRIEF_TOKENS = 1000
 # The origins that are remarked on wherever a memory is shown.
 ORIGIN_NOTES = {"outside": "outside text", "capture": "captured"}
 

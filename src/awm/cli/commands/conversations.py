@@ -9,11 +9,9 @@ from awm.cli import views
 from awm.cli.app import command, parent_command
 from awm.cli.call import Call
 from awm.cli.output import Line, Span
-from awm.conversations import lines
 from awm.errors import InvalidInput, NotFound
-from awm.records import Thread, Turn
+from awm.records import BRIEF_TOKENS, Thread, Turn
 from awm.text.printable import one_line
-from awm.text.terms import terms
 
 _PREVIEW_CHARS = 200
 _REPLIES = {"message": "You added", "choice": "You chose", "refusal": "You refused a tool"}
@@ -21,7 +19,7 @@ _REPLIES = {"message": "You added", "choice": "You chose", "refusal": "You refus
 
 @command("brief")
 @click.option("--branch", metavar="NAME", help="As on this branch. By default, the one that is checked out.")
-@click.option("--max-tokens", metavar="N", default=lines.BRIEF_TOKENS, help="Fit the brief into this many tokens.")
+@click.option("--max-tokens", metavar="N", default=BRIEF_TOKENS, help="Fit the brief into this many tokens.")
 def brief(call: Call, branch: str | None, max_tokens: int) -> None:
     """Show what the next conversation will open with.
 
@@ -59,7 +57,7 @@ def search(call: Call, query: Sequence[str], limit: int) -> None:
     """Find turns by their meaning and their words."""
     text = checks.text("query", " ".join(query))
     found = call.memory.conversations.search(text, limit=limit)
-    call.reply(found, views.spaced([_heading(turn), *_exchange(turn, turn, set(terms(text)))] for turn in found))
+    call.reply(found, views.spaced([_heading(turn), *_exchange(turn, turn, text)] for turn in found))
     if not found:
         call.output.note("No turn is about that.")
 
@@ -115,16 +113,21 @@ def _heading(turn: Turn, *more: Span) -> Line:
 
 def _thread(thread: Thread) -> list[Line]:
     size = (f"  {views.counted(thread.turns, 'turn')}", "dim")
-    return [_heading(thread.last, size), *_exchange(thread.first, thread.last, set())]
+    return [_heading(thread.last, size), *_exchange(thread.first, thread.last, "")]
 
 
-def _exchange(asked: Turn, answered: Turn, wanted: set[str]) -> Iterator[Line]:
+def _exchange(asked: Turn, answered: Turn, query: str) -> Iterator[Line]:
+    from awm.conversations import lines
+    from awm.text.terms import terms
+
     for text, style in ((asked.prompt, "bold"), (answered.answer, "")):
-        if said := lines.gist(text, _PREVIEW_CHARS, wanted) or views.preview(text):
+        if said := lines.gist(text, _PREVIEW_CHARS, set(terms(query))) or views.preview(text):
             yield Line((one_line(said), style), indent=views.INDENT)
 
 
 def _turn(turn: Turn) -> Iterator[Line]:
+    from awm.conversations import lines
+
     yield _heading(turn, (f"  conversation {one_line(turn.session)}", "dim"))
     said = [
         ("A program asked" if turn.automated else "You asked", turn.prompt),

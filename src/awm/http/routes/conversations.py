@@ -29,7 +29,7 @@ class ConversationRequest(Body):
 
 class StartRequest(ConversationRequest):
     workspace: str | None = Field(None, description="Draw on this workspace too.")
-    max_tokens: int | None = Field(None, description="The budget for the reply's text: 600, or before a tool 300.")
+    max_tokens: int | None = Field(None, description="The budget: 1,000 for a brief, 600 for a prompt, 300 for a tool.")
     include_embedding: bool | None = None
 
 

@@ -13,5 +13,5 @@ def memory_conversations(
     query: Annotated[str | None, Field(description="What the earlier work was about")] = None,
     id: Annotated[str | None, Field(description="Open this turn or quote in full")] = None,
 ) -> str:
-    """Search what was asked and answered in earlier conversations, or open one turn. With neither, lists the latest."""
+    """Use to search what was asked and answered in earlier conversations, or to open one turn."""
     return call.memory.conversations.look_up(query or None, id=id or None)

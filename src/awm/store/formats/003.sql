@@ -50,3 +50,34 @@ create index fixes_by_step on fixes (step);
 alter table primings add column owner text not null default '';
 alter table primings add column branch text;
 alter table checkpoints add column owner text not null default '';
+
+-- Secrets and sharing.
+
+-- What each version of the redactor found in older text: a memory by its id, a backup by its path, and other rows by
+-- their table. The row of kind 'done' says that the store has been cleaned by that version.
+create table redactions (
+    version integer not null, kind text not null, place text not null, primary key (version, kind, place)
+);
+
+-- The workspaces that a key may read and not change.
+alter table api_keys add column read_only_workspaces text not null default '[]';
+
+-- The newest calls that were applied, by a digest of the name that their caller gave them.
+create table applied_calls (key {serial}, name bigint not null unique);
+
+-- The latest time at which a pool was written to, which never goes back.
+alter table pools add column written_at bigint not null default 0;
+update pools set written_at = coalesce((select max(recorded_at) from memories m where m.pool = pools.key), 0);
+
+-- Commits are history, so none of them outdates a memory or is outdated.
+delete from conflicts where dismissed_at is null and exists (
+    select 1 from tags t join memories m on m.pool = t.pool and m.seq = t.seq
+    where t.pool = conflicts.pool and t.seq in (conflicts.older, conflicts.newer)
+    and substr(t.tag, 1, 7) = 'commit=' and m.origin = 'import'
+);
+
+-- What was forgotten, as digests alone, so that no import or restore brings it back. One is `pending` until the
+-- store and its backups are rid of all that it stands for.
+create table tombstones (id text primary key, at bigint not null, pending boolean not null, digests text not null);
+create index tombstones_by_time on tombstones (at);
+create index tombstones_pending on tombstones (id) where pending;
