@@ -1,5 +1,6 @@
--- Partitions every table of a PostgreSQL store that is keyed by pool, by the pool's hash. It copies each table in one
--- transaction, during which the store neither reads nor writes. Run it as the store's own user, after a backup:
+-- Partitions every table of a PostgreSQL store whose primary key has the pool, by the pool's hash.
+-- It copies each table in one transaction, during which the store neither reads nor writes.
+-- Run it as the store's own user, after a backup:
 --
 --   psql URL -f scripts/partition.sql
 

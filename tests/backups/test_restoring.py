@@ -40,8 +40,8 @@ def test_a_backup_restores_into_either_database_and_the_restore_can_be_undone(st
 
 
 def test_open_indexes_notice_when_keys_and_versions_mean_something_else(open_stub, tmp_path):
-    with Memory(tmp_path / "other.db", agent="billing", embedder=WordEmbedder("other", 32)) as other:
-        written = [other.write(f"Crate{n}", f"pears{n} figs{n} plums{n}") for n in range(5)]
+    with Memory(tmp_path / "other.db", agent="billing", embedder=WordEmbedder("other", 251)) as other:
+        written = [other.write(f"Fruit {n}", f"Crate{n} holds pears{n}.") for n in range(5)]
         other.scoped("sales").write("Leads", "Call on Monday.")
         backup = other.backups.create()
     server = open_stub()

@@ -151,7 +151,8 @@ def test_the_tables_can_be_partitioned_by_pool(postgres_url, open_at, found_by_g
     sql(postgres_url, (ROOT / "scripts" / "partition.sql").read_text())
 
     keyed = "from pg_class join pg_attribute on attrelid = oid where attname = 'pool' and not relispartition"
-    assert sql(postgres_url, f"select distinct relkind {keyed} and relkind in ('r', 'p')") == [("p",)]
+    whole = sql(postgres_url, f"select relname::text {keyed} and relkind = 'r' order by 1")
+    assert whole == [("fixes",), ("sentences",), ("turn_entries",), ("turns",)]
     assert sql(postgres_url, indexes) == before
     assert sql(postgres_url, "select count(distinct tableoid) from memories") == [(2,)]
     raised = memory.scoped("other").supersede(theirs.id, "Uploads are capped at 75 MB.")

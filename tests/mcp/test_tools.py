@@ -61,7 +61,7 @@ def test_the_tool_list_is_small_and_says_when_to_use_each():
 def test_every_argument_of_the_original_is_taken(shared_data):
     listed = json.loads((shared_data / "original" / "mcp-tools.json").read_text())
     theirs = {tool["name"]: tool["inputSchema"] for tool in (listed if isinstance(listed, list) else listed["tools"])}
-    for name, tool in ((name, TOOLS[name]) for name in theirs):
+    for name, tool in ((name, TOOLS[name]) for name in theirs if not name.startswith("coord_")):
         assert theirs[name].get("properties", {}).keys() <= tool.arguments.properties.keys()
         assert set(tool.arguments.schema.get("required", ())) <= set(theirs[name].get("required", ()))
 

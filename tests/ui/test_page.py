@@ -236,11 +236,11 @@ def test_on_a_dark_phone_every_screen_is_accessible_and_markup_stays_text(page, 
     long = "x" * 300
     old = memory.write(MARKUP, f"The quota is 20 MB. {MARKUP} {long}", tags=[MARKUP])
     note = memory.supersede(old.id, f"The quota is 75 MB. {MARKUP} {long}", reason=MARKUP)
-    memory.write("Guess", f"Maybe {MARKUP}")
     memory.tasks.add(MARKUP, long)
     memory.pins.add(note.id)
     memory.conversations.start(MARKUP)
     memory.learn(memory.prime(f"What is the quota? {MARKUP}", session="monday"), "The quota is 75 MB.")
+    memory.write("Guess", f"Maybe {MARKUP}")
     hive = site.store.unscoped().hive
     hive.assign(MARKUP, worker_id=hive.check_in("<b>worker</b>").worker.id)
     page.set_viewport_size(NARROW)

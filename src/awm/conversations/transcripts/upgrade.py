@@ -43,7 +43,7 @@ def admitted(tx: Transaction, scope: Scope, turns: Sequence[Turn], reason: Reaso
         return reason == "named" or (reason != "upgrade" and (turn.at is None or turn.at < unseen_since))
 
     def was_forgotten(turn: Turn) -> bool:
-        wordings = _wordings(turn) if len(captured) > len(held) else ()
+        wordings = _wordings(turn) if captured else ()
         return any(digest(f"episode:{each}") in captured and digest(each) not in held for each in wordings)
 
     return [
