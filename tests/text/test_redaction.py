@@ -24,6 +24,17 @@ password: z.string().min(8)
 password = request.form["password"]
 connect(user=user, password=password)
 {"password": "Enter your password"}
+self.password = password
+this.password = given;
+password = user_password
+token = tokens[i+1]
+const STORAGE_KEY = "shop-theme-v2"
+S3_KEY=exports/2024/report
+LED_PIN = GPIO17
+EOS_TOKEN=end
+The password is case-sensitive.
+The password is somewhere in the wiki.
+The password rules follow RFC8265.
 const token = await getToken()
 --- PASS: TestE2E_Login (1.48s)
 The password is required.
@@ -72,6 +83,9 @@ def test_prose_hashes_and_names_stay():
         ('a <Private reason="x" by=me>b</private> c', "a  c"),
         ("a < private\n>b</ private> c", "a  c"),
         ("a <pri<private>b</private>vate>c</private> d", "a  d"),
+        ("a <private do not keep>b</private> c", "a  c"),
+        ("-i <private key> <private>b</private> c", "-i <private key>  c"),
+        ("mysql -u mysql -pwrenwren", "mysql -u mysql -p<SECRET>"),
         ("a <private/> b", "a <private/> b"),
     ],
 )
@@ -86,6 +100,11 @@ def test_a_span_is_open_until_any_spelling_of_its_end():
 def test_a_token_is_found_anywhere_in_a_long_text():
     token = "SG." + "Zq8Xw3Vt6Ur" * 2 + "." + "Zq8Xw3Vt6Ur" * 3 + "Zq8Xw3Vt6U"
     assert not any("Zq8" in redact(f"{'.' * at} {token} {'.' * 9000}") for at in range(7940, 12020, 101))
+
+
+def test_a_column_of_passwords_is_removed_to_its_last_row():
+    rows = [f"user{n},Blue{n}bird,guest" for n in range(500)]
+    assert "bird" not in redact("\n".join(["name,password,role", *rows]))
 
 
 def test_redacting_again_changes_nothing_and_lines_stay_in_place():

@@ -23,8 +23,6 @@ _SHORTEST = 6
 # A value is judged by this many characters. One that is a secret is then followed to its end.
 _JUDGED = 100
 
-_MOST_ROWS = 200
-
 _compiled = cache(re.compile)
 
 
@@ -49,19 +47,25 @@ _STANDS_FOR_ONE = r"""(?xs)
   | (?:~|\.\.?)?/[a-z_.][\w.-]*(?:/[\w.@-]*)* | /(?:Users|Library)/.* | [A-Z]:\\.* | \w+://.* | --?[a-z][a-z-]*(?:=.*)?
   | \d\.[A-Za-z]+ | (?:[a-z]+\.)+[A-Z][\w$]*@[0-9a-f]+ | [A-Z][A-Za-z]+\{[0-9a-f]*
   | \d{4}-\d\d-\d\d(?:T[\d:.]+Z?)? | [\w-]+(?:[=~><]=|@)\d+\.[\d.]+
-  | [A-Za-z_](?:[A-Za-z_.:>-]|(?<=[a-z]{3})\d+)*(?:\((?:[\w$"'{/].*|\).*)?|\[(?:["'\]].*|\w+\].*)?|<[A-Za-z]+[>,].*)
+  | [A-Za-z_](?:[A-Za-z_.:>-]|(?<=[a-z]{3})\d+)*(?:\((?:[\w$"'{/].*|\).*)?
+    |\[(?:["'\]].*|\w+\].*|[a-z_]*[+:-]\w*(?:\].*)?)?|<[A-Za-z]+[>,].*)
   | (?i: (?:[a-z]+[-_]){0,3}x{3,}[-_x]* | (?:.*[-_ ])?your[-_ ]?[a-z].* | .*[-_ ]here | (?:process\.|os\.)?env[.:].*
     | [\w./-]+\.(?:pem|key|crt|p12|p8|jks|json|ya?ml|toml|txt|md|env|xml|[jt]sx?|go|py|rb|sh|java|html)(?::[\d:-]+)?
     | enabled|disabled|true|false|yes|no|on|off|null|nil|none|undefined|empty|unset|required|optional|redacted
   |placeholder|todo|tbd|n/a| str|string|text|int|number|bool|boolean|bytes|any|value
     | (?:sha|md|aes|rsa|base|utf|argon|pbkdf|oauth|ed|[her]s|u?int)-?\d+(?:id|-[a-z-]+)? | v?\d{1,3}(?:\.\d{1,3})+
-    | \d{1,4}\+?-?(?:bit|byte|char|digit|day|hour|min)[a-z]* )
+    | (?:rfc|cve|iso|gpio)[-_]?\d[\d-]* | \d{1,4}\+?-?(?:bit|byte|char|digit|day|hour|min)[a-z]* )
 """
 _RUN = r"[A-Z]?[a-z]+|[A-Z]+|\d+"
 
 
 def _look(value: str) -> int:
-    value = value[:_JUDGED]
+    return _look_of_start(value[:_JUDGED])
+
+
+# Several places may ask about one value.
+@lru_cache(maxsize=64)
+def _look_of_start(value: str) -> int:
     if len(value) < 3 or not any(map(str.isalnum, value)) or _compiled(_STANDS_FOR_ONE).fullmatch(value):
         return NOTHING
     if _compiled(r"\s").search(value):
@@ -142,8 +146,8 @@ _TOKEN = r"""(?x)(?:.*(?:token|credentials?|creds)|(?:.*\ )?(?:(?:api|secret|pri
     |2\ fa|mfa|otp)\ (?:codes?|combination)|.+\ pat))"""
 _MAYBE = r".*(?:keys?|key data|sessid|session ?id|cookie|tokens|secrets|passwords|licen[sc]e|seed| sk)"
 _NOT_SECRET = r"""(?x)(?:.*\ )?(?:(?:public|pub|publishable|primary|foreign|cache|sort|partition|idempotency|page
-    |next|max|continuation|object|row|gpg|host|design|id)\ ?(?:key|token)s?|oldpwd|(?:use|enable|require|skip
-    |no)\ auth|(?:first|second|one|tests?|render|should|must|all)\ pass)"""
+    |next|max|continuation|object|row|gpg|host|design|id|pad|[be]os|unk)\ ?(?:key|token)s?|oldpwd
+    |(?:use|enable|require|skip|no)\ auth|(?:first|second|one|tests?|render|should|must|all)\ pass)"""
 # After one of these, a name is about a secret and does not hold it.
 _ABOUT = r"""(?x).*\ (?:file|path|dir|url|uri|endpoint|name|id|ids|ref|arn|type|kind|length|len|size|count|limit|ttl
     |timeout|expir\w+|at|days|age|seconds|ms|policy|field|header|label|prefix|regex|pattern|version|mode|method
@@ -173,6 +177,7 @@ def _kind(name: str) -> int:
 
 def _by_name(text: str, lower: str) -> Iterator[Span]:
     hints, position = _compiled(_HINT), 0
+    cells_read: set[tuple[int, int]] = set()
     while hint := hints.search(lower, position):
         head = _compiled(r"[\w.-]*+").match(text[max(0, hint.start() - 60) : hint.start()][::-1])
         tail = _compiled(r"[A-Za-z0-9_]{0,60}+(?:[.-][A-Za-z0-9_]{1,30}+){0,4}+").match(text, hint.end())
@@ -189,7 +194,7 @@ def _by_name(text: str, lower: str) -> Iterator[Span]:
             yield found
             position = max(position, found[1])
         elif kind != GENERATED:
-            yield from _in_column(text, before, position, kind)
+            yield from _in_column(text, before, position, kind, cells_read)
 
 
 def _beside(text: str, name: str, before: str, end: int, kind: int) -> Span | None:
@@ -207,6 +212,8 @@ def _beside(text: str, name: str, before: str, end: int, kind: int) -> Span | No
 
 # Keys and tokens that name nothing else, so that plain words count as with a password.
 _UNMISTAKABLE = r"(?i)(?:api|secret|private|encryption|signing|master|auth|access).?(?:key|token)$"
+# As a cache's entry or a bucket's object is named. A password of words would sooner end in a plain number.
+_PLAIN_NAME = r"[a-z]{2,20}+(?:[-_/:.][a-z]{2,20}+|/\d{1,4}+){1,9}+(?:[-_/:.]v\d\d?)?(?![\w+/-]|[:.]?[^\s\"',;:.)])"
 _ASSIGNMENT = r"""(?x)(?:\\?["'`]|\*\*|&quot;)?\]?(?:[ ]?:[ ]?&?[\w\[\]?]{3,12}(?=[ ]=[ ])|\[\d*\])?
     (?P<sign>[ \t]{0,40}(?::=|:-|=>|<-|\?=|===?|=|:(?!:)|：)(?:\*\*)?[ \t]{0,40})
     (?P<below>(?:[|>][+-]?)?\r?\n[ \t]{0,40}(?=\S+[ \t]*(?:\r?\n|$))(?!\S+:\s))?
@@ -224,7 +231,7 @@ def _assigned(text: str, name: str, before: str, end: int, kind: int) -> Span | 
     is_setting = name.isupper() and (tight or "_" in name)
     if kind == GENERATED:
         # A variable such as `MAPS_KEY` more often holds a key than names one.
-        is_long = is_setting and _compiled(r"[\"']?(?![A-Z]+_)[\w+/-]{12}").match(text, start)
+        is_long = is_setting and _compiled(rf"[\"']?+(?![A-Z]+_|{_PLAIN_NAME})[\w+/-]{{12}}").match(text, start)
         return _value_at(text, start, MIXED if is_long else GENERATED)
     if is_setting or _compiled(_UNMISTAKABLE).search(name):
         kind = WORD
@@ -319,23 +326,25 @@ def _to_closing_tag(text: str, found: Span) -> Span:
     return (found[0], rest.end()) if rest else found
 
 
-def _in_column(text: str, before: str, end: int, kind: int) -> Iterator[Span]:
-    """The cells under a heading, in a table or a CSV file, and the values of a column that SQL inserts."""
+def _in_column(text: str, before: str, end: int, kind: int, read: set[tuple[int, int]]) -> Iterator[Span]:
+    """The cells under a heading, in a table or a CSV file, and the values of a column that SQL inserts.
+
+    A cell may look like a heading in its turn, so those that were `read` are not read again.
+    """
     if "(" in before and (values := _compiled(r"(?i)[\w\"`, ]{0,200}\)\s+values").match(text, end)):
         rows, position, cells = r"\s{0,40},?\s{0,40}\(([^\n]{1,1000}?)\)(?=\s{0,9}(?:[,;]|$))", values.end(), ","
         before = before.rpartition("(")[2]
-    elif heading := _compiled(r"(?: ?[,|\t][\w ,|\t-]{0,200})?(?=\r?\n)").match(text, end):
+    elif heading := _compiled(r"(?: ?[,|\t][\w ,|\t-]{0,200}+)?(?=\r?\n)").match(text, end):
         rows, position = r"\r?\n([^\r\n]{1,1000}+)", heading.end()
         cells = next((sign for sign in "|\t," if before.rstrip(" ").endswith(sign)), "")
         kind = max(kind, MIXED)
     else:
         return
     column = _compiled(rf"(?:[^{cells}\n]*+[{cells}]){{{min(before.count(cells), 20)}}} *") if cells else None
-    for _ in range(_MOST_ROWS):
-        if not column or not (row := _compiled(rows).match(text, position)):
+    while column and (row := _compiled(rows).match(text, position)):
+        if not (cell := column.match(text, *row.span(1))) or (cell.end(), kind) in read:
             return
-        if not (cell := column.match(text, *row.span(1))):
-            return
+        read.add((cell.end(), kind))
         position, value = row.end(), text[cell.end() : row.end(1)].partition(cells)[0]
         if found := _value_at(value, 0, kind):
             yield cell.end() + found[0], cell.end() + found[1]
@@ -359,6 +368,10 @@ def _stated(text: str, name: str, before: str, end: int, kind: int) -> Span | No
     if name.lower() in ("token", "auth", "authorization", "salt", "jwt") and not is_password:
         least = MIXED if _compiled(r"[^\n]{0,30}? is [`'\"]?(?=[A-Za-z]*\d)\w{10}").match(text, end) else GENERATED
     if link := _compiled(_LINK).match(text, end):
+        # Code hands a variable on, as in `self.password = password`.
+        variable = link[0].strip() == "=" and _compiled(r"[A-Za-z_]{1,60}+(?![^\s;,)])").match(text, link.end())
+        if variable and (_kind(variable[0]) or name.startswith(("self.", "this."))):
+            return None
         is_plain = is_password and _compiled(r"(?i) (?:is|was|ist|lautet|es|est)\b|['’]s|.*(?:set|changed) to").match(
             link["verb"] or ""
         )
@@ -383,8 +396,8 @@ def _stated(text: str, name: str, before: str, end: int, kind: int) -> Span | No
         # A directive of a configuration file, alone on its line.
         if is_password and not before.strip() and _compiled(r"[a-z_-]{9,}|rootpw|bindpw").fullmatch(name):
             return _phrase_at(text, gap.end(), closed=True, most=1)
-    earlier = r"(?i)(\S+) (?:as|is|for) (?:the|my|our|your|its) (?:[\w-]+ ){0,2}$"
-    if not name.startswith("-") and (told := _compiled(earlier).search(before)):
+    earlier = r"(?i)(?<!\S)(\S++) (?:as|is|for) (?:the|my|our|your|its) (?:[\w-]+ ){0,2}$"
+    if before.endswith(" ") and not name.startswith("-") and (told := _compiled(earlier).search(before)):
         is_used = is_password and before[: told.start()].lower().endswith("use ") and _is_content(told[1])
         return _value_at(text, end - len(name) - len(before) + told.start(), WORD if is_used else least)
     # Further on in the sentence, only what looks like nothing but a key.
@@ -405,7 +418,7 @@ _NO_CONTENT = r"""(?xi)a|an|the|this|that|these|those|my|your|our|their|its|his|
     |all|both|each|no|not|never|now|still|also|only|just|too|very|so|always|already|again|here|there|then|what|which
     |where|when|how|why|who|in|on|at|of|to|for|from|with|by|as|via|per|over|under|about|below|above|and|or|but|if
     |because|unless|though|btw|please|is|are|was|be|been|has|have|can|will|must|should|may|does|do|see|use|ask|same
-    |different|other|something|whatever|\w+n['’]t|ok|okay|fine|good|bad|right|wrong|(?:in)?correct|(?:in)?valid|weak
+    |different|other|something|whatever|\w+where|case-\w+|\w+n['’]t|ok|okay|fine|good|bad|right|wrong|(?:in)?correct|(?:in)?valid|weak
     |strong|long|short|blank|null|plain|plaintext|clear|case|(?:in)?secure|(?:un)?safe|(?:un)?known|present|absent
     |ready|old|new|stale|random|unique|secret|private|public|mandatory|optional|necessary|sensitive|default|part
     |enough|set|reset|sent|kept|read|shown|hidden|given|written|taken|lost|gone|left|made|built|option|flag|argument
@@ -454,7 +467,15 @@ _NEAR = 60
 
 def _by_company(text: str, lower: str) -> Iterator[Span]:
     """However a sentence puts it, a word like `Tr0mbone` close to "password" is one."""
+    sign = -1
     for word in _compiled(_COMPANY).finditer(lower):
+        # Most stretches have no digit or sign at all, and one search tells that for every word in them.
+        if sign < word.start() - _NEAR:
+            if not (ahead := _compiled(r"[\d!@#$%^*]").search(text, max(0, word.start() - _NEAR))):
+                return
+            sign = ahead.start()
+        if sign > word.end() + _NEAR + _JUDGED:
+            continue
         first = max(0, word.start() - _NEAR // 2)
         breaks = [each.end() for each in _compiled(r"\n|[.?]\s").finditer(text, first, word.start())]
         last = _compiled(rf"(?:(?![.?]\s).){{0,{_NEAR}}}").match(text, word.end())
@@ -469,7 +490,9 @@ def _by_company(text: str, lower: str) -> Iterator[Span]:
 
 
 def _option(programs: str, option: str) -> str:
-    return rf"\b(?:{programs})(?= )(?:[^\n|;&]|(?<=\\)\n){{0,300}}? (?:{option})"
+    """The search ends where the next one begins, so that no text is read twice."""
+    program = rf"\b(?:{programs})(?= )"
+    return rf"{program}(?:(?!{program})[^\n|;&]|(?<=\\)\n){{0,300}}? (?:{option})"
 
 
 _STRING = r"""(?:"[^"\n]{0,200}"|'[^'\n]{0,200}'|[\w.$]{1,60})"""

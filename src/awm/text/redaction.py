@@ -14,8 +14,11 @@ SECRET = "<SECRET>"
 VERSION = 1
 
 # An unclosed span runs to the end: leaking it is worse than losing it. In backticks, the tag is only mentioned.
+# With bare words in it, as in `<private key>`, it is a placeholder unless something closes it.
 _PRIVATE = re.compile(
-    r"`</?private>`|<[ \t]{0,8}(/?)[ \t]{0,8}private(?:\s++(?:[\w-]++\s*+=[^<>]{0,500}+)?)?(?<!/)>", re.IGNORECASE
+    r"`</?private>`|<[ \t]{0,8}(/?)[ \t]{0,8}private"
+    r"(?:\s++(?:[\w-]++\s*+=[^<>]{0,500}+|(?P<words>[^<>]{1,500}+))?)?(?<!/)>",
+    re.IGNORECASE,
 )
 _MOST_PASSES = 16
 
@@ -80,7 +83,8 @@ def _redact(text: str, *, keep_lines: bool) -> str:
     # A cut joins what stood on either side of it, which may be a secret or a tag in its turn.
     for _ in range(_MOST_PASSES):
         public = _replace(text, _private_spans(text), "", keep_lines)
-        cleaned = _replace(public, credentials.find(public), SECRET, keep_lines)
+        # The search for credentials is the costly one, so it waits until no span is left.
+        cleaned = public if public != text else _replace(text, credentials.find(text), SECRET, keep_lines)
         if cleaned == text:
             return text
         text = cleaned
@@ -102,8 +106,13 @@ def _replace(text: str, spans: Iterable[Span], replacement: str, keep_lines: boo
 
 def _private_spans(text: str) -> Iterator[Span]:
     start = depth = 0
+    doubtful: list[int] = []
     for tag in _PRIVATE.finditer(text):
-        if tag[1] == "":
+        if tag[1] == "" and tag["words"]:
+            doubtful.append(tag.start())
+        elif tag[1] == "/" and doubtful and not depth:
+            yield doubtful.pop(), tag.end()
+        elif tag[1] == "":
             start = start if depth else tag.start()
             depth += 1
         elif tag[1] == "/" and depth:
