@@ -109,6 +109,47 @@ def test_a_captured_sentence_goes_from_everywhere_and_nothing_else_does(app, lef
         assert not app.backups.check().faults
 
 
+@pytest.mark.parametrize("how", [{"pool": "ann"}, {"text": "quokka"}])
+def test_an_import_under_another_name_brings_nothing_back_and_loses_nothing_else(open_memory, tmp_path, how):
+    ann, bo = (open_memory(agent=name, settings=Settings(embed_model=None)) for name in ("ann", "bo"))
+    for memory, prompt in ((ann, "How old is my quokka?"), (bo, "Where does a quokka live?")):
+        say(memory, prompt)
+        memory.conversations.checkpoint(memory.agent, task=prompt)
+    ann.unscoped().transfer.export(export := tmp_path / "export.jsonl")
+
+    ann.forget(**how)
+    ann.unscoped().transfer.load(export, remap_agent="cy")
+
+    copied = "".join(open_memory(agent="cy").transfer.lines())
+    assert "my quokka" not in copied and copied.count("Where does a quokka live?") >= 2
+    assert ("How old is my" in copied) == ("text" in how)
+
+
+@pytest.mark.parametrize(
+    ("text", "going", "staying"),
+    [
+        ("C#", "The tools are in C#.", "The drivers are in C, and the core in C++."),
+        ("offset is -5", "The offset is -5.", "The offset is 5."),
+        ("type B-", "Ann has type B-.", "Bo has type B+."),
+        ("555 0123", "Call 555-0123.", "Call 555-01234."),
+    ],
+)
+def test_a_sign_that_changes_a_word_spares_its_neighbours(keyword_memory, text, going, staying):
+    keyword_memory.write_many([Note("One", going), Note("Two", staying)])
+    assert [each.content for each in keyword_memory.forget(text=text).memories] == [going]
+
+
+def test_a_tag_takes_the_turns_that_were_recorded_with_it(app, left, tmp_path):
+    for tag, answer in (("Client=zoo", "The quokka is four."), ("client=farm", "The goat is six.")):
+        app.conversations.record([Turn(session=tag[7:], prompt="How old is it?", answer=answer)], tags=[tag])
+    app.transfer.export(export := tmp_path / "export.jsonl")
+
+    assert [turn.session for turn in app.forget(tag="client=zoo").turns] == ["zoo"]
+
+    app.transfer.load(export)
+    assert b"quokka" not in left() and b"the goat is six" in left()
+
+
 def test_what_is_written_again_on_purpose_stays_through_a_restore_and_an_import(app, tmp_path):
     app.forget(say(app, RULE).captured[0].id)
     app.forget(text="quokka")

@@ -161,6 +161,9 @@ def _planned(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, value: s
     # An erased pool may read its project's files anew.
     texts = (row.engram.content for row in going if not (kind == "pool" and _is_ingested(row.engram)))
     ids = frozenset(digest(row.engram.id) for row in going)
+    if kind == "tag":
+        # An export holds no turn's tags.
+        ids |= {digest(row.id) for row in erasure.turns_of(tx, tombstone, resumed=False)}
     if turn:
         ids |= {digest(turn.id)}
         tombstone = replace(tombstone, turn=turns.known_by(tx, turn.key))

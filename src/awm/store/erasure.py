@@ -44,13 +44,21 @@ def tagged(tx: Transaction, pool: int, label: int | None) -> set[int]:
 
 
 def turns_of(tx: Transaction, tombstone: Tombstone, *, resumed: bool) -> list[TurnRow]:
-    if tombstone.kind != "pool" and not tombstone.turn:
+    if tombstone.kind not in ("pool", "tag") and not tombstone.turn:
         return []
+
+    def is_chosen(owner: str, tags: str) -> bool:
+        if tombstone.kind != "tag":
+            return tombstone.kind == "pool"
+        return tombstone.key in (None, owner) and any(
+            digest(tag.casefold()) == tombstone.label for tag in json.loads(tags)
+        )
+
     keys = [
         key
         for pool, _ in pools_of(tx, tombstone)
-        for key, id, at in tx.all("select key, id, at from turns where pool = ?", [pool])
-        if digest(id) in tombstone.ids or (tombstone.kind == "pool" and not (resumed and at > to_millis(tombstone.at)))
+        for key, id, at, owner, tags in tx.all("select key, id, at, owner, tags from turns where pool = ?", [pool])
+        if digest(id) in tombstone.ids or (is_chosen(owner, tags) and not (resumed and at > to_millis(tombstone.at)))
     ]
     return list(turns.by_key(tx, keys).values())
 

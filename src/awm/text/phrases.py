@@ -19,7 +19,9 @@ MIN_CLIPPED_CHARS = 12
 # Each letter of a script without spaces counts as a word, and so do emoji and the signs that change a number's meaning.
 _SINGLE = "\u0e00-\u0eff\u2600-\u27bf\u3040-\u9fff\U0001f300-\U0001faff\U00020000-\U0002ffff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_WORD = re.compile(rf"(?:[^\W_{_SINGLE}]+|[{_MARKS}])+|[{_SINGLE}<>=+]")
+# As in -5, C# and B-. Elsewhere these signs are punctuation.
+_SIGN = r"-(?<![\w-]-)(?=\d)|[#-](?<=\b[^\W\d_].)(?![\w-])"
+_WORD = re.compile(rf"(?:[^\W_{_SINGLE}]+|[{_MARKS}])+|[{_SINGLE}<>=+]|{_SIGN}")
 # Beyond this many phrases, looking for each one's words costs more than it saves.
 _MAX_HINTS = 100
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from awm import checks
 from awm.errors import InvalidInput
@@ -19,6 +19,8 @@ from awm.transfer.format import PARTS, Record
 from awm.writing.notes import SESSION_TAG
 
 TITLE_CHARS = 80
+
+Logged = TypeVar("Logged", Turn, Checkpoint)
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # Changing it would make every repeated import add its rows again.
@@ -70,6 +72,8 @@ class Cargo:
         self.sequences: dict[str, int] = {}
         self.checkpoints: list[tuple[str, Checkpoint]] = []
         self.turns: list[tuple[str, Turn]] = []
+        # Whose a turn or a checkpoint was in the source, where it is given to another agent.
+        self.former_agents: dict[Turn | Checkpoint, str] = {}
         self.aliases: list[tuple[str, str]] = []
         self.remarks: list[ImportRemark] = []
         self.duplicates = 0
@@ -98,13 +102,15 @@ class Cargo:
                     self.sequences[pool] = max(self.sequences.get(pool, 0), last)
                 case "checkpoint":
                     given = fields.checked(record, format.CHECKPOINT, "current_task", "saved_at")
-                    self.checkpoints.append((self._owners.of(given.pop("agent", None)), Checkpoint(**given)))
+                    agent = given.pop("agent", None)
+                    self.checkpoints.append(self._owned(agent, Checkpoint(**given)))
                 case "turn":
                     given = fields.checked(record, format.TURN, "id", "session", "at", "prompt")
                     if not is_uuid(given["id"]):
                         raise InvalidInput("a turn's id must be a UUID.")
                     given["id"] = given["id"].lower()
-                    self.turns.append((self._owners.of(given.pop("agent", None)), Turn(**given)))
+                    agent = given.pop("agent", None)
+                    self.turns.append(self._owned(agent, Turn(**given)))
                 case "alias":
                     given = fields.checked(record, {"agent": fields.name, "alias": fields.text}, "agent", "alias")
                     self.aliases.append((self._owners.of(given["agent"]), given["alias"]))
@@ -112,6 +118,11 @@ class Cargo:
                     self._add_part(place, kind, record)
                 case unknown:
                     self.remark(place, f"Left out a record of the unknown type {one_line(str(unknown))[:40]}.")
+
+    def _owned(self, agent: str | None, record: Logged) -> tuple[str, Logged]:
+        if (owner := self._owners.of(agent)) != agent and agent:
+            self.former_agents[record] = agent
+        return owner, record
 
     def _add_part(self, place: str, kind: str, record: Record) -> None:
         part = PARTS[kind]

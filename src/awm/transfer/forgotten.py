@@ -4,10 +4,10 @@ from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
-from awm.records import Checkpoint, Engram
+from awm.records import Checkpoint, Engram, Turn
 from awm.store import entries, moving
 from awm.store.database import Transaction
-from awm.store.pools import pool_name
+from awm.store.pools import Scope, pool_name
 from awm.store.rewrite import edit_json, edit_stored_json
 from awm.store.rows import from_millis
 from awm.store.tombstones import Tombstones
@@ -18,7 +18,7 @@ from awm.writing.erase import phrases_of
 from awm.writing.placing import pool_of
 
 
-def leave_out_forgotten(tx: Transaction, cargo: Cargo, forgotten: Tombstones) -> None:
+def leave_out_forgotten(tx: Transaction, scope: Scope, cargo: Cargo, forgotten: Tombstones) -> None:
     if not forgotten:
         return
     copies = {id: derived_id(pool_of(engram), id) for id, engram in cargo.memories.items()}
@@ -45,15 +45,22 @@ def leave_out_forgotten(tx: Transaction, cargo: Cargo, forgotten: Tombstones) ->
         kept = [row for row in rows if left_out.isdisjoint(end.lower() for end in row.ends)]
         cargo.parts[kind] = [_cleaned_part(cargo, kind, row, forgotten) for row in kept]
     phrases = phrases_of(gone.values())
+
+    def homes(agent: str, record: Turn | Checkpoint) -> list[str]:
+        """A new name does not undo a forget. What other agents forgot is not a key holder's to find out."""
+        former = cargo.former_agents.get(record)
+        return [pool_name(agent), *([pool_name(former)] if former and scope.allows_agent(former) else [])]
+
     cargo.checkpoints = [
-        (agent, _cleaned_checkpoint(checkpoint, agent, phrases, forgotten))
+        (agent, _cleaned_checkpoint(checkpoint, homes(agent, checkpoint), phrases, forgotten))
         for agent, checkpoint in cargo.checkpoints
-        if not forgotten.has_erased(pool_name(agent), checkpoint.saved_at)
+        if not any(forgotten.has_erased(pool, checkpoint.saved_at) for pool in homes(agent, checkpoint))
     ]
     cargo.turns = [
-        (agent, turn)
+        (agent, forgotten.from_turn(homes(agent, turn)[-1], turn, turn.at) if turn in cargo.former_agents else turn)
         for agent, turn in cargo.turns
-        if not (forgotten.has_id(turn.id or "") or forgotten.has_erased(pool_name(agent), turn.at))
+        if not forgotten.has_id(turn.id or "")
+        and not any(forgotten.has_turn(pool, turn, turn.at) for pool in homes(agent, turn))
     ]
     # Not even an erased pool's name comes back, unless the source has something newer for it.
     erased = {pool for pool in cargo.sequences if forgotten.has_erased(pool, None)}
@@ -111,8 +118,10 @@ def _cleaned_part(cargo: Cargo, kind: str, row: Row, forgotten: Tombstones) -> R
     return row._replace(values=[at, origin, edit_stored_json(tags, cut), cut(concept), cut(content)])
 
 
-def _cleaned_checkpoint(checkpoint: Checkpoint, agent: str, phrases: list[str], forgotten: Tombstones) -> Checkpoint:
-    digests = forgotten.finder(pool_name(agent), checkpoint.saved_at).digests
+def _cleaned_checkpoint(
+    checkpoint: Checkpoint, pools: list[str], phrases: list[str], forgotten: Tombstones
+) -> Checkpoint:
+    digests = {each for pool in pools for each in forgotten.finder(pool, checkpoint.saved_at).digests}
     # A checkpoint may end within a sentence, which only its text can show.
     finder = Phrases(digests, [each for each in phrases if digest_of(each) in digests])
     fields = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(checkpoint).items()}

@@ -98,7 +98,7 @@ def _store(database: Database, scope: Scope, cargo: Cargo, dedupe: bool, dry_run
     agents = sorted({engram.agent for engram in cargo.memories.values() if not engram.workspace})
     with database.read() as tx:
         known = tombstones.load(tx)
-        leave_out_forgotten(tx, cargo, known)
+        leave_out_forgotten(tx, scope, cargo, known)
         identities.settle(tx, scope, cargo, dedupe)
         marks = cargo.parts.pop("pin", [])
         parts = _parts_by_pool(tx, scope, cargo)

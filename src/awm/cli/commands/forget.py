@@ -30,7 +30,7 @@ _PLACES = {
 @command("forget")
 @click.argument("id", required=False)
 @click.option("--text", metavar="WORDS", help="Delete the memories that have these words, and cut them from all else.")
-@click.option("--tag", help="Delete the memories with this tag.")
+@click.option("--tag", help="Delete the memories and turns with this tag.")
 @click.option("--source", metavar="PATH", help="Delete the memories that were read from this file or folder.")
 @click.option("--pool", metavar="NAME", help="Delete all that an agent, or `workspace:NAME`, holds.")
 @click.option("--dry-run", is_flag=True, help="Show the matches, and delete nothing.")
