@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from awm import Primed, Reply, Settings, Turn, preferences
-from awm.conversations import classifier
+from awm.conversations import classifier, lasting
 from tests.support import ids, sql, stored_bytes
 
 DECISION = "We decided to use RabbitMQ for the job queue, because we need priorities."
@@ -241,3 +241,46 @@ def test_with_capture_off_no_word_of_the_turn_is_stored(store, open_memory, proj
     assert b"RabbitMQ" not in stored_bytes(store)
     elsewhere = memory.in_folder(project.parent)
     assert bool(elsewhere.learn(elsewhere.prime(DECISION, session="a"), "").captured) == (where == "project")
+
+
+@pytest.mark.parametrize("words", ["scratch that", "actually no, I take that back"])
+def test_words_that_name_nothing_take_back_the_rule_just_given_each_time(memory, say, words):
+    say("never commit the .env file")
+    for day, rule in [("monday", "always squash commits before merging"), ("friday", "always use tabs")]:
+        say(rule, session=day)
+        say(words, session=day)
+    say("never push to main", session="sunday")
+    say("forget what I said about vitest", session="sunday")
+
+    assert sorted(contents(memory.search(statuses=["superseded"]))) == [
+        "always squash commits before merging",
+        "always use tabs",
+    ]
+    assert all("takes back" in each.text for each in memory.conversations.brief().lines if words in each.text)
+
+
+def test_a_rule_that_was_given_again_holds_in_whatever_order_it_is_read(keyword_memory, clock):
+    said = [RULE, "forget what I said about vitest", RULE, "never commit the .env file"]
+    for days, prompt in enumerate(said, start=1):
+        turn = Turn(session=f"{days}", prompt=prompt, answer="Understood.", at=clock.now - timedelta(days=days))
+        keyword_memory.conversations.record([turn])
+
+    assert RULE in contents(keyword_memory.search())
+
+
+def test_a_turn_that_the_worker_meets_half_read_can_still_be_rewound(store, keyword_memory, monkeypatch):
+    memory, save = keyword_memory, lasting._save
+
+    def overtaken(*given):
+        monkeypatch.setattr(lasting, "_save", save)
+        lasting._rate(memory._engine, memory._scope)
+        memory.catch_up()
+        save(*given)
+
+    monkeypatch.setattr(lasting, "_save", overtaken)
+    memory.learn(Primed(session="monday", prompt=RULE), "Understood.")
+    assert len(sql(store, "select key from sentences")) == 1
+
+    memory.conversations.record([], rewound=memory.conversations.turns("monday"))
+
+    assert memory.search() == []

@@ -206,3 +206,35 @@ def test_an_export_carries_the_turns_to_a_new_machine_once(memory, say, tmp_path
         assert moved.conversations.turns("monday") == memory.conversations.turns("monday")
         assert ids(moved.conversations.search("slow billing download")) == [export]
         assert [hit.content for hit in moved.conversations.brief().hits] == [RULE]
+
+
+PREAMBLE = "You are helping a customer of the shop, who is on the checkout page with three items in their basket. " * 2
+
+
+@pytest.mark.parametrize("prompts", [("yes", "yes"), (f"{PREAMBLE}Where is my parcel?", f"{PREAMBLE}Can I pay cash?")])
+@pytest.mark.parametrize("dated", [True, False])
+def test_turns_that_open_alike_and_come_one_by_one_are_all_kept(keyword_memory, clock, prompts, dated):
+    said = list(zip(prompts, ["It is on its way.", "Only by card."], strict=True))
+    for prompt, answer in said:
+        clock.advance(minutes=1)
+        turn = Turn(session="a", prompt=prompt, answer=answer, at=clock.now if dated else None)
+        assert [keyword_memory.conversations.record([turn]) for _ in range(2)] == [1, 0]
+
+    assert [(each.prompt, each.answer) for each in keyword_memory.conversations.turns("a")] == said
+
+
+def test_a_long_prompt_that_is_rewound_and_given_another_ending_is_replaced(keyword_memory, clock):
+    old = Turn(session="a", prompt=f"{PREAMBLE}Use yarn.", answer="Fine.", at=clock.now - timedelta(minutes=1))
+    new = replace(old, prompt=f"{PREAMBLE}Use bun.", at=clock.now)
+    keyword_memory.conversations.record([old])
+
+    assert [keyword_memory.conversations.record([new], rewound=[old]) for _ in range(2)] == [1, 0]
+    assert [each.prompt for each in keyword_memory.conversations.turns("a")] == [new.prompt]
+
+
+def test_the_users_words_between_two_long_wrappers_are_kept(keyword_memory):
+    wrapper = "<system-reminder>\n" + "Never use lodash.\n" * 1000 + "</system-reminder>"
+
+    keyword_memory.conversations.record([Turn(session="a", prompt=f"{wrapper}\nfix the header\n{wrapper}")])
+
+    assert [each.prompt for each in keyword_memory.conversations.turns("a")] == ["fix the header"]

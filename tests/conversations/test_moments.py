@@ -107,3 +107,25 @@ def test_a_rule_that_a_prompt_runs_against_is_in_front_of_the_model(memory, say)
     shown = memory.conversations.start("friday").text + memory.prime("commit and push", session="friday").text
 
     assert shown.count('"never push to main"') == 1
+
+
+def test_thanks_and_greetings_do_not_hide_where_work_left_off(memory, say):
+    say(ASKED, ANSWER)
+    say("great, thanks!", "You're welcome!")
+    for day in ("tuesday", "wednesday"):
+        say("hi", "Hello! How can I help?", session=day)
+
+    [line] = memory.conversations.brief().lines
+    assert "The index is still to do" in line.text
+
+    say("go on", "The index is in.")
+    assert "The index is in." in memory.conversations.brief().text
+
+
+def test_a_rule_that_was_taken_back_does_not_return_as_a_request(memory, say):
+    rule = "never use tailwind classes in this project"
+    say(rule, "Understood, I will style the components with plain stylesheets from here on.")
+    say("forget what I said about tailwind", "Fine, utility classes are allowed again in the components.")
+
+    assert rule not in memory.conversations.brief().text
+    assert rule not in memory.prime("style the project page with tailwind classes", session="friday").text

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 import numpy as np
 
 from awm import checks
-from awm.conversations import lasting, lines, log
+from awm.conversations import lasting, lines, log, revocations
 from awm.conversations.conversation import Conversation
 from awm.conversations.lines import Offer
 from awm.recall import budget, rendering
@@ -16,7 +17,7 @@ from awm.store import pins, sentences, turns
 from awm.store.database import Transaction
 from awm.store.rows import from_millis
 from awm.store.sentences import Lasting
-from awm.store.turns import Log
+from awm.store.turns import Log, TurnRow
 from awm.tasks import checkpoints, tasks
 from awm.text.excerpts import excerpt
 from awm.text.printable import one_line
@@ -31,6 +32,8 @@ ITEM_CHARS = 160
 MAX_ITEMS = 5
 
 MAX_RECENT = 2
+# How many conversations, and how many turns at the end of each, are searched for real work.
+LOOK_BACK = 5
 ASKED_CHARS = 110
 ANSWER_CHARS = 130
 # Of the conversation that work left off in, the end of the last answer is given too.
@@ -93,7 +96,8 @@ def _rules(tx: Transaction, conversation: Conversation, taken: set[str], room: i
             continue
         same = [found[at] for at in (place, *np.flatnonzero(likeness[place] >= lasting.SAME_SUBJECT))]
         newest = max(same, key=lambda each: each.sentence.at).row
-        [hit] = with_anchors([lines.hit(tx, newest, confidence=lasting.weight(sentence))], conversation.scope)
+        hit = lines.hit(tx, newest, confidence=lasting.weight(sentence), summary=revocations.spelled_out(tx, newest))
+        [hit] = with_anchors([hit], conversation.scope)
         if (offer := lines.memory(hit, lasting.why(sentence))).tokens <= room and hit.id not in taken:
             chosen[place] = offer
             taken, room = taken | {row.engram.id, hit.id}, room - offer.tokens
@@ -110,29 +114,36 @@ def _recent(tx: Transaction, conversation: Conversation) -> Iterator[Offer]:
     """After a compaction its own conversation comes first, then the latest on this branch, and then any."""
     logged, own, branch = turns.log_of(tx, conversation.scope), conversation.session, conversation.branch
     compacted = len(conversation.since_compaction) < len(conversation.primings) and turns.count(tx, logged, own) > 0
-    here = turns.sessions(tx, logged, MAX_RECENT + 1, branch) if branch else []
-    others = [each for each in dict.fromkeys([*here, *turns.sessions(tx, logged, MAX_RECENT + 1)]) if each != own]
-    for place, session in enumerate([*[own] * compacted, *others][:MAX_RECENT]):
-        yield from _card(tx, logged, session, branch, in_full=not place)
+    here = turns.sessions(tx, logged, LOOK_BACK, branch) if branch else []
+    others = [each for each in dict.fromkeys([*here, *turns.sessions(tx, logged, LOOK_BACK)]) if each != own]
+    ends = (_last_work(tx, logged, session) for session in [*[own] * compacted, *others])
+    for place, last in enumerate(islice(filter(None, ends), MAX_RECENT)):
+        yield _card(tx, last, branch, in_full=not place)
 
 
-def _card(tx: Transaction, own: Log, session: str, branch: str | None, *, in_full: bool) -> Iterator[Offer]:
-    ends = zip(
-        turns.first_of(tx, own, session, 1), turns.latest(tx, own, 1, "and session_id = ?", [session]), strict=True
-    )
-    for opening, last in ends:
-        if opening.key == last.key and log.is_only_quoted(tx, last):
-            return
-        first, turn = log.subject(tx, opening), last.turn
-        parts = [lines.asked(first.turn, ASKED_CHARS)]
-        if not turn.answer:
-            parts.append(lines.asked(turn, ASKED_CHARS, "Left unanswered") if last.key != first.key else "No answer.")
-        else:
-            done, ending = lines.answered(turn, ANSWER_CHARS), lines.ending(turn.answer, ENDING_CHARS)
-            parts.append(f"Last answer: {done}")
-            if in_full and ending[-30:] not in done and ending[:30] not in done:
-                parts.append(f"It ended: {ending}")
-        yield lines.card(last, "turn", parts, "where work left off", 1, branch)
+def _last_work(tx: Transaction, own: Log, session: str) -> TurnRow | None:
+    """A closing "thanks", or a rule that the brief quotes anyway, does not say where work stopped."""
+    rows = turns.latest(tx, own, LOOK_BACK + 1, "and session_id = ?", [session])
+    for place, row in enumerate(rows[:LOOK_BACK], start=1):
+        idle = not (row.turn.files or row.turn.commands) and log.is_only_quoted(tx, row)
+        earlier = [each.turn for each in rows[place:]]
+        if not (idle or log.is_small_talk(row.turn, earlier) or log.is_taken_back(tx, row)):
+            return row
+    return None
+
+
+def _card(tx: Transaction, last: TurnRow, branch: str | None, *, in_full: bool) -> Offer:
+    openings = turns.first_of(tx, last.log, last.turn.session, LOOK_BACK)
+    first, turn = log.subject(tx, next((each for each in openings if not log.is_taken_back(tx, each)), last)), last.turn
+    parts = [lines.asked(first.turn, ASKED_CHARS)]
+    if not turn.answer:
+        parts.append(lines.asked(turn, ASKED_CHARS, "Left unanswered") if last.key != first.key else "No answer.")
+    else:
+        done, ending = lines.answered(turn, ANSWER_CHARS), lines.ending(turn.answer, ENDING_CHARS)
+        parts.append(f"Last answer: {done}")
+        if in_full and ending[-30:] not in done and ending[:30] not in done:
+            parts.append(f"It ended: {ending}")
+    return lines.card(last, "turn", parts, "where work left off", 1, branch)
 
 
 def _state(conversation: Conversation, tokens: int) -> list[Offer]:

@@ -89,7 +89,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     with engine.turn_indexes.open(row.log, reading.model) as index:
         counts, raised = _repeats(index.sentences, found, digest(row.turn.session)) if found else ([], {})
         revisits = {key: _revisits(index.lasting, each) for key, each in found.items()}
-    scored, new = [], []
+    scored, new, kept = [], [], set()
     for (key, statement), said in zip(found.items(), counts, strict=True):
         sentence = _sentence(row.log, row.key, row.turn.session, row.at, statement, reading.model)._replace(said=said)
         if (old := known.get(key)) and old.seq is not None:
@@ -99,10 +99,12 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
         elif (_lasts(sentence) or revisits[key]) and (quote := _keep(engine, scope, row, statement)):
             sentence = _standing_for(sentence, quote.row.pool, quote.row.seq, noted=False)
             new += [quote.row.engram] * quote.is_new
+            kept.add(key)
         scored.append(sentence)
     _save(engine, row, reading, scored, list(known.values()), raised)
+    if kept:
+        revocations.apply(engine, scope, row, kept)
     if new:
-        revocations.apply(engine, scope, row.at)
         catch_up.after_write(engine, new)
     return new
 
@@ -246,8 +248,8 @@ def _save(
     raised: dict[int, int],
 ) -> None:
     """Unless the turn has changed since. A memory keeps its sentence, even if a newer model cuts elsewhere."""
-    digests = {each.digest for each in scored}
-    replaced = [each.digest for each in known if each.digest in digests or each.seq is None]
+    # Not only the known ones: the worker may have read the turn meanwhile.
+    replaced = [*(each.digest for each in scored), *(each.digest for each in known if each.seq is None)]
     with engine.database.write() as tx:
         keys = {row.log.pool, *(each.pool for each in (*scored, *known))}
         changes = {pool: pools.change(tx, pool) for pool in pools.in_locking_order(tx, list(keys))}
@@ -256,6 +258,7 @@ def _save(
         for pool, change in changes.items():
             sentences.delete(change, row.key, replaced)
             here = [each for each in scored if each.pool == pool]
+            sentences.delete_stand_ins(change, here)
             linked = memories.by_seq(tx, pool, [each.seq for each in here if each.seq is not None])
             sentences.insert(change, [each for each in here if each.seq in (None, *(one.seq for one in linked))])
         fixes.store(changes[row.log.pool], row)

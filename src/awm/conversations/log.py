@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from awm import checks
 from awm.access.visitors import workplace_of
 from awm.conversations import fixes, lasting, lines
-from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean
+from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean, ends
 from awm.conversations.transcripts.wrappers import unwrapped
 from awm.encoders.protocols import Vectors
 from awm.engine import Engine
@@ -27,6 +27,7 @@ from awm.store.pools import Change, Scope
 from awm.store.rows import to_millis
 from awm.store.steps import in_steps
 from awm.store.turns import SAME_TURN, TELLING_CHARS, Log, TurnRow
+from awm.text.phrases import GAP
 from awm.text.redaction import redact
 from awm.text.terms import terms
 from awm.writing import notes
@@ -45,6 +46,8 @@ BATCH = 50
 
 QUERY_CHARS = 1500
 SUBJECT_TERMS = 4
+SMALL_TALK_TERMS = 2
+SMALL_TALK_CHARS = 80
 KEYWORD_WEIGHT = 0.4
 # With no vector the words count this much, so that one bar serves both.
 KEYWORD_WEIGHT_ALONE = 1.1
@@ -53,6 +56,8 @@ LEAST_RELEVANCE = 0.25
 
 # A resumed conversation copies turns with their times.
 SAME_COPY = timedelta(seconds=3)
+# On one machine, a slow hook dates a prompt this much later than its transcript does.
+SAME_PROMPT = timedelta(seconds=20)
 
 _TRANSCRIPTS = uuid.UUID("5b0c1f0e-7d5c-4a53-9d1b-6f1f4a8c2e77")
 
@@ -67,8 +72,8 @@ def cleaned(turn: Turn, now: datetime) -> Turn:
     return replace(
         turn,
         session=redact(checks.name("session", turn.session)),
-        prompt=lines.without_ours(unwrapped(clean("prompt", turn.prompt, MAX_TEXT_CHARS))),
-        answer=lines.without_ours(clean("answer", turn.answer, MAX_TEXT_CHARS)),
+        prompt=ends(lines.without_ours(unwrapped(clean("prompt", turn.prompt))), MAX_TEXT_CHARS),
+        answer=ends(lines.without_ours(clean("answer", turn.answer)), MAX_TEXT_CHARS),
         at=min(checks.moment("at", turn.at), now) if turn.at else None,
         branch=(turn.branch and clean("branch", turn.branch, checks.MAX_NAME_CHARS)) or None,
         replies=tuple(reply for each in replies[-MAX_REPLIES:] if (reply := _reply(each)).text),
@@ -99,7 +104,8 @@ def add(change: Change, engine: Engine, scope: Scope, turn: Turn, *, primed: boo
         for row in turns.latest(tx, log, 1, "and session_id = ?", [turn.session])
         if turns.opening_of(row.turn.prompt) == turns.opening_of(turn.prompt)
         # It was read from the transcript meanwhile, or its prompt was logged before it had an answer.
-        and (uuid.UUID(row.id).version == 5 and _apart(row.at, turn) <= SAME_TURN if primed else not row.turn.answer)
+        and (_was_recorded(row) and _apart(row.at, turn) <= SAME_TURN if primed else not row.turn.answer)
+        and not (_differ(row.turn.prompt, turn.prompt) and _is_another(row, turn))
     ]
     return _store(change, engine, scope, next(iter(known), None), turn, (), turn.at)
 
@@ -118,6 +124,15 @@ def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequenc
     oldest = now - timedelta(days=days or MAX_RETENTION_DAYS)
     said = [each for each in said if (each.prompt or each.answer) and (each.at or now) >= oldest]
     claimed: set[int] = set()
+    # First, as an edited prompt often opens like the one that it replaces, and must not be taken for it.
+    if undone:
+        with engine.database.read() as tx:
+            abandoned = list(filter(None, _logged(tx, scope, [*said, *undone], claimed)[len(said) :]))
+        for each in abandoned:
+            lasting.withdraw(engine, each)
+            with engine.database.write() as tx:
+                turns.delete(pools.change(tx, each.log.pool), [each.key])
+                primings.drop_prompt(tx, each.id)
     added = 0
     for start in range(0, len(said), BATCH):
         with engine.database.write() as tx:
@@ -130,14 +145,6 @@ def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequenc
                     added += row is None
         for each in rows:
             read(engine, scope, each)
-    if undone:
-        with engine.database.read() as tx:
-            abandoned = list(filter(None, _logged(tx, scope, undone, claimed)))
-        for each in abandoned:
-            lasting.withdraw(engine, each)
-            with engine.database.write() as tx:
-                turns.delete(pools.change(tx, each.log.pool), [each.key])
-                primings.drop_prompt(tx, each.id)
     return added
 
 
@@ -208,7 +215,28 @@ def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
 def subject(tx: Transaction, row: TurnRow) -> TurnRow:
     """The turn itself or, if its prompt is a mere "yes" or "go on", the first of its conversation that says more."""
     found = chain([row], turns.first_of(tx, row.log, row.turn.session, 3))
-    return next((each for each in found if len(terms(each.turn.prompt[:QUERY_CHARS])) >= SUBJECT_TERMS), row)
+    telling = (each for each in found if len(terms(each.turn.prompt[:QUERY_CHARS])) >= SUBJECT_TERMS)
+    return next((each for each in telling if not is_taken_back(tx, each)), row)
+
+
+def is_taken_back(tx: Transaction, row: TurnRow) -> bool:
+    """Whether all that the user said in it has been retired since. A line about it would bring that back."""
+    said = sentences.of_turn(tx, row.key)
+    return bool(said) and all(
+        each.seq is not None and any(one.engram.retired_at for one in memories.by_seq(tx, each.pool, [each.seq]))
+        for each in said
+    )
+
+
+def is_small_talk(turn: Turn, earlier: Sequence[Turn]) -> bool:
+    """A greeting or thanks: nothing was done, and its short answer takes up nothing of the turns before."""
+    if turn.files or turn.commands or turn.replies or not 0 < len(turn.answer) <= SMALL_TALK_CHARS:
+        return False
+    asked = len(terms(turn.prompt[:QUERY_CHARS]))
+    if not earlier:
+        return asked <= 1
+    before = terms(" ".join(f"{each.prompt[:QUERY_CHARS]} {each.answer[-QUERY_CHARS:]}" for each in earlier))
+    return asked <= SMALL_TALK_TERMS and set(terms(turn.answer)).isdisjoint(before)
 
 
 def is_only_quoted(tx: Transaction, row: TurnRow) -> bool:
@@ -353,12 +381,35 @@ def _logged(tx: Transaction, scope: Scope, given: Sequence[Turn], claimed: set[i
         for apart in [abs(to_millis(turn.at) - at) if turn.at else 0]
         if apart <= SAME_TURN.total_seconds() * 1000 or len(turn.prompt) >= TELLING_CHARS
     )
-    keys: dict[int, int] = {}
+    row_of = cache(lambda key: turns.by_key(tx, [key])[key])
+    found: dict[int, TurnRow] = {}
+    taken: set[int] = set()
     for _, place, key in pairs:
-        if place not in keys and key not in keys.values():
-            keys[place] = key
-    rows = turns.by_key(tx, list(keys.values()))
-    return [rows[keys[place]] if place in keys else _copied(tx, log, turn) for place, turn in enumerate(given)]
+        if place not in found and key not in taken and not _is_another(row_of(key), given[place]):
+            found[place] = row_of(key)
+            taken.add(key)
+    return [found.get(place) or _copied(tx, log, turn) for place, turn in enumerate(given)]
+
+
+def _was_recorded(row: TurnRow) -> bool:
+    return uuid.UUID(row.id).version == 5
+
+
+def _is_another(row: TurnRow, turn: Turn) -> bool:
+    """Prompts that open alike are two turns if they came at other times and got other answers.
+
+    A primed turn has the store's time, which may be far from a transcript's, so there the prompts must differ too.
+    """
+    old = row.turn
+    reworded = _differ(old.prompt, turn.prompt)
+    if turn.at and _apart(row.at, turn) <= (SAME_COPY if reworded else SAME_PROMPT):
+        return False
+    return _differ(old.answer, turn.answer) and (reworded or _was_recorded(row))
+
+
+def _differ(one: str, other: str) -> bool:
+    """A hook may have had only a part of the text, and a forget may have cut words out of it."""
+    return not (one in other or other in one or GAP in one or GAP in other)
 
 
 def _copied(tx: Transaction, log: Log, turn: Turn) -> TurnRow | None:

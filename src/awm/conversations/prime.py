@@ -148,7 +148,7 @@ def _earlier_work(
         row = rows[key]
         # Of a conversation that the model has heard of, only the very best turn is worth another line.
         is_new = row.id not in conversation.in_context and not (rank and row.turn.session in told)
-        if is_new and not log.is_only_quoted(index.tx, row):
+        if is_new and not (log.is_only_quoted(index.tx, row) or log.is_taken_back(index.tx, row)):
             answer = causes.cause_in(row.turn.answer, ANSWER_CHARS) if failed else ""
             answer = answer or lines.answered(row.turn, ANSWER_CHARS, wanted)
             parts = [lines.asked(log.subject(index.tx, row).turn, ASKED_CHARS), answer and f"Answer: {answer}"]

@@ -1,18 +1,21 @@
 """Taking back: "forget what I said about vitest" supersedes the quote that it means."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Sequence, Set
 
 import numpy as np
 
 from awm.cognition import bm25
 from awm.conversations import lines
 from awm.engine import Engine
-from awm.store import memories, pins, pools, sentences
+from awm.store import memories, pins, pools, sentences, turns
+from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.store.rows import Row, to_millis
 from awm.store.sentences import Lasting
+from awm.store.turns import TurnRow
+from awm.text.excerpts import excerpt
 from awm.text.terms import terms
 from awm.writing import placing
 
@@ -23,21 +26,51 @@ MEANT_FROM = 0.3
 RESTATES_FROM = 0.75
 MAX_OPEN = 16
 MAX_REVOCABLE = 2000
+MEANT_CHARS = 80
+
+# The pronoun alone, which can only mean what was said just before.
+_POINTS_BACK = re.compile(r"\bthat\b(?! (?:about|I|we)\b)", re.IGNORECASE)
 
 
-def apply(engine: Engine, scope: Scope, since: datetime) -> None:
-    """For the turn of that time, and for later ones that found nothing to take back when they were read."""
+def apply(engine: Engine, scope: Scope, row: TurnRow, kept: Set[int]) -> None:
+    """For the sentences just `kept` from the turn, by digest, and for later ones that found nothing to take back."""
     with engine.database.read() as tx:
         found = sentences.lasting(
-            tx, scope, "at", MAX_OPEN, "and revokes >= ? and at >= ?", [REVOKES_FROM, to_millis(since)]
+            tx, scope, "at", MAX_OPEN, "and revokes >= ? and at >= ?", [REVOKES_FROM, to_millis(row.at)]
         )
-        revoking = [each for each in found if lines.is_quote(each.row.engram) and not each.row.engram.supersedes]
+        revoking = [
+            each
+            for each in found
+            if lines.is_quote(each.row.engram)
+            and (not each.row.engram.supersedes or (each.sentence.turn == row.key and each.sentence.digest in kept))
+        ]
         quotes = sentences.lasting(tx, scope, "at desc", MAX_REVOCABLE) if revoking else []
     for successor in revoking:
         pool, seq, at = successor.row.pool, successor.row.seq, successor.sentence.at
-        earlier = [each for each in quotes if each.sentence.at < at and each.row.pool == pool and each.row.seq != seq]
-        for meant in _meant(successor, earlier):
+        here = [each for each in quotes if each.row.pool == pool]
+        # What was said again afterwards holds.
+        later = {seq, *(each.row.seq for each in here if each.sentence.at > at)}
+        earlier = [each for each in here if each.sentence.at < at and each.row.seq not in later]
+        for meant in _meant(successor, earlier) or _just_said(engine, successor, earlier):
             _retire(engine, meant, successor.row)
+
+
+def spelled_out(tx: Transaction, row: Row) -> str | None:
+    """Among other quotes, a "scratch that" would seem to mean the one above it."""
+    if not (row.engram.supersedes and _POINTS_BACK.search(row.engram.content)):
+        return None
+    meant = [each.engram.content for each in memories.predecessors(tx, row) if each.engram.retired_reason == REASON]
+    return f"{row.engram.content} [takes back: {excerpt(meant[-1], set(), MEANT_CHARS)}]" if meant else None
+
+
+def _just_said(engine: Engine, revoking: Lasting, earlier: Sequence[Lasting]) -> list[Row]:
+    """The last quote of the turn before."""
+    if revoking.sentence.turn is None or not _POINTS_BACK.search(revoking.row.engram.content):
+        return []
+    with engine.database.read() as tx:
+        before = (turns.before(tx, row) for row in turns.by_key(tx, [revoking.sentence.turn]).values())
+        said = [each for row in before if row for each in sentences.of_turn(tx, row.key) if each.seq is not None]
+    return [each.row for each in earlier if each.sentence in said[-1:]]
 
 
 def _meant(revoking: Lasting, earlier: Sequence[Lasting]) -> list[Row]:

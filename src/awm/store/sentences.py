@@ -63,6 +63,13 @@ def delete(change: Change, turn: int, digests: Sequence[int]) -> None:
     change.tx.run_many(deletion, [(turn, change.pool, each) for each in digests])
 
 
+def delete_stand_ins(change: Change, rows: Sequence[SentenceRow]) -> None:
+    """A quote that was scored before its turn's own sentence was stored got one that names no turn and no owner."""
+    deletion = "delete from sentences where pool = ? and seq = ? and turn is null and session = ? and at = ?"
+    linked = [(change.pool, each.seq, each.session, each.at) for each in rows if each.seq is not None]
+    change.tx.run_many(deletion, linked)
+
+
 def set_said(change: Change, said: Mapping[int, int]) -> None:
     change.tx.run_many("update sentences set said = ? where key = ?", [(count, key) for key, count in said.items()])
 
