@@ -195,3 +195,18 @@ def test_a_cause_that_is_a_list_comes_whole():
     assert cause_in(answer, 200) == "The problem was: the token had expired; the retry hid the 401."
     assert cause_in("The problem was:\n```\nx = 1\n```", 200) == ""
     assert cause_in("Done. I added the endpoint, and all tests pass.", 200) == ""
+
+
+@pytest.mark.parametrize(
+    ("failed", "then", "is_fix"),
+    [
+        ("python -m pytest tests/api", "uv run pytest tests/api", True),
+        ("pytest -q", "poetry run pytest -q", True),
+        ("python seed.py", "cat seed.py", False),
+    ],
+)
+def test_a_launcher_stands_in_for_a_missing_program_and_a_look_at_the_file_does_not(memory, say, failed, then, is_fix):
+    error = f"Exit code 127\nbash: {failed.split()[0]}: command not found"
+    say("run it", commands=[Command(failed, error), Command(then)])
+
+    assert (then in memory.conversations.after_failure("friday", command=failed, error=error).text) is is_fix

@@ -208,9 +208,15 @@ def _drops_what_is_blamed(failed: str, error: str, other: str) -> bool:
         blamed = (_options(first) - _options(second)) & in_line
         if blamed and _names(first)[:2] == _names(second)[:2]:
             return True
-        if first[0] != second[0] and first[0] in in_error and first[1:] and first[1:] in (second, second[1:]):
-            return not _LOOKS.match(first[0])
+        if first[0] != second[0] and first[0] in in_error and _starts_the_same(first, second):
+            return not (_LOOKS.match(first[0]) or _LOOKS.match(" ".join(second)))
     return False
+
+
+def _starts_the_same(first: list[str], second: list[str]) -> bool:
+    """Alone, with another program, or through a launcher: `python -m pytest` and `uv run pytest`."""
+    launched = second[1:2] in (["run"], ["exec"]) and second[2:] == [word for word in first[1:] if word != "-m"]
+    return bool(first[1:]) and (launched or first[1:] in (second, second[1:]))
 
 
 def _is_other_form(failed: str, other: str) -> bool:
@@ -232,7 +238,7 @@ def _does_as_much(failed: str, error: str, other: str) -> bool:
     """To check another part of the code fixes nothing, nor does it to ask the same program for something else."""
     first, second = _steps(failed), _steps(other)
     if is_check(failed):
-        added = {word for word in second[-1] if not word.startswith("-")} - {*first[-1], *_action(second[-1])}
+        added = {word for word in second[-1] if not word.startswith("-")} - {"run", *first[-1], *_action(second[-1])}
         return not (added or _FAILED_TESTS.search(error) or _REPAIRS.search(failed))
     before, after = ([word for step in steps for word in step] for steps in (first, second))
     return _options(before) <= _options(after) and _is_alike(_words(before), _words(after))
