@@ -129,3 +129,10 @@ def test_a_rule_that_was_taken_back_does_not_return_as_a_request(memory, say):
 
     assert rule not in memory.conversations.brief().text
     assert rule not in memory.prime("style the project page with tailwind classes", session="friday").text
+
+
+def test_a_turn_that_has_no_vector_yet_is_found_by_its_words(open_memory):
+    plain = open_memory(settings=Settings(embed_model=None))
+    plain.learn(plain.prime(ASKED, session="monday"), ANSWER)
+
+    assert kinds(open_memory().prime("the invoice export times out for customers", session="friday")) == ["turn"]

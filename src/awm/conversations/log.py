@@ -208,7 +208,9 @@ def search(engine: Engine, scope: Scope, query: str, limit: int) -> list[Turn]:
 def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
     """By meaning and by words."""
     coverage = table.coverage(list(dict.fromkeys(terms(query[:QUERY_CHARS]))))
-    scores = table.cosines(vector) + coverage * (KEYWORD_WEIGHT_ALONE if vector is None else KEYWORD_WEIGHT)
+    # A turn too may lack a vector: it is not read yet, or another model read it.
+    cosines = table.cosines(vector)
+    scores = cosines + coverage * np.where(cosines == 0, KEYWORD_WEIGHT_ALONE, KEYWORD_WEIGHT)
     return np.where(table.live, scores, -np.inf).astype(np.float32)
 
 
