@@ -12,7 +12,7 @@ import click
 import awm
 import mwa
 from awm.cli.commands import root as awm_root
-from mwa.cli.app import root as mwa_root
+from mwa.cli import root as mwa_root
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- The rest of this page is written by scripts/reference.py. -->\n"

@@ -17,7 +17,7 @@ from benchmarks.places import RESULTS
 from mwa import ConfigError, Limits
 from mwa.config import load_config
 from mwa.models import Models
-from mwa.tools import sandbox_problem
+from mwa.tools.sandbox import sandbox_problem
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -12,9 +12,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.abc.tasks import Task
-from mwa.tools import sandbox_problem
-from mwa.tools.roots import Roots
-from mwa.tools.sandbox import confined
+from mwa.tools.sandbox import Roots, confined, sandbox_problem
 
 CHECK = "python3 check.py"
 SHOWN_CASES, GRADED_CASES = 6, 60

@@ -16,15 +16,15 @@ from awm import AwmError
 from benchmarks.fuzz import samples
 from benchmarks.fuzz.memory_parsers import NOW, each_of
 from benchmarks.fuzz.parser import Parser, saved
-from mwa.channels.chats import markup
+from mwa.channels import markup
 from mwa.config import Config, load_config
-from mwa.jobs import timing
-from mwa.loop import claims, packs
-from mwa.loop.knowledge.rules import stated_rules
-from mwa.loop.written_calls import looks_like_a_call, written_calls
+from mwa.loop import prime, verify
+from mwa.loop.learn import stated_rules
 from mwa.mail.messages import Message, own_words
-from mwa.tools import ToolError, formats, texts
-from mwa.web.prose import rendered
+from mwa.models.messages import looks_like_a_call, written_calls
+from mwa.runs import jobs
+from mwa.tools import ToolError, documents, files
+from mwa.web.schemas import rendered
 
 _BODY = "word/document.xml"
 _NO_STYLES = b'<styles xmlns="http://schemas.openxmlformats.org/wordprocessingml/2006/main"/>'
@@ -33,10 +33,10 @@ _ZONE = ZoneInfo("Europe/Madrid")
 
 def parsers() -> list[Parser]:
     prose, reading = [samples.PROSE], {"takes": "bytes", "refusals": (AwmError, ToolError)}
-    of_deeds = (partial(read, request="Do it") for read in (claims.files_claimed, claims.claims_passing))
-    of_answers = each_of(*of_deeds, claims.admits_failure, claims.only_promises)
-    of_requests = each_of(claims.files_wanted, claims.asks_to_act, claims.is_question, stated_rules)
-    document = partial(formats.text_of, name="document")
+    of_actions = (partial(read, request="Do it") for read in (verify.files_claimed, verify.claims_passing))
+    of_answers = each_of(*of_actions, verify.admits_failure, verify.only_promises)
+    of_requests = each_of(verify.files_wanted, verify.asks_to_act, verify.is_question, stated_rules)
+    document = partial(documents.text_of, name="document")
     with zipfile.ZipFile(io.BytesIO(_word())) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
     # Its styles are most of a document, and of the time that reading one takes.
@@ -44,13 +44,13 @@ def parsers() -> list[Parser]:
     parts[_BODY] = re.sub(rb' xmlns:(?!w=)\w+="[^"]*"| mc:\w+="[^"]*"', b"", parts[_BODY])
     return [
         Parser("written calls", _calls, samples.CALLS, "string"),
-        Parser("claims", each_of(of_answers, claims.is_filler, partial(claims.claims_action, request="Do it")), prose),
+        Parser("claims", each_of(of_answers, verify.is_filler, partial(verify.claims_action, request="Do it")), prose),
         Parser("requests", of_requests, prose),
         Parser("SKILL.md", partial(_skill, _config("skilled")), [samples.PAGE], "bytes"),
         Parser("mwa.config.json", partial(_configured, "mwa.config.json"), [samples.CONFIG], "bytes"),
         Parser(".env", partial(_configured, ".env"), [samples.VARIABLES], "bytes"),
         Parser("cron", _cron, samples.CRON, "string"),
-        Parser("times", partial(timing.checked_moment, now=NOW, zone=_ZONE), samples.CRON, "string"),
+        Parser("times", partial(jobs.checked_moment, now=NOW, zone=_ZONE), samples.CRON, "string"),
         Parser("mail", _mail, [samples.MAIL], "string"),
         Parser("text files", _text_file, prose, **reading),
         Parser("HTML", document, [samples.HTML], **reading),
@@ -79,12 +79,12 @@ def _configured(name: str, data: bytes) -> None:
 
 def _skill(config: Config, data: bytes) -> None:
     saved("skilled/skills/deploy/SKILL.md", data)
-    found = packs.guidance(config, "How to deploy?", 2000, lambda *kind, **data: None)
-    (found.standing + found.chosen).encode()
+    found = prime.guidance(config, "How to deploy?", 2000, lambda *kind, **data: None)
+    "".join(found).encode()
 
 
 def _cron(text: str) -> None:
-    next(timing.by_cron(timing.checked_cron(text), NOW, _ZONE), None)
+    next(jobs.by_cron(jobs.checked_cron(text), NOW, _ZONE), None)
 
 
 def _mail(text: str) -> None:
@@ -98,7 +98,7 @@ def _chat(text: str) -> None:
 
 
 def _text_file(data: bytes) -> None:
-    if text := texts.decode(data):
+    if text := files.decode(data):
         assert text.saved_alike(text.content) == data, "saving it unchanged changes it"
 
 
@@ -133,4 +133,4 @@ def _zipped(parts: dict[str, bytes]) -> bytes:
 
 
 def _word_with(parts: dict[str, bytes], body: bytes) -> None:
-    formats.text_of(_zipped(parts | {_BODY: body}), "document")
+    documents.text_of(_zipped(parts | {_BODY: body}), "document")

@@ -11,7 +11,7 @@ from benchmarks.fuzz.sending import Target, exercise, served
 from benchmarks.fuzz.shapes import Json
 from benchmarks.fuzz.trial import Trial
 from mwa import Agent
-from mwa.web.app import create_app
+from mwa.web import create_app
 from mwa.web.site import CHANNEL
 
 # Nothing listens there, and the sandbox has nowhere else.
@@ -49,6 +49,6 @@ def _stock(agent: Agent, label: str) -> Json:
         if "/conversations" in label:
             real["id"] = real["conversation"]
         if "/approvals" in label:
-            asked = agent._engine.ledger.approvals.request(run, "call", "send", {}, "Send it", timedelta(hours=1))
+            asked = agent.engine.ledger.approvals.request(run, "call", "send", {}, "Send it", timedelta(hours=1))
             real["id"] = asked.id
     return real

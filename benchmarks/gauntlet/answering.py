@@ -11,7 +11,8 @@ from benchmarks.gauntlet.arms import Trial
 from benchmarks.gauntlet.tables import by_arm, by_kind
 from benchmarks.report import Row
 from mwa.config import load_config
-from mwa.models import Chat, Prompt, patiently
+from mwa.models import Chat, with_retries
+from mwa.models.messages import Prompt
 
 Model = Callable[[str], str]
 
@@ -21,7 +22,7 @@ def connected(spec: str) -> Model:
     chat = Chat.of(spec, load_config())
 
     def ask(text: str) -> str:
-        return patiently(lambda: chat.ask(Prompt(system=wording.SYSTEM, opening=text)), _wait).step.text
+        return with_retries(lambda: chat.ask(Prompt(system=wording.SYSTEM, opening=text)), _wait).step.text
 
     return ask
 

@@ -7,10 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mwa.agent import Agent
+    from mwa.agent import Agent, Runner
     from mwa.errors import ConfigError
     from mwa.records import Approval, Event, Job, Limits, Run, Undone, Usage
-    from mwa.runner import Runner
     from mwa.tools import Tool, ToolError
 
 __all__ = [
@@ -29,13 +28,13 @@ __all__ = [
 ]
 
 # A name is imported when it is first used, so that `mwa --help` loads nothing heavy.
-_HOMES = {"Agent": "agent", "Runner": "runner", "ConfigError": "errors", "Tool": "tools", "ToolError": "tools"}
+_HOMES = {"Agent": "agent", "Runner": "agent", "ConfigError": "errors", "Tool": "tools", "ToolError": "tools"}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'mwa' has no attribute {name!r}")
-    from mwa.extra import require_extra
+    from mwa.errors import require_extra
 
     require_extra()
     return getattr(import_module(f"mwa.{_HOMES.get(name, 'records')}"), name)

@@ -1,24 +1,29 @@
-"""The agent's public verbs. They hold no rules of their own."""
+"""`Agent`, whose verbs hold no rules of their own, and `Runner`, which works submitted runs in the background."""
 
+import logging
 import os
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from mwa.config.home import absolute
-from mwa.errors import NotFound
+from mwa.config import absolute
+from mwa.errors import AwmError, NotFound
 from mwa.records import TERMINAL, Approval, Clock, Event, Limits, Run, Status, Undone
-from mwa.running import folders
-from mwa.running.engine import Engine
-from mwa.running.intake import Order, take_in
-from mwa.running.jobs import Jobs
-from mwa.running.watching import OnApproval, OnEvent, follow, see_through
+from mwa.runs import Engine, RunRequest, folders, queue_run, worker
+from mwa.runs.jobs import Jobs
+from mwa.runs.worker import OnApproval, OnEvent
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from awm import Forgotten, Memory
     from mwa.tools import Tool
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5
 
 
 class Agent:
@@ -46,9 +51,9 @@ class Agent:
             environ = {**environ, "MWA_HOME": str(absolute(home))}
         if isinstance(memory, str | os.PathLike):
             memory = os.fspath(memory) if "://" in os.fspath(memory) else str(absolute(memory))
-        # The package's own doors use the engine too. It is no part of the public API.
-        self._engine = Engine(environ, clock, (model, strong_model), tools, memory)
-        self._ledger = self._engine.ledger
+        # For the package's own channels, commands and routes. It is no part of the public API.
+        self.engine = Engine(environ, clock, (model, strong_model), tools, memory)
+        self._ledger = self.engine.ledger
 
     def run(
         self,
@@ -67,7 +72,7 @@ class Agent:
 
         Without `on_approval`, a run that needs one is returned as `waiting`: `approve` it, and `resume`.
         """
-        order = Order(
+        request = RunRequest(
             instruction=instruction,
             channel=channel,
             background=False,
@@ -77,7 +82,7 @@ class Agent:
             check=check,
             limits=limits,
         )
-        return see_through(self._engine, take_in(self._engine, order), on_event, on_approval)
+        return worker.run_to_end(self.engine, queue_run(self.engine, request), on_event, on_approval)
 
     def submit(
         self,
@@ -98,7 +103,7 @@ class Agent:
         A run sees the earlier turns of its `conversation`, and by default works in that conversation's own folder.
         `attachments` are saved there, by name. Pass `from_owner=False` for words that anyone else may have written.
         """
-        order = Order(
+        request = RunRequest(
             instruction=instruction,
             channel=channel,
             background=True,
@@ -111,14 +116,14 @@ class Agent:
             limits=limits,
             attachments=attachments or {},
         )
-        return take_in(self._engine, order)
+        return queue_run(self.engine, request)
 
     def events(self, run: str, after: int = 0, *, timeout: float | None = None) -> Iterator[Event]:
         """Those numbered above `after`, as they happen, until the run ends or `timeout` seconds have passed.
 
         A timeout of 0 gives those so far. Leaving off does not touch the run.
         """
-        return follow(self._ledger, self.get(run).id, after, timeout)
+        return worker.follow(self._ledger, self.get(run).id, after, timeout)
 
     def get(self, run: str) -> Run:
         self._ledger.tidy()
@@ -139,7 +144,7 @@ class Agent:
     def files(self, run: str) -> list[Path]:
         """The files that a run wrote, as far as they still exist and are safe to hand out."""
         found = self.get(run)
-        return folders.outputs(self._engine.config(found.folder), found)
+        return folders.outputs(self.engine.config(found.folder), found)
 
     def stop(self, run: str) -> Run:
         """Ends a run as `stopped`, from any process. One that is being worked takes a moment to do so."""
@@ -156,9 +161,9 @@ class Agent:
     ) -> Run:
         """Goes on with a run that did not finish, as `run` does, or with `background` queues it for a `Runner`."""
         found = self.get(run)
-        self._engine.models(self._engine.config(folders.checked_folder(found.folder)))
+        self.engine.models(self.engine.config(folders.checked_folder(found.folder)))
         reopened = self._ledger.queue.reopen(found.id, limits or Limits(), background=background)
-        return reopened if background else see_through(self._engine, reopened, on_event, on_approval)
+        return reopened if background else worker.run_to_end(self.engine, reopened, on_event, on_approval)
 
     def approvals(self, run: str | None = None) -> list[Approval]:
         """Those that wait for the owner, the oldest first."""
@@ -174,31 +179,29 @@ class Agent:
 
     def undo(self, run: str | None = None, *, force: bool = False) -> list[Undone]:
         """Takes back a run's writes: by default the last that made any. `force` overwrites later edits too."""
-        from mwa.running.undoing import undo
-
         id = self._ledger.changes.last_run() if run is None else run
         if id is None:
             raise NotFound("No run has left a change to undo.")
-        return undo(self._engine, self.get(id), force)
+        return worker.undo(self.engine, self.get(id), force)
 
     def forget(self, id: str | None = None, *, text: str | None = None, dry_run: bool = False) -> "Forgotten":
         """As `Memory.forget`, and the words go from the agent's runs, jobs and logs too."""
         if (memory := self.memory) is None:
             raise NotFound("The agent is running without a memory.")
-        return self._engine.clean_up_after(memory.forget(id, text=text, dry_run=dry_run))
+        return self.engine.clean_up_after(memory.forget(id, text=text, dry_run=dry_run))
 
     @property
     def jobs(self) -> Jobs:
-        return Jobs(self._engine)
+        return Jobs(self.engine)
 
     @property
     def memory(self) -> "Memory | None":
         """The memory that runs share. It is opened when first used."""
-        return self._engine.memory(self._engine.config())
+        return self.engine.memory(self.engine.config())
 
     def close(self) -> None:
         """A `Memory` that was passed in stays open."""
-        self._engine.close()
+        self.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -208,9 +211,85 @@ class Agent:
 
     def _decide(self, id: str, approved: bool, by: str) -> Approval:
         self._ledger.tidy()
-        with self._ledger.together():
+        with self._ledger.transaction():
             approval = self._ledger.approvals.decide(id, approved=approved, by=by)
             # The terminal that started it may be long gone.
             if by != TERMINAL and self._ledger.runs.get(approval.run).channel == TERMINAL:
                 self._ledger.queue.hand_to_runners(approval.run)
         return approval
+
+
+class Runner:
+    """It takes the runs of `channels`, or of all. Any number of runners, in any processes, may share one home.
+
+    Together they work at most `MWA_MAX_CONCURRENT` runs, and one at a time of each conversation.
+    """
+
+    def __init__(self, agent: Agent, *, channels: Sequence[str] | None = None) -> None:
+        self.engine, self._channels = agent.engine, channels
+        self._cap = agent.engine.config().max_concurrent
+        self._active: list[str] = []
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._dispatch, name="mwa-runner", daemon=True)
+
+    @property
+    def active(self) -> list[str]:
+        """The ids of the runs that it is working on."""
+        return list(self._active)
+
+    def start(self) -> Self:
+        self._thread.start()
+        return self
+
+    def drain(self, grace: float = 0, timeout: float = 20) -> bool:
+        """Takes no more runs. Those that outlast `grace` seconds are saved and queued for the next runner.
+
+        Returns whether all had let go after another `timeout` seconds.
+        """
+        self._closing.set()
+        self.engine.ledger.wake()
+        if self._thread.is_alive():
+            self._thread.join()
+        if self._becomes_idle(grace):
+            return True
+        for id in self.active:
+            self.engine.ledger.queue.pause(id)
+        return self._becomes_idle(timeout)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.drain()
+
+    def _dispatch(self) -> None:
+        ledger = self.engine.ledger
+        while not self._closing.is_set():
+            version = ledger.version
+            try:
+                ledger.tidy()
+                while not self._closing.is_set() and self._start_next():
+                    pass
+            except (AwmError, OSError) as error:
+                log.error("No run can be started. %s", error)
+                self._closing.wait(_RETRY_SECONDS)
+            ledger.wait(version, 0.5)
+
+    def _start_next(self) -> bool:
+        ledger = self.engine.ledger
+        if (run := ledger.queue.claim_next(self._cap, self._channels)) is None:
+            return False
+
+        def leave() -> None:
+            self._active.remove(run.id)
+            ledger.wake()
+
+        self._active.append(run.id)
+        worker.start(self.engine, run, leave)
+        return True
+
+    def _becomes_idle(self, seconds: float) -> bool:
+        ledger, deadline = self.engine.ledger, time.monotonic() + seconds
+        while self._active and time.monotonic() < deadline:
+            ledger.wait(ledger.version, 0.05)
+        return not self._active

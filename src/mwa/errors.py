@@ -1,8 +1,14 @@
-"""What can go wrong. These extend the memory's errors, so that a door catches `AwmError` and has them all."""
+"""What can go wrong. These extend the memory's errors, so that catching `AwmError` catches them all."""
+
+from functools import cache
+from importlib.util import find_spec
 
 from awm import AwmError, Conflict, InvalidInput, NotFound, StoreError
 
 __all__ = ["AwmError", "ConfigError", "Conflict", "InvalidInput", "LedgerError", "NotFound", "ProviderError"]
+
+# The agent's libraries are an extra, which the memory alone does not install.
+_MODULES = ("pydantic_ai", "dotenv", "tzlocal", "bs4", "pypdf", "docx")
 
 
 class ConfigError(InvalidInput):
@@ -15,3 +21,17 @@ class ProviderError(AwmError):
 
 class LedgerError(StoreError):
     """The agent's own database cannot be opened, read or written."""
+
+
+class MissingExtra(ImportError):
+    """The message gives the command that installs it."""
+
+
+def how_to_install(extra: str) -> str:
+    return f"In your clone of Agent Working Memory, run: pip install '.[{extra}]'"
+
+
+@cache
+def require_extra() -> None:
+    if missing := [name for name in _MODULES if find_spec(name) is None]:
+        raise MissingExtra(f"The agent is not installed ({missing[0]} is missing). {how_to_install('agent')}")

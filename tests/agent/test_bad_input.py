@@ -4,8 +4,8 @@ import pytest
 
 from mwa.config import load_config
 from mwa.errors import ConfigError
-from mwa.loop.packs import skills
-from mwa.loop.written_calls import written_calls
+from mwa.loop.prime import skills
+from mwa.models.messages import written_calls
 
 
 def config_with(home, name, text):

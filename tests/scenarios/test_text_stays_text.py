@@ -3,7 +3,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from mwa.loop.wording import outside
+from mwa.loop.prompts import outside
 
 pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 

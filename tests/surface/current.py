@@ -12,9 +12,9 @@ import mwa
 from awm.cli.commands import root as awm_root
 from awm.http import app as awm_app
 from awm.mcp.tools import CALLABLE
-from mwa.cli.app import root as mwa_root
-from mwa.config.schema import ConfigFile
-from mwa.web.app import create_app as create_agent_app
+from mwa.cli import root as mwa_root
+from mwa.config import ConfigFile
+from mwa.web import create_app as create_agent_app
 from tests.surface import describing
 
 ROOT = Path(__file__).parents[2]

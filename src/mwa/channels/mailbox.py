@@ -6,6 +6,7 @@ Each step can be repeated without harm, so after a crash the next tick picks up 
 import hashlib
 import logging
 import os
+import re
 import stat
 from contextlib import suppress
 from datetime import datetime
@@ -13,12 +14,11 @@ from pathlib import Path
 
 from awm import decode
 from mwa.agent import Agent
-from mwa.channels.mailbox_report import heading, report
-from mwa.config.editing import replace_file
-from mwa.config.home import absolute, make_folder
+from mwa.config import absolute, make_folder, replace_file
 from mwa.errors import ConfigError, InvalidInput
-from mwa.records import Limits, Outcome, Run
-from mwa.running.intake import LONGEST_INSTRUCTION
+from mwa.formatting import closing_line, event_line
+from mwa.records import Event, Limits, Outcome, Run
+from mwa.runs import LONGEST_INSTRUCTION
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ SETTLE_SECONDS = 3
 _SUFFIXES = (".md", ".txt")
 _MOST_BYTES = 4 * LONGEST_INSTRUCTION
 _LONGEST_STEM_BYTES = 200
+
+_TRACE_LINES = 20
 
 
 class Mailbox:
@@ -45,8 +47,8 @@ class Mailbox:
         # So that a misspelt name stops the watcher, and refuses no file.
         decode(b"", encoding)
         self._encoding = encoding
-        self._agent, self._ledger, self._limits = agent, agent._engine.ledger, limits
-        self.root = agent._engine.config().workspace if root is None else absolute(root)
+        self._agent, self._ledger, self._limits = agent, agent.engine.ledger, limits
+        self.root = agent.engine.config().workspace if root is None else absolute(root)
         self.inbox = self.root / "inbox"
         self.busy = self.waiting = False
         self._first_seen: dict[str, datetime] = {}
@@ -118,7 +120,7 @@ class Mailbox:
 
     def _refuse(self, key: str, folder: Path, conversation: str, why: str) -> Run:
         runs = self._ledger.runs
-        with self._ledger.together():
+        with self._ledger.transaction():
             run = runs.add(
                 folder.name, folder=folder, limits=Limits(), channel=CHANNEL, key=key, conversation=conversation
             )
@@ -132,12 +134,12 @@ class Mailbox:
         for run in self._ledger.runs.unreported(CHANNEL):
             if run.folder.parent == self.root / "outputs":
                 path = self.root / "outbox" / f"{run.folder.name}.md"
-                with self._ledger.together():
+                with self._ledger.transaction():
                     if not self._ledger.runs.mark_reported(run.id):
                         continue
-                    if path.exists() and not path.read_bytes().startswith(heading(run).encode()):
+                    if path.exists() and not path.read_bytes().startswith(_heading(run).encode()):
                         path = path.with_stem(f"{path.stem}-{run.id}")
-                    replace_file(path, report(run, self._ledger.events.after(run.id)))
+                    replace_file(path, _report(run, self._ledger.events.after(run.id)))
                 delivered.append((run, path))
         return delivered
 
@@ -177,3 +179,27 @@ def _stem(path: Path) -> str:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _heading(run: Run) -> str:
+    return f"# Run {run.id}\n"
+
+
+def _report(run: Run, events: list[Event]) -> str:
+    """All that a model or a stranger wrote is fenced, so that a viewer loads no image and follows no link from it."""
+    files = [str(path.relative_to(run.folder) if path.is_relative_to(run.folder) else path) for path in run.files]
+    trace = [line for line in map(event_line, events) if line][-_TRACE_LINES:]
+    sections = {
+        "Instruction": run.instruction,
+        "Summary": run.summary,
+        "Files": "\n".join(files),
+        "Trace": "\n".join(trace),
+    }
+    parts = [_heading(run), f"Status: {run.reason}\n", f"{closing_line(run)}\n"]
+    parts += [f"## {title}\n\n{_fenced(text)}\n" for title, text in sections.items() if text]
+    return "\n".join(parts)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"

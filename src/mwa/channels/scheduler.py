@@ -7,10 +7,9 @@ from typing import Self
 
 from mwa.agent import Agent
 from mwa.errors import AwmError
-from mwa.jobs import pulse, timing
 from mwa.records import Job, Limits, Outcome
-from mwa.running.intake import Order, take_in
-from mwa.running.jobs import close_tasks
+from mwa.runs import RunRequest, queue_run
+from mwa.runs.jobs import close_tasks, heartbeat, local_time, next_due
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +21,12 @@ class Scheduler:
     """It needs a `Runner`, in this process or another, to work what it submits."""
 
     def __init__(self, agent: Agent, *, seconds: float = 2) -> None:
-        self._engine, self._ledger, self._seconds = agent._engine, agent._engine.ledger, seconds
+        self._engine, self._ledger, self._seconds = agent.engine, agent.engine.ledger, seconds
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_time, name="mwa-scheduler", daemon=True)
 
     def tick(self) -> None:
-        pulse.beat(self._ledger)
+        heartbeat(self._ledger)
         now = self._ledger.clock()
         for job in self._ledger.jobs.upcoming(now):
             # A slow job's due times do not pile up in the queue. They become one catch-up.
@@ -61,12 +60,12 @@ class Scheduler:
 
     def _fire(self, job: Job, now: datetime) -> None:
         """Moving the job on and adding its run are one transaction, so a crash neither loses nor doubles it."""
-        with self._ledger.together():
-            if not self._ledger.jobs.move(job, timing.next_due(job, now)):
+        with self._ledger.transaction():
+            if not self._ledger.jobs.move(job, next_due(job, now)):
                 return
             if missed := _missed(job, now):
                 self._report(job, Outcome("missed", missed))
-            order = Order(
+            request = RunRequest(
                 instruction=job.instruction,
                 channel=job.channel,
                 conversation=job.conversation,
@@ -77,7 +76,7 @@ class Scheduler:
                 store=self._ledger.jobs.store(job.id),
             )
             try:
-                take_in(self._engine, order)
+                queue_run(self._engine, request)
             except AwmError as error:
                 self._report(job, Outcome("error", f"Job {job.id} could not start. {error}"))
 
@@ -98,10 +97,10 @@ class Scheduler:
 
 def _missed(job: Job, now: datetime) -> str | None:
     assert job.due
-    count, due = 1, timing.next_due(job, job.due)
+    count, due = 1, next_due(job, job.due)
     while due and due <= now and count < _MOST_COUNTED:
-        count, due = count + 1, timing.next_due(job, due)
-    first = timing.local(job.due, job.zone)
+        count, due = count + 1, next_due(job, due)
+    first = local_time(job.due, job.zone)
     if count > 1:
         times = f"{'at least ' * (count == _MOST_COUNTED)}{count} times"
         cause = "no scheduler was running or its last run had not ended"

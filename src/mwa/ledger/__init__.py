@@ -7,22 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from mwa.ledger import rewrite
-from mwa.ledger.approvals import Approvals
-from mwa.ledger.changes import Changes
-from mwa.ledger.database import Database
-from mwa.ledger.egress import Egress
-from mwa.ledger.events import Events
-from mwa.ledger.holders import Holders
+from mwa.ledger import cleanup
+from mwa.ledger.database import Database, KeyValues
 from mwa.ledger.jobs import Jobs
-from mwa.ledger.marks import Marks
-from mwa.ledger.pruning import prune
-from mwa.ledger.queue import Queue
-from mwa.ledger.runs import Runs
-from mwa.ledger.spend import Spend
+from mwa.ledger.queue import Approvals, Queue, WorkerLocks
+from mwa.ledger.runs import Changes, Events, Runs
+from mwa.ledger.usage import Egress, Spend
 from mwa.records import Clock
-
-__all__ = ["Ledger"]
 
 
 class Ledger:
@@ -31,18 +22,18 @@ class Ledger:
     def __init__(self, path: Path, *, clock: Clock | None = None, scrub: Callable[[str], str] = str) -> None:
         self.clock = clock or (lambda: datetime.now(UTC))
         self._db = Database(path, self.clock, scrub)
-        self._holders = Holders(path.with_name("workers"))
+        self._locks = WorkerLocks(path.with_name("workers"))
         self.runs = Runs(self._db)
         self.events = Events(self._db)
-        self.queue = Queue(self._db, self.runs, self.events, self._holders)
+        self.queue = Queue(self._db, self.runs, self.events, self._locks)
         self.approvals = Approvals(self._db, self.events, self.queue)
         self.spend = Spend(self._db)
         self.changes = Changes(self._db)
         self.jobs = Jobs(self._db)
-        self.marks = Marks(self._db)
-        self.egress = Egress(self._db, self.marks)
+        self.values = KeyValues(self._db)
+        self.egress = Egress(self._db, self.values)
 
-    def together(self) -> AbstractContextManager[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """The calls inside are stored together or not at all. It holds up all other writers, so keep it short."""
         return self._db.write()
 
@@ -52,15 +43,14 @@ class Ledger:
         self.queue.recover()
 
     def mask_old_secrets(self, also: Callable[[], list[str]]) -> list[str]:
-        """Once for each release. `also` cleans other files, and both return where they found any."""
-        return [*also(), *rewrite.mask(self._db, self.marks)] if rewrite.is_due(self.marks) else []
+        return cleanup.mask_old_secrets(self._db, self.values, also)
 
     def cut(self, cut: Callable[[str], str]) -> list[str]:
         """Cuts forgotten words out of all that it holds, and returns the tables that had any."""
-        return rewrite.rewrite(self._db, cut, partial(rewrite.cut_data, cut=cut))
+        return cleanup.rewrite(self._db, cut, partial(cleanup.cut_data, cut=cut))
 
     def prune(self) -> None:
-        prune(self._db, self.marks)
+        cleanup.prune(self._db, self.values)
 
     @property
     def version(self) -> int:
@@ -76,7 +66,7 @@ class Ledger:
 
     def close(self) -> None:
         self._db.close()
-        self._holders.leave()
+        self._locks.leave()
 
     def __enter__(self) -> Self:
         return self

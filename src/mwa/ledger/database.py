@@ -1,4 +1,4 @@
-"""The SQLite file: opening it, its formats, and transactions. Many processes may share it."""
+"""The SQLite file: opening it, its formats, transactions, and a key-value store. Many processes may share it."""
 
 import json
 import os
@@ -6,20 +6,22 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 from filelock import FileLock
 
 from awm import redact, redact_data
-from mwa.config.home import make_folder
+from mwa.config import make_folder
 from mwa.errors import LedgerError
-from mwa.records import Clock
+from mwa.records import Clock, Limits, Usage
 
 Row = dict[str, Any]
+Record = TypeVar("Record")
 
 _APPLICATION_ID = 0x4D574131  # "MWA1"
 _BUSY_MS = 30_000
@@ -63,11 +65,17 @@ class Database:
     def row(self, sql: str, *values: Any) -> Row | None:
         return next(iter(self.rows(sql, *values)), None)
 
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or `None`."""
+        return next((value for row in self.rows(sql, *values) for value in row.values()), None)
+
+    def change(self, sql: str, *values: Any) -> list[Row]:
+        with self.write():
+            return self.rows(sql, *values)
+
     def insert(self, table: str, **columns: Any) -> Row:
-        marks = ", ".join("?" * len(columns))
-        return self.rows(f"insert into {table} ({', '.join(columns)}) values ({marks}) returning *", *columns.values())[
-            0
-        ]
+        sql = f"insert into {table} ({', '.join(columns)}) values ({', '.join('?' * len(columns))}) returning *"
+        return self.change(sql, *columns.values())[0]
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -210,3 +218,41 @@ def moment(millis: int) -> datetime:
 
 def to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
+
+
+class KeyValues:
+    """Small values that must outlast a restart, such as a chat's unsent messages."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, name: str, default: Any = None) -> Any:
+        stored = self._db.value("select value from marks where name = ?", name)
+        return default if stored is None else json.loads(self._db.as_given(name, stored))
+
+    def set(self, name: str, value: object) -> None:
+        """`value` is plain JSON, and `None` removes it."""
+        with self._db.write():
+            self._db.rows("delete from marks where name = ?", name)
+            if value is not None:
+                self._db.insert("marks", name=name, value=self._db.json_for_disk(name, value))
+
+
+_READERS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("at", "created_at", "due", "ended_at", "expires_at"), moment),
+    **dict.fromkeys(("attachments", "files"), lambda text: tuple(map(Path, json.loads(text)))),
+    "attended": bool,
+    "from_owner": bool,
+    "folder": Path,
+    "data": json.loads,
+    "details": json.loads,
+    "limits": lambda text: Limits(**json.loads(text)),
+    "usage": lambda text: Usage(**json.loads(text)),
+}
+
+
+def to_record(kind: type[Record], row: Row) -> Record:
+    """A dataclass, from the columns that are named as its fields."""
+    given = {each.name: row[each.name] for each in fields(kind)}  # type: ignore[arg-type]
+    read = {name: _READERS[name](value) for name, value in given.items() if name in _READERS and value is not None}
+    return kind(**given | read)

@@ -1,12 +1,11 @@
-"""`ledger.jobs`: the schedule."""
+"""The scheduled jobs, as they are stored."""
 
 from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
 
 from awm import redact
 from mwa.errors import NotFound
-from mwa.ledger.database import Database, Row, millis, moment
+from mwa.ledger.database import Database, millis, to_record
 from mwa.records import Job
 
 
@@ -21,24 +20,22 @@ class Jobs:
             "folder": str(job.folder),
             "created_at": millis(job.created_at),
         }
-        with self._db.write():
-            return _job(self._db.insert("jobs", **columns, store=store))
+        return to_record(Job, self._db.insert("jobs", **columns, store=store))
 
     def get(self, id: str) -> Job:
         if row := self._db.row("select * from jobs where id = ?", id if id.isalnum() else ""):
-            return _job(row)
+            return to_record(Job, row)
         raise NotFound(f"There is no job {id!r}. `mwa schedule` lists them.")
 
     def upcoming(self, until: datetime | None = None) -> list[Job]:
         """The soonest first."""
         sql = "select * from jobs where due <= coalesce(?, due) order by due, rowid"
-        return [_job(row) for row in self._db.rows(sql, until and millis(until))]
+        return [to_record(Job, row) for row in self._db.rows(sql, until and millis(until))]
 
     def move(self, job: Job, due: datetime | None) -> bool:
         """False if another process has moved or cancelled it since `job` was read."""
-        with self._db.write():
-            sql = "update jobs set due = ? where id = ? and due = ? returning id"
-            return bool(self._db.rows(sql, due and millis(due), job.id, job.due and millis(job.due)))
+        sql = "update jobs set due = ? where id = ? and due = ? returning id"
+        return bool(self._db.change(sql, due and millis(due), job.id, job.due and millis(job.due)))
 
     def is_under_way(self, id: str) -> bool:
         return bool(self._db.row("select id from runs where job = ? and status != 'ended'", id))
@@ -49,18 +46,11 @@ class Jobs:
             "select * from jobs where due is null and task is not null "
             "and not exists (select 1 from runs where job = jobs.id and status != 'ended')"
         )
-        return [_job(row) for row in rows]
+        return [to_record(Job, row) for row in rows]
 
     def set_task(self, id: str, task: str | None) -> None:
-        with self._db.write():
-            self._db.rows("update jobs set task = ? where id = ?", task, id)
+        self._db.change("update jobs set task = ? where id = ?", task, id)
 
     def store(self, id: str) -> str | None:
         row = self._db.row("select store from jobs where id = ?", id)
         return row["store"] if row else None
-
-
-def _job(row: Row) -> Job:
-    due = None if row["due"] is None else moment(row["due"])
-    converted: Row = {"due": due, "folder": Path(row["folder"]), "created_at": moment(row["created_at"])}
-    return Job(**{column: value for column, value in (row | converted).items() if column != "store"})

@@ -1,16 +1,16 @@
-"""`ledger.runs`: adding and reading runs, and the state from which one resumes."""
+"""Runs and the state from which they resume, what each did in order, and what is needed to take its writes back."""
 
 import json
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from awm import redact_data
+from awm import redact, redact_data
 from mwa.errors import Conflict, NotFound
-from mwa.ledger.database import Database, Row, moment, to_json
-from mwa.records import Limits, Run, Status, Usage
+from mwa.ledger.database import Database, Row, to_json, to_record
+from mwa.records import Change, Event, Limits, Run
 
 # Listing runs leaves out their saved state, which is large.
 COLUMNS = (
@@ -81,43 +81,25 @@ class Runs:
 
     def release_key(self, id: str) -> None:
         """Its key may then start a new run."""
-        with self._db.write():
-            self._db.rows("update runs set key = null where id = ?", id)
+        self._db.change("update runs set key = null where id = ?", id)
 
-    def recent(
-        self,
-        *,
-        channel: str | None = None,
-        conversation: str | None = None,
-        status: Status | None = None,
-        limit: int = 60,
-    ) -> list[Run]:
-        """The newest first."""
-        given = {"channel": channel, "conversation": conversation, "status": status}
-        wanted = {column: value for column, value in given.items() if value is not None}
+    def recent(self, *, limit: int = 60, **equal: str | None) -> list[Run]:
+        """The newest first, of those with that `channel`, `conversation` or `status`."""
+        wanted = {column: value for column, value in equal.items() if value is not None}
         conditions = " and ".join(["true", *(f"{column} = ?" for column in wanted)])
         return self._where(f"{conditions} order by number desc limit ?", *wanted.values(), limit)
 
     def conversations(self, channel: str, limit: int = 100) -> list[Run]:
         """The first run of each conversation, with the one that was last active first."""
-        rows = self._db.rows(
-            f"select {COLUMNS} from runs join (select min(number) as first, max(number) as last from runs "
-            "where channel = ? group by conversation) on number = first order by last desc limit ?",
-            channel,
-            limit,
-        )
-        return [self._run(row) for row in rows]
+        ends = "select min(number) as first, max(number) as last from runs where channel = ? group by conversation"
+        sql = f"select {COLUMNS} from runs join ({ends}) on number = first order by last desc limit ?"
+        return [self._run(row) for row in self._db.rows(sql, channel, limit)]
 
     def before(self, run: Run, limit: int) -> list[Run]:
         """The ended runs of its conversation that came before it, the newest first."""
-        return self._where(
-            "channel = ? and conversation = ? and status = 'ended' "
-            "and number < (select number from runs where id = ?) order by number desc limit ?",
-            run.channel,
-            run.conversation,
-            run.id,
-            limit,
-        )
+        same = "channel = ? and conversation = ? and status = 'ended'"
+        earlier = "number < (select number from runs where id = ?) order by number desc limit ?"
+        return self._where(f"{same} and {earlier}", run.channel, run.conversation, run.id, limit)
 
     def delete_conversation(self, channel: str, conversation: str) -> None:
         """With its events and what `undo` would need. What was learned stays in the memory."""
@@ -132,14 +114,12 @@ class Runs:
 
     def mark_reported(self, id: str) -> bool:
         """True for exactly one caller."""
-        with self._db.write():
-            return bool(self._db.rows("update runs set reported = 1 where id = ? and not reported returning id", id))
+        return bool(self._db.change("update runs set reported = 1 where id = ? and not reported returning id", id))
 
     def save_state(self, id: str, state: object) -> None:
         """`state` is plain JSON."""
         stored = self._db.for_disk((id, "state"), to_json(state), to_json(stored_state(state)))
-        with self._db.write():
-            self._db.rows("update runs set state = ? where id = ?", stored, id)
+        self._db.change("update runs set state = ? where id = ?", stored, id)
 
     def state(self, id: str) -> Any:
         """What was last saved, or `None`."""
@@ -160,7 +140,8 @@ class Runs:
         return [self._run(row) for row in self._db.rows(f"select {COLUMNS} from runs where {condition}", *values)]
 
     def _run(self, row: Row) -> Run:
-        return _run_of(row | {name: self._db.as_given((row["id"], name), row[name]) for name in _TEXTS})
+        row = row | {name: self._db.as_given((row["id"], name), row[name]) for name in _TEXTS}
+        return to_record(Run, row | {"check": row["check_command"]})
 
 
 def stored_state(state: Any, edit: Callable[[Any], Any] = redact_data) -> Any:
@@ -169,24 +150,96 @@ def stored_state(state: Any, edit: Callable[[Any], Any] = redact_data) -> Any:
     return state if to_json(cleaned) == to_json(state) else cleaned | {"masked": True}
 
 
-def _run_of(row: Row) -> Run:
-    return Run(
-        id=row["id"],
-        instruction=row["instruction"],
-        folder=Path(row["folder"]),
-        channel=row["channel"],
-        conversation=row["conversation"],
-        attended=bool(row["attended"]),
-        from_owner=bool(row["from_owner"]),
-        limits=Limits(**json.loads(row["limits"])),
-        created_at=moment(row["created_at"]),
-        check=row["check_command"],
-        attachments=tuple(map(Path, json.loads(row["attachments"]))),
-        job=row["job"],
-        status=row["status"],
-        reason=row["reason"],
-        summary=row["summary"],
-        files=tuple(map(Path, json.loads(row["files"]))),
-        usage=Usage(**json.loads(row["usage"])),
-        ended_at=None if row["ended_at"] is None else moment(row["ended_at"]),
-    )
+@dataclass
+class _Stream:
+    """One step's text so far, and what is stored of it. `last` has its last piece as given and as stored."""
+
+    step: object
+    clean: Callable[[str], str]
+    text: str = ""
+    stored: str = ""
+    last: tuple[dict[str, Any], str, int] | None = None
+
+    def more(self, upto: int) -> str:
+        cleaned = self.clean(self.text[:upto])
+        if not cleaned.startswith(self.stored):
+            return ""
+        added, self.stored = cleaned[len(self.stored) :], cleaned
+        return added
+
+
+class Events:
+    """`listeners` hear of each event that this process adds, once it is stored."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._streams: dict[str, _Stream] = {}
+        self.listeners: list[Callable[[Event], None]] = []
+
+    def add(self, run: str, kind: str, /, **data: Any) -> Event:
+        """Secrets are taken out of `data`."""
+        data = self._db.scrubbed(data)
+        with self._db.write():
+            if run in self._streams and (kind != "text" or data["step"] != self._streams[run].step):
+                self._end_stream(run)
+            number = self.last(run) + 1
+            text = self._piece(run, number, data) if kind == "text" else self._db.json_for_disk((run, number), data)
+            row = self._db.insert("events", run=run, number=number, kind=kind, data=text, at=self._db.now())
+            event = self._event(row)
+            self._db.after_commit(lambda: self._announce(event))
+        return event
+
+    def after(self, run: str, number: int = 0) -> list[Event]:
+        rows = self._db.rows("select * from events where run = ? and number > ? order by number", run, number)
+        return [self._event(row) for row in rows]
+
+    def last(self, run: str) -> int:
+        return int(self._db.value("select max(number) from events where run = ?", run) or 0)
+
+    def _announce(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def _piece(self, run: str, number: int, data: dict[str, Any]) -> str:
+        """A secret may lie across pieces, so the disk gets streamed text a whole line at a time."""
+        stream = self._streams.setdefault(run, _Stream(data["step"], lambda text: redact(self._db.scrub(text))))
+        stream.text += data["delta"]
+        lines = stream.more(stream.text.rindex("\n") + 1) if "\n" in data["delta"] else ""
+        stream.last = data, lines, number
+        return self._db.for_disk((run, number), to_json(data), to_json(data | {"delta": lines}))
+
+    def _end_stream(self, run: str) -> None:
+        stream = self._streams.pop(run)
+        if stream.last and (rest := stream.more(len(stream.text))):
+            data, lines, number = stream.last
+            stored = self._db.for_disk((run, number), to_json(data), to_json(data | {"delta": lines + rest}))
+            self._db.rows("update events set data = ? where run = ? and number = ?", stored, run, number)
+
+    def _event(self, row: Row) -> Event:
+        return to_record(Event, row | {"data": self._db.as_given((row["run"], row["number"]), row["data"])})
+
+
+class Changes:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(
+        self, run: str, kind: str, target: str, before: bytes | None, details: Mapping[str, Any] | None = None
+    ) -> Change:
+        """Call it before the write, so that a crash loses nothing."""
+        described, at = to_json(redact_data(details or {})), self._db.now()
+        row = self._db.insert("changes", run=run, kind=kind, target=target, before=before, details=described, at=at)
+        return to_record(Change, row)
+
+    def of(self, run: str) -> list[Change]:
+        """Those not yet undone, the newest first."""
+        rows = self._db.rows("select * from changes where run = ? and not undone order by id desc", run)
+        return [to_record(Change, row) for row in rows]
+
+    def last_run(self) -> str | None:
+        """The run that made the newest change that still stands."""
+        row = self._db.row("select run from changes where not undone order by id desc limit 1")
+        return row["run"] if row else None
+
+    def mark_undone(self, id: int) -> None:
+        self._db.change("update changes set undone = 1, before = null where id = ?", id)

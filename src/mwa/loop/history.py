@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from mwa.errors import ConfigError
-from mwa.loop import dispatching, wording
-from mwa.loop.desk import Desk
-from mwa.loop.planning import outline
-from mwa.loop.wording import joined, short
-from mwa.models import Chat, Models, Prompt, Step
+from mwa.formatting import clipped, short
+from mwa.loop import prompts
+from mwa.loop.prompts import joined
+from mwa.loop.state import Plan, RunContext
+from mwa.models import Chat, Models
+from mwa.models.messages import Prompt, Step
 from mwa.tools import Tool
 
 # However large the window, the steps get no more than this.
@@ -18,51 +19,55 @@ MOST_RESULT_CHARS = 24_000
 EARLIER_STEP_CHARS = 8000
 LISTED_FILES = 20
 
+WORKER_TOOLS = frozenset(
+    {"list_files", "read_file", "search_files", "write_file", "edit_file", "run_command", "read_more", "done"}
+)
 
-def offered(desk: Desk) -> list[Tool]:
-    tools = [] if desk.state.small_talk else desk.toolbox.definitions()
-    return [tool for tool in tools if not desk.state.worker or tool.name in dispatching.TOOLS]
+
+def offered(ctx: RunContext) -> list[Tool]:
+    tools = [] if ctx.state.small_talk else ctx.toolbox.definitions()
+    return [tool for tool in tools if not ctx.state.worker or tool.name in WORKER_TOOLS]
 
 
-def fitted(desk: Desk) -> Prompt:
+def fitted(ctx: RunContext) -> Prompt:
     """The thread's prompt, after its oldest steps have made room if they must."""
-    chat, steps, room = desk.chat, desk.state.thread.steps, _room(desk)
+    chat, steps, room = ctx.chat, ctx.state.thread.steps, _room(ctx)
     if room < LEAST_STEP_TOKENS:
         raise ConfigError(
             f"The request and the tools leave no room in the {chat.window:,} tokens of {chat.name}. Put long text in "
             "a file, turn tools off, or set models.contextWindow in mwa.config.json if the model takes more."
         )
     if sum(step.tokens for step in steps) > room:
-        _trim(desk, room)
-    return _prompt(desk)
+        _trim(ctx, room)
+    return _prompt(ctx)
 
 
-def shrink(desk: Desk) -> bool:
+def shrink(ctx: RunContext) -> bool:
     """After a provider has refused a prompt as too long: believes it, if there are steps to give up."""
-    chat, tokens = desk.chat, sum(step.tokens for step in desk.state.thread.steps)
+    chat, tokens = ctx.chat, sum(step.tokens for step in ctx.state.thread.steps)
     if tokens // 2 < LEAST_STEP_TOKENS:
         return False
-    window = _prompt(desk).tokens - tokens // 2 + _recap_tokens(chat)
+    window = _prompt(ctx).tokens - tokens // 2 + _recap_tokens(chat)
     smaller = replace(chat, stated_window=window * 5 // 4)
-    cheap, strong = desk.models.cheap, desk.models.strong
-    desk.models = Models(smaller if cheap == chat else cheap, smaller if strong == chat else strong)
+    cheap, strong = ctx.models.cheap, ctx.models.strong
+    ctx.models = Models(smaller if cheap == chat else cheap, smaller if strong == chat else strong)
     return True
 
 
-def result_chars(desk: Desk) -> int:
+def result_chars(ctx: RunContext) -> int:
     """What the results of one step may take together."""
-    return min(MOST_RESULT_CHARS, max(_room(desk), LEAST_STEP_TOKENS) * 3 // 2)
+    return min(MOST_RESULT_CHARS, max(_room(ctx), LEAST_STEP_TOKENS) * 3 // 2)
 
 
-def _prompt(desk: Desk) -> Prompt:
-    state, thread = desk.state, desk.state.thread
-    system = joined(wording.WORKER if state.worker else wording.LEAD, state.system)
-    return Prompt(system=system, tools=offered(desk), opening=joined(thread.opening, thread.recap), steps=thread.steps)
+def _prompt(ctx: RunContext) -> Prompt:
+    state, thread = ctx.state, ctx.state.thread
+    system = joined(prompts.WORKER if state.worker else prompts.LEAD, state.system)
+    return Prompt(system=system, tools=offered(ctx), opening=joined(thread.opening, thread.recap), steps=thread.steps)
 
 
-def _room(desk: Desk) -> int:
-    chat = desk.chat
-    fixed = replace(_prompt(desk), opening=desk.state.thread.opening, steps=()).tokens
+def _room(ctx: RunContext) -> int:
+    chat = ctx.chat
+    fixed = replace(_prompt(ctx), opening=ctx.state.thread.opening, steps=()).tokens
     return min(MOST_STEP_TOKENS, chat.window - chat.output_tokens - fixed - _recap_tokens(chat))
 
 
@@ -70,8 +75,8 @@ def _recap_tokens(chat: Chat) -> int:
     return min(MOST_RECAP_TOKENS, chat.window // 20)
 
 
-def _trim(desk: Desk, room: int) -> None:
-    thread, gone = desk.state.thread, []
+def _trim(ctx: RunContext, room: int) -> None:
+    thread, gone = ctx.state.thread, []
     for step in thread.steps:
         # Signed thinking is bound to the prefix that it followed.
         step.native = None
@@ -81,9 +86,9 @@ def _trim(desk: Desk, room: int) -> None:
     _squeeze(thread.steps[-1], room)
     if gone:
         told = (f"Step {number}\n{_told(step)}" for number, step in enumerate(gone, first))
-        desk.state.earlier_steps += [wording.clipped(each, EARLIER_STEP_CHARS) for each in told]
-        desk.knowledge.trimmed()
-        thread.recap = _recap(desk)
+        ctx.state.earlier_steps += [clipped(each, EARLIER_STEP_CHARS) for each in told]
+        ctx.knowledge.trimmed()
+        thread.recap = _recap(ctx)
 
 
 def _squeeze(step: Step, room: int) -> None:
@@ -109,13 +114,18 @@ def _told(step: Step) -> str:
     return "\n".join(filter(None, [step.text, *calls]))
 
 
-def _recap(desk: Desk) -> str:
-    thread, tokens = desk.state.thread, _recap_tokens(desk.chat)
-    files = ", ".join(desk.shown(path) for path in thread.deeds.written[-LISTED_FILES:])
+def _recap(ctx: RunContext) -> str:
+    thread, tokens = ctx.state.thread, _recap_tokens(ctx.chat)
+    files = ", ".join(ctx.shown(path) for path in thread.actions.written[-LISTED_FILES:])
     facts = joined(
         f"Steps 1 to {thread.taken - len(thread.steps)} have left this prompt.",
-        "" if desk.state.worker else outline(desk.state.plan),
+        "" if ctx.state.worker else _outline(ctx.state.plan),
         f"Written so far: {files}" if files else "",
     )
-    cue = f"{short(desk.run.instruction, 300)} {short(thread.steps[-1].text, 200)}"
-    return joined(wording.clipped(facts, tokens * 3 // 2), *desk.state.earlier(cue, tokens // 2))
+    cue = f"{short(ctx.run.instruction, 300)} {short(thread.steps[-1].text, 200)}"
+    return joined(clipped(facts, tokens * 3 // 2), *ctx.state.earlier(cue, tokens // 2))
+
+
+def _outline(plan: Plan) -> str:
+    lines = [f"{n}. {step}{' (current)' * (n == plan.current)}" for n, step in enumerate(plan.steps, 1)]
+    return "\n".join(["The plan:", *lines]) if lines else ""

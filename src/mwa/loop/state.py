@@ -1,10 +1,27 @@
-"""All that a run knows of itself. It is saved at each step, and is all that `mwa resume` needs."""
+"""A run's `State`, which is saved at each step and is all that `mwa resume` needs, and the `RunContext` around it."""
 
 import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from mwa.loop.words import closest
-from mwa.models import Step
+from pydantic import Field, TypeAdapter
+
+from awm import Memory, redact
+from mwa.config import Config
+from mwa.formatting import short
+from mwa.ledger import Ledger
+from mwa.loop.prompts import closest
+from mwa.models import Chat, Models
+from mwa.models.messages import Step
+from mwa.records import Outcome, Reason, Run, Usage
+from mwa.tools import Tool
+from mwa.tools.toolbox import Toolbox
+
+Emit = Callable[..., object]
 
 
 @dataclass
@@ -28,8 +45,13 @@ class Command:
         return self.exit_code == 0
 
 
+def last_line(output: str) -> str:
+    """All of a command's output that the memory may get, and only as the error that a fix answers."""
+    return short(redact(output).strip().rpartition("\n")[2], 160)
+
+
 @dataclass
-class Deeds:
+class Actions:
     """What the harness saw happen, whatever the model says. `effects` counts the calls that changed something."""
 
     read: list[str] = field(default_factory=list)
@@ -41,7 +63,7 @@ class Deeds:
     lookups: int = 0
     failures: int = 0
 
-    def add(self, later: "Deeds") -> None:
+    def add(self, later: "Actions") -> None:
         self.read = list(dict.fromkeys(self.read + later.read))
         self.written = list(dict.fromkeys(self.written + later.written))
         self.unwritten = [path for path in dict.fromkeys(self.unwritten + later.unwritten) if path not in later.written]
@@ -79,7 +101,8 @@ class Thread:
     fresh: bool = False
     failed: bool = False
     claim: Claim | None = None
-    deeds: Deeds = field(default_factory=Deeds)
+    # Saved runs have it under this key.
+    actions: Annotated[Actions, Field(alias="deeds")] = field(default_factory=Actions)
     progress: Progress = field(default_factory=Progress)
 
 
@@ -143,3 +166,122 @@ class State:
     @property
     def thread(self) -> Thread:
         return self.worker.thread if self.worker else self.lead
+
+
+class Knowledge:
+    """This one serves a run without a memory: it knows nothing and keeps nothing."""
+
+    def rules(self) -> list[str]:
+        """The owner's standing rules, the newest first."""
+        return []
+
+    def prime(self, run: Run, tokens: int) -> str:
+        """What opens the run."""
+        return ""
+
+    def recall(self, cue: str, tokens: int) -> str:
+        """What bears on the cue and is not in the prompt yet."""
+        return ""
+
+    def brief(self, instruction: str, tokens: int) -> str:
+        """What a worker should know, which has seen nothing."""
+        return ""
+
+    def tools(self) -> list[Tool]:
+        return []
+
+    def trimmed(self) -> None:
+        """Steps have left the prompt, and with them what was recalled there."""
+
+    def wonder(self, question: str) -> None:
+        """Keeps a question that nobody could answer."""
+
+    def sleep(self) -> None:
+        """Between two phases."""
+
+    def learn(self, run: Run, outcome: Outcome) -> None:
+        """When the run has ended."""
+
+
+_STATE = TypeAdapter(State)
+
+
+class Halt(Exception):
+    """Ends the work, from any depth."""
+
+    def __init__(self, reason: Reason | Literal["waiting"], summary: str) -> None:
+        super().__init__(summary)
+        self.reason, self.summary = reason, summary
+
+
+def saved_state(ledger: Ledger, run_id: str) -> State:
+    state = _STATE.validate_python(ledger.runs.state(run_id) or {})
+    for step in (*state.lead.steps, *state.thread.steps) if state.masked else ():
+        # Signed thinking is bound to the text that it followed.
+        step.native = None
+    return state
+
+
+@dataclass(kw_only=True)
+class RunContext:
+    run: Run
+    state: State
+    config: Config
+    ledger: Ledger
+    models: Models
+    knowledge: Knowledge
+    memory: Memory | None
+    extra: Sequence[Tool] = ()
+    closing: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        """Opened on first use, so that a greeting starts no server."""
+        toolbox = Toolbox(
+            self.run,
+            config=self.config,
+            ledger=self.ledger,
+            memory=self.memory,
+            extra=self.extra,
+            saved=self.state.toolbox,
+            stopped=self.must_stop,
+            has_read_outside=lambda: self.state.outside,
+        )
+        self.closing.enter_context(toolbox)
+        for problem in toolbox.problems:
+            self.emit("warning", message=problem)
+        return toolbox
+
+    @property
+    def chat(self) -> Chat:
+        return self.models.strong if self.state.thread.progress.strong else self.models.cheap
+
+    def emit(self, kind: str, /, **data: Any) -> None:
+        self.ledger.events.add(self.run.id, kind, **data)
+
+    def save(self, spent: Usage | None = None) -> None:
+        if "toolbox" in vars(self):
+            self.state.toolbox = self.toolbox.saved()
+        with self.ledger.transaction():
+            self.ledger.runs.save_state(self.run.id, _STATE.dump_python(self.state, by_alias=True))
+            if spent:
+                self.ledger.spend.add(self.run.id, spent)
+
+    def must_stop(self) -> bool:
+        interrupted = self.ledger.runs.interruption(self.run.id)
+        return bool(interrupted) or not self.ledger.spend.seconds_left(self.run.id, self.config)
+
+    def halt_if_told(self) -> None:
+        """At the owner's Stop, or when the time is up."""
+        if self.ledger.runs.interruption(self.run.id):
+            raise Halt("stopped", "Stopped before the work was finished.")
+        if not self.ledger.spend.seconds_left(self.run.id, self.config):
+            self.halt_if_spent()
+
+    def halt_if_spent(self) -> None:
+        if limit := self.ledger.spend.limit_reached(self.run.id, self.config):
+            raise Halt("budget", " ".join([limit, *(fault.partition("\n")[0] for fault in self.state.faults)]))
+
+    def shown(self, path: str) -> str:
+        """A path as the model and the owner would write it."""
+        return str(Path(path).relative_to(self.run.folder)) if Path(path).is_relative_to(self.run.folder) else path

@@ -11,8 +11,8 @@ from functools import partial
 from itertools import islice
 
 from mwa.mail.messages import Attachment, Draft, Kind, Message, Proposal, segment
-from mwa.mail.session import Gone, Json, Session
-from mwa.tools.formats import html_text
+from mwa.mail.oauth import Gone, Json, Session
+from mwa.tools.documents import html_text
 
 _LARGEST_PAGE = 500
 _WORTH_KEEPING = "-in:drafts -category:promotions -category:social"

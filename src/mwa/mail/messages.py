@@ -15,6 +15,9 @@ _OUTLOOK_QUOTE = re.compile(r"^(?:-+ ?Original Message ?-+|(?:_{10,}\n)?From: [^
 _FORWARD = re.compile(r"\s*(?:fwd?|wg|tr|rv):", re.I)
 
 
+Kind = Literal["draft", "event"]
+
+
 @dataclass(frozen=True)
 class Attachment:
     name: str
@@ -49,9 +52,6 @@ class Proposal:
     start: datetime
     end: datetime
     description: str
-
-
-Kind = Literal["draft", "event"]
 
 
 class Mailbox(Protocol):

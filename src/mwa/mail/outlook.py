@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 
 from mwa.mail.messages import Attachment, Draft, Kind, Message, Proposal, segment
-from mwa.mail.session import Json, Session
-from mwa.tools.formats import html_text
+from mwa.mail.oauth import Json, Session
+from mwa.tools.documents import html_text
 
 # Graph allows 1000, but warns that large pages of whole messages time out.
 _PAGE = 50

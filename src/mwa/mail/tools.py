@@ -13,13 +13,13 @@ from pydantic import Field
 from awm import Memory
 from mwa.config import Config
 from mwa.ledger import Ledger
-from mwa.mail.accounts import Mail
+from mwa.mail import Mail
 from mwa.mail.messages import Attachment, Draft, Kind, Mailbox, Message, Proposal, own_words
-from mwa.mail.services import SERVICES
+from mwa.mail.oauth import SERVICES
 from mwa.records import Run, Tier
 from mwa.tools import Tool, ToolError
+from mwa.tools.documents import text_of
 from mwa.tools.egress import Egress
-from mwa.tools.formats import text_of
 
 _MOST_HITS = 50
 _READ_ATTACHMENTS = 3

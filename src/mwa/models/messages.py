@@ -1,113 +1,153 @@
-"""Between our history and pydantic-ai's messages."""
+"""What goes to a model and what comes back, in no provider's terms, with the tool calls that it writes as text."""
 
 import json
 import re
 import uuid
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelMessagesTypeAdapter,
-    ModelRequest,
-    ModelRequestPart,
-    ModelResponse,
-    ModelResponsePart,
-    TextPart,
-    ThinkingPart,
-    ToolCallPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
-from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.tools import ToolDefinition
-
-from mwa.models.exchange import Call, Prompt, Reply, Step
 from mwa.records import Usage
+from mwa.tools import Tool
 
-# What every provider accepts. OpenAI's limits are the tightest.
-_PORTABLE_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
-_NOT_IN_A_NAME = re.compile(r"[^\w-]", re.ASCII)
-_LONGEST_NAME = 64
-
-
-def outgoing(prompt: Prompt, model: str) -> tuple[list[ModelMessage], ModelRequestParameters]:
-    system = _sendable(prompt.system) or None
-    messages: list[ModelMessage] = [ModelRequest([UserPromptPart(_sendable(prompt.opening))], instructions=system)]
-    for step in prompt.steps:
-        messages += [_said(step, model), ModelRequest(list(_heard(step)), instructions=system)]
-    tools = [
-        ToolDefinition(
-            name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
-        )
-        for tool in prompt.tools
-    ]
-    return messages, ModelRequestParameters(function_tools=tools)
+# The JSON around a message, a call or a result.
+_FRAME_TOKENS = 25
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
+# What may follow a call. Anything else makes it an example in an explanation.
+_TRIMMINGS = re.compile(r"```\w*|</?[\w|]{1,30}>|\[TOOL_CALLS\]|[\s,;]")
+_MARKER = re.compile(r"^[ \t]*(?:<tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>)", re.MULTILINE)
+_FUNCTION = re.compile(r"<function=([\w-]+)>(.*?)</function>", re.DOTALL)
+_PARAMETER = re.compile(r"<parameter=(\w+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_NAMED = re.compile(rf"""[\[{{]\s*["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']([\w-]+)["']""")
+_OPENING = re.compile(r"[\[{]")
+_MOST_TRIES = 50
 
 
-def incoming(response: ModelResponse, prompt: Prompt, model: str, usage: Usage) -> Reply:
-    """Nothing enters the history that any provider would refuse later."""
-    taken = {call.id for step in prompt.steps for call in step.calls}
-    cut = response.finish_reason == "length"
-    calls, broken = [], []
-    for part in response.tool_calls:
-        arguments = _arguments(part)
-        # A cut that falls in the last call can leave arguments that parse, and are not all there.
-        if arguments is None or (cut and part is response.tool_calls[-1]):
-            broken.append(part.tool_name)
+def count_tokens(text: str) -> int:
+    """An estimate that errs high for prose and code. A provider that disagrees makes the prompt shrink."""
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
+@dataclass
+class Call:
+    """`result` is `None` until it has run."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    result: str | None = None
+
+
+@dataclass
+class Step:
+    """A reply with the results of its calls, so that the two cannot be parted. `note` is the harness's word after them.
+
+    `native` is the reply as `model` sent it, kept only if it holds signed thinking, which that model wants back.
+    """
+
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    note: str = ""
+    model: str = ""
+    native: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        calls = [f"{call.name}{json.dumps(call.arguments, ensure_ascii=False)}" for call in self.calls]
+        said = self.native or "".join([self.text, *calls])
+        heard = "".join([*(call.result or "" for call in self.calls), self.note])
+        return count_tokens(said + heard) + 2 * _FRAME_TOKENS * (len(self.calls) + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """Everything before `steps` stays the same from one request to the next, for the provider's cache."""
+
+    system: str = ""
+    tools: Sequence[Tool] = ()
+    opening: str
+    steps: Sequence[Step] = ()
+
+    @property
+    def tokens(self) -> int:
+        tools = [f"{tool.name}{tool.description}{json.dumps(tool.parameters)}" for tool in self.tools]
+        fixed = count_tokens("".join([self.system, self.opening, *tools])) + _FRAME_TOKENS * (len(tools) + 2)
+        return fixed + sum(step.tokens for step in self.steps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """`broken` names the calls that are left out of `step`, because their arguments are not whole."""
+
+    step: Step
+    usage: Usage
+    cut: bool = False
+    filtered: bool = False
+    broken: tuple[str, ...] = ()
+
+
+def written_calls(text: str, tools: Collection[str]) -> list[Call]:
+    """The calls with which the text ends. It gives none if prose follows them."""
+    found = list(_tagged(text)) or _in_json(text, tools)
+    return [Call(f"call_{uuid.uuid4().hex[:24]}", name, arguments) for name, arguments in found]
+
+
+def looks_like_a_call(text: str, tools: Collection[str]) -> bool:
+    """Of a text in which `written_calls` found none: whether it tried, and so must not pass for an answer."""
+    start = re.sub(r"\A\s*(?:```\w*\s*)?\[?\s*", "", text)
+    named, called = _NAMED.match(start), re.match(r"([\w-]+)\(", start)
+    unclosed = text.count("{") > text.count("}") and any(name in tools for name in _NAMED.findall(text))
+    return bool(_MARKER.search(text)) or unclosed or any(match[1] in tools for match in (named, called) if match)
+
+
+def _tagged(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    # Each search ends at the last closing tag. Beyond it, every opening tag would be tried to the end.
+    calls, closing, rest = text.rpartition("</function>")
+    if not _TRIMMINGS.sub("", rest):
+        for name, body in _FUNCTION.findall(calls + closing):
+            parameters = "".join(body.rpartition("</parameter>")[:2])
+            arguments = json_arguments(body) if body.lstrip().startswith("{") else dict(_PARAMETER.findall(parameters))
+            if arguments is not None:
+                yield name[:64], arguments
+
+
+def _in_json(text: str, tools: Collection[str]) -> list[tuple[str, dict[str, Any]]]:
+    calls: list[tuple[str, dict[str, Any]]] = []
+    at = end = 0
+    for _ in range(_MOST_TRIES):
+        if (opening := _OPENING.search(text, at)) is None:
+            break
+        try:
+            value, at = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            at = opening.end()
             continue
-        usable = _PORTABLE_ID.fullmatch(part.tool_call_id) and part.tool_call_id not in taken
-        id = part.tool_call_id if usable else f"call_{uuid.uuid4().hex[:24]}"
-        taken.add(id)
-        calls.append(Call(id, _NOT_IN_A_NAME.sub("_", part.tool_name)[:_LONGEST_NAME] or "unnamed", arguments))
-    native = _native(response, calls) if calls and not broken else None
-    step = Step(_sendable(response.text or "").strip(), calls, model=model, native=native)
-    filtered = response.finish_reason == "content_filter"
-    return Reply(step=step, usage=usage, cut=cut, filtered=filtered, broken=tuple(broken))
+        items = value.get("tool_calls", [value]) if isinstance(value, dict) else value
+        if found := [call for item in items or () if (call := _call(item, tools))] if isinstance(items, list) else []:
+            is_adjacent = not _TRIMMINGS.sub("", text[end : opening.start()])
+            calls, end = [*(calls if is_adjacent else []), *found], at
+    return [] if _TRIMMINGS.sub("", text[end:]) else calls
 
 
-def broke_off(response: ModelResponse) -> bool:
-    """A stream can just end. Some servers never give a reason to finish, but those still end with their usage."""
-    has_reason = "finish_reason" in (response.provider_details or {})
-    return not has_reason and (response.state == "incomplete" or not response.usage.output_tokens)
+def _call(item: object, tools: Collection[str]) -> tuple[str, dict[str, Any]] | None:
+    if not isinstance(item, dict):
+        return None
+    if isinstance(item.get("function"), dict):
+        return _call(item["function"], tools)
+    key = next((key for key in _NAME_KEYS if isinstance(item.get(key), str) and item[key] in tools), None)
+    if key is None:
+        return None
+    rest = {name: value for name, value in item.items() if name != key}
+    arguments = json_arguments(next((item[name] for name in _ARGUMENT_KEYS if name in item), rest))
+    return None if arguments is None else (item[key], arguments)
 
 
-def _said(step: Step, model: str) -> ModelMessage:
-    if step.native and step.model == model:
-        return ModelMessagesTypeAdapter.validate_json(step.native)[0]
-    text: list[ModelResponsePart] = [TextPart(step.text or "(no reply)")] if step.text or not step.calls else []
-    return ModelResponse([*text, *(ToolCallPart(call.name, call.arguments, call.id) for call in step.calls)])
-
-
-def _heard(step: Step) -> Iterator[ModelRequestPart]:
-    for call in step.calls:
-        yield ToolReturnPart(call.name, _sendable(call.result or "").rstrip() or "(no output)", call.id)
-    if step.note or not step.calls:
-        yield UserPromptPart(_sendable(step.note) or "Go on.")
-
-
-def _arguments(part: ToolCallPart) -> dict[str, Any] | None:
+def json_arguments(value: object) -> dict[str, Any] | None:
+    """It refuses NaN and half of a surrogate pair, which Python reads and providers do not."""
     try:
-        given = json.loads(part.args.strip() or "{}") if isinstance(part.args, str) else part.args or {}
-        # This refuses NaN and half of a surrogate pair, which Python reads and providers do not.
-        json.dumps(given, allow_nan=False, ensure_ascii=False).encode()
+        value = json.loads(value) if isinstance(value, str) else value
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return None
-    return given if isinstance(given, dict) else None
-
-
-def _native(response: ModelResponse, calls: list[Call]) -> str | None:
-    if not any(isinstance(part, ThinkingPart) or part.provider_details for part in response.parts):
-        return None
-    ours = iter(calls)
-    parts = [_as_kept(part, next(ours)) if isinstance(part, ToolCallPart) else part for part in response.parts]
-    return ModelMessagesTypeAdapter.dump_json([replace(response, parts=parts)], exclude_none=True).decode()
-
-
-def _as_kept(part: ToolCallPart, call: Call) -> ToolCallPart:
-    return replace(part, tool_name=call.name, args=call.arguments, tool_call_id=call.id)
-
-
-def _sendable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return value if isinstance(value, dict) else None

@@ -1,10 +1,16 @@
-"""The providers, and how a model's name leads to an address and a key."""
+"""The providers: how a model's name leads to an address and a key, their models, and what their errors mean."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
-from mwa.errors import ConfigError
+from mwa.config import HIDDEN
+from mwa.errors import AwmError, ConfigError, ProviderError
+
+_TIMEOUT_SECONDS = 15
+_QUOTED_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -120,3 +126,111 @@ def _is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
     except ValueError:
         return False
+
+
+def list_models(provider: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """Each model's id, with a name to show. Azure lists its models, and not the deployments that a spec names."""
+    import httpx2
+
+    place = endpoint(provider_named(provider), variables)
+    path, headers = _request(place)
+    try:
+        response = httpx2.get(place.url + path, headers=headers, timeout=_TIMEOUT_SECONDS)
+    except (httpx2.HTTPError, httpx2.InvalidURL):
+        raise unreachable(place) from None
+    if response.status_code in (401, 403) or "API_KEY_INVALID" in response.text:
+        raise wrong_key(place)
+    try:
+        return _models(response.json())
+    except (ValueError, KeyError, TypeError):
+        fault = f"{place.host} answered HTTP {response.status_code} with no list of models"
+        raise ProviderError(f"{fault}. Check {place.provider.base_url}.") from None
+
+
+def _request(place: Endpoint) -> tuple[str, dict[str, str]]:
+    if place.provider.name == "anthropic":
+        return "/v1/models?limit=1000", {"x-api-key": place.key, "anthropic-version": "2023-06-01"}
+    if place.provider.name == "gemini":
+        return "/v1beta/models?pageSize=1000", {"x-goog-api-key": place.key}
+    return "/models", {"authorization": f"Bearer {place.key}"}
+
+
+def _models(body: Any) -> dict[str, str]:
+    if "models" in body:
+        chatting = [each for each in body["models"] if "generateContent" in each["supportedGenerationMethods"]]
+        named = [(each["name"].removeprefix("models/"), each.get("displayName")) for each in chatting]
+    else:
+        named = [(each["id"], each.get("display_name") or each.get("name")) for each in body["data"] or []]
+    return {id: name or id for id, name in named}
+
+
+class TransientError(ProviderError):
+    """A failure that waiting may cure."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class TooLong(ProviderError):
+    """The prompt does not fit the model's window."""
+
+
+def wrong_key(endpoint: Endpoint) -> ConfigError:
+    provider = endpoint.provider
+    return ConfigError(f"{provider.title} refused the key. Correct {provider.key}, or run `mwa setup`.")
+
+
+def unreachable(endpoint: Endpoint) -> TransientError:
+    provider = endpoint.provider
+    advice = "Check the network" if provider.needs_key else "Start it with `ollama serve`"
+    return TransientError(
+        f"Cannot reach {provider.title} at {endpoint.host}. {advice}, or correct {provider.base_url}."
+    )
+
+
+@contextmanager
+def explained(model: str, endpoint: Endpoint | None) -> Iterator[None]:
+    from pydantic_ai.exceptions import AgentRunError, UserError
+
+    try:
+        yield
+    except (AgentRunError, UserError) as error:
+        # Not chained: some providers quote the key that they refuse.
+        raise _sorted(error, model, endpoint) from None
+
+
+def _sorted(error: Exception, model: str, endpoint: Endpoint | None) -> AwmError:
+    from pydantic_ai import exceptions as kinds
+
+    said = _words(error, endpoint)
+    if isinstance(error, kinds.ModelAuthenticationError):
+        return wrong_key(endpoint) if endpoint else ConfigError(f"The key for {model} was refused. Correct it.")
+    if isinstance(error, kinds.ModelNotFoundError):
+        return ConfigError(f"There is no model {model}. {_finding_a_model(model, endpoint)}")
+    if isinstance(error, kinds.ModelQuotaExceededError):
+        return ConfigError(f"The account behind {model} is out of credit. Add some, or choose another model. ({said})")
+    if isinstance(error, kinds.ModelContextWindowExceededError):
+        return TooLong(f"The prompt is too long for {model}. Choose a model with a larger window. ({said})")
+    if isinstance(error, kinds.ModelRequestRejectedError) or not isinstance(error, kinds.ModelAPIError):
+        return ProviderError(f"{model} refused the request: {said}")
+    if endpoint and isinstance(error, kinds.ModelConnectionError) and not isinstance(error, kinds.ModelTimeoutError):
+        return unreachable(endpoint)
+    return TransientError(f"{model} failed: {said}", error.retry_after)
+
+
+def _finding_a_model(model: str, endpoint: Endpoint | None) -> str:
+    if endpoint and not endpoint.provider.needs_key:
+        return f"Fetch it with `ollama pull {model.partition(':')[2]}`, or correct `models` in mwa.config.json."
+    return "Correct `models` in mwa.config.json, or choose one with `mwa setup`."
+
+
+def _words(error: Exception, endpoint: Endpoint | None) -> str:
+    body = getattr(error, "body", None)
+    while isinstance(body, dict):
+        body = body.get("error") or body.get("message")
+    status = getattr(error, "status_code", None)
+    text = f"{f'HTTP {status}, ' if status else ''}{body if isinstance(body, str) else error}"
+    if endpoint:
+        text = text.replace(endpoint.key, HIDDEN)
+    return " ".join(text.split())[:_QUOTED_CHARS]

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mwa.config import Config, McpServer, edit_config, save_server
-from mwa.config.schema import BUNDLED_SERVERS, read_document
+from mwa.config import BUNDLED_SERVERS, Config, McpServer, edit_config, read_document, save_server
 from mwa.errors import ConfigError, Conflict, NotFound
 from mwa.records import Tier
 

@@ -3,17 +3,19 @@
 import socket
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
 
 from awm import Memory, Note, ReadOnly, __version__
 from mwa.config import Config
+from mwa.errors import ConfigError
 from mwa.ledger import Ledger
-from mwa.tools.contract import ToolError
-from mwa.tools.hosts import Allowlist, is_public
+from mwa.tools import ToolError
 
 if TYPE_CHECKING:
     import httpx2
@@ -26,6 +28,14 @@ _MAX_REDIRECTS = 5
 _MAX_BODY_BYTES = 20 << 20
 _AUDITED_CHARS = 500
 _OURS = ("host", "user-agent", "content-length", "transfer-encoding", "connection")
+
+# `named` hosts may have any address. Those that match only a wildcard must be public.
+Match = Literal["named", "wildcard", "unlisted"]
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+# Python counts these as global, yet each is a cloud's own service to its machines.
+_PLATFORM = frozenset({IPv4Address("168.63.129.16"), IPv4Address("192.0.0.192")})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,14 +64,14 @@ class Egress:
         """Where `url` leads, if the agent may go there. A name that is not allowed is not even looked up."""
         self._check_switch(tool, action)
         host, port = _endpoint(_parsed(url))
-        if (standing := self._allowlist.standing(host, port)) == "unlisted":
+        if (match := self._allowlist.match(host, port)) == "unlisted":
             raise self._refusal(tool, action, f"{host}:{port} is not in tools.egress.allow. Only the owner can add it.")
         try:
             found = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         except (OSError, UnicodeError):
             self.admit(tool, action)  # The look-up has left the machine.
             raise ToolError(f"The host {host} was not found. Check the address.") from None
-        if standing != "named" and not all(map(is_public, found)):
+        if match != "named" and not all(map(is_public, found)):
             why = f"{host} is a private address. The owner would have to name it in tools.egress.allow."
             raise self._refusal(tool, action, why)
         return list(dict.fromkeys(found))
@@ -113,6 +123,14 @@ def tls_context() -> ssl.SSLContext:
     import httpx2
 
     return httpx2.create_ssl_context()
+
+
+def json_object(reply: "httpx2.Response") -> dict[str, Any] | None:
+    try:
+        answer = reply.json()
+    except ValueError:
+        return None
+    return answer if isinstance(answer, dict) else None
 
 
 def _parsed(url: str, base: "httpx2.URL | None" = None) -> "httpx2.URL":
@@ -174,3 +192,48 @@ def _received(response: "httpx2.Response", url: "httpx2.URL", seconds: float) ->
         body=bytes(body),
         location=location,
     )
+
+
+class Allowlist:
+    """Entries are `example.com`, `*.example.com` or `*`, each with an optional port."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._entries = [_parsed_entry(entry) for entry in entries]
+
+    def match(self, host: str, port: int) -> Match:
+        host = _normal(host)
+        patterns = [pattern for pattern, allowed in self._entries if allowed in (None, port)]
+        if host in patterns and "*" not in host:
+            return "named"
+        wild = any(pattern.startswith("*") and host.endswith(pattern[1:]) for pattern in patterns)
+        return "wildcard" if wild else "unlisted"
+
+
+def is_public(address: str) -> bool:
+    parsed = ip_address(address)
+    if isinstance(parsed, IPv6Address):
+        # These forms lead to an IPv4 address, which decides.
+        inner = parsed.ipv4_mapped or parsed.sixtofour
+        inner = inner or (IPv4Address(parsed.packed[-4:]) if parsed in _NAT64 else None)
+        return is_public(str(inner)) if inner else parsed in _GLOBAL_UNICAST and parsed.is_global
+    return parsed.is_global and not parsed.is_multicast and parsed not in _PLATFORM
+
+
+def _parsed_entry(entry: str) -> tuple[str, int | None]:
+    text = entry.strip()
+    if "://" not in text:
+        text = f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}"
+    try:
+        parts = urlsplit(text)
+        host = _normal(parts.hostname or "")
+        plain = not (parts.path.strip("/") or parts.query or parts.username or " " in host)
+        if plain and (host == "*" or (host and "*" not in host.removeprefix("*."))):
+            return host, parts.port
+    except ValueError:
+        pass
+    raise ConfigError(f"tools.egress.allow: {entry!r} is not a host. Write example.com, *.example.com or host:port.")
+
+
+def _normal(host: str) -> str:
+    host = host.lower().removesuffix(".")
+    return host if host.isascii() else host.encode("idna").decode()

@@ -1,11 +1,17 @@
-"""One run's tools. Every call passes through here, where its tier is enforced."""
+"""One run's tools. Every call passes through `Toolbox`, where its tier is enforced.
+
+`ApprovalPolicy` says which calls wait for the owner, whose decision is made in the ledger, where no tool can reach.
+`Pages` fits results into the room that the prompt has, and keeps what was cut for `read_more`.
+"""
 
 import difflib
+import json
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
@@ -18,23 +24,27 @@ from mwa.config import Config
 from mwa.errors import AwmError, ConfigError
 from mwa.ledger import Ledger
 from mwa.records import Run
-from mwa.tools.bridge import Bridge
-from mwa.tools.commands import Commands
-from mwa.tools.connecting import Connecting
-from mwa.tools.contract import OwnTool, Tool, ToolCall, ToolError, ToolResult
+from mwa.tools import OwnTool, Tool, ToolCall, ToolError, ToolResult, Watched
 from mwa.tools.egress import Egress
-from mwa.tools.files import Files
-from mwa.tools.finding import Finding
-from mwa.tools.gate import Gate, summary
-from mwa.tools.pages import Pages
-from mwa.tools.roots import Roots
+from mwa.tools.files import Files, FileSearch
+from mwa.tools.mcp import McpServers, ServerTools
+from mwa.tools.sandbox import Roots
+from mwa.tools.shell import Commands
 from mwa.tools.web import Web
 
 _MAX_CHARS = 16_000
 _MOST_AT_ONCE = 8
 _OPT_IN = ("http_request",)
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
+
+_NOT_RUN = {
+    "denied": "The owner denied this, so it was not run. Do not try to reach the same end in another way.",
+    "expired": "The owner did not answer in time and the approval has expired, so this was not run.",
+    "used": "This was approved and started once already, before an interruption. Check its effect before repeating it.",
+}
+_MAX_KEPT_CHARS = 32 << 20
+_MARK_CHARS = 110
 
 
 class Toolbox:
@@ -60,32 +70,32 @@ class Toolbox:
         self._stopped = stopped or (lambda: bool(ledger.runs.interruption(run.id)))
         granted = () if config.tools.access.preset == "locked-down" else config.granted_roots
         self._roots = Roots(run.folder, granted, config.protected, run.attachments)
-        self._gate = Gate(run, config, ledger, memory, self._roots, has_read_outside)
+        self._policy = ApprovalPolicy(run, config, ledger, memory, self._roots, has_read_outside)
         self._egress = Egress(run.id, config, ledger, memory)
         self._pages = Pages(saved.get("pages", 0))
         self._files = Files(run.id, self._roots, ledger, self.scrub, saved.get("seen", {}))
         self._commands = Commands(self._roots, config, ledger, self._stopped)
-        self._bridge = Bridge(self._roots.folder, config, ledger, self._egress, self._stopped)
+        self._servers = McpServers(self._roots.folder, config, ledger, self._egress, self._stopped)
         self._unstarted = {name: server for name, server in config.tools.mcp_servers.items() if server.enabled}
         groups = (
-            Finding(self._roots, self.scrub),
+            FileSearch(self._roots, self.scrub),
             self._files,
             self._commands,
             Web(self._roots, self._egress),
-            Connecting(run.id, config, ledger, self._bridge),
+            ServerTools(run.id, config, ledger, self._servers),
         )
         built_in = _chosen([tool for group in groups for tool in group.tools()], config.tools.builtins)
         self._fixed = [*built_in, self._pages.tool(), *extra]
 
     def definitions(self) -> list[Tool]:
         """In a stable order. The first call starts the MCP servers."""
-        return [tool for tool in self._all().values() if self._gate.offers(tool)]
+        return [tool for tool in self._all().values() if self._policy.offers(tool)]
 
     @property
     def problems(self) -> list[str]:
         """Why some tools are missing, for the owner."""
         self._all()
-        return [self.scrub(problem) for problem in self._bridge.problems.values()]
+        return [self.scrub(problem) for problem in self._servers.problems.values()]
 
     def run(self, calls: Sequence[ToolCall], *, max_chars: int = _MAX_CHARS) -> list[ToolResult]:
         """Results in the calls' order, which together fit `max_chars`. The list ends early at one that is `held`."""
@@ -119,7 +129,7 @@ class Toolbox:
 
     def close(self) -> None:
         try:
-            self._bridge.close()
+            self._servers.close()
         finally:
             self._commands.close()
 
@@ -132,8 +142,8 @@ class Toolbox:
     def _all(self) -> dict[str, Tool]:
         if servers := self._unstarted:
             self._unstarted = {}
-            self._bridge.start(servers)
-        bridged = [tool for tools in self._bridge.tools().values() for tool in tools]
+            self._servers.start(servers)
+        bridged = [tool for tools in self._servers.tools().values() for tool in tools]
         return {tool.name: tool for tool in (*self._fixed, *bridged)}
 
     def _only_reads(self, call: ToolCall) -> bool:
@@ -146,19 +156,19 @@ class Toolbox:
         return replace(result, outside=True) if tool and tool.outside and not result.held else result
 
     def _guarded(self, tool: Tool, call: ToolCall) -> object:
-        if not self._gate.offers(tool):
+        if not self._policy.offers(tool):
             raise ToolError(f"The locked-down preset does not allow {tool.name}. Only the owner can change that.")
         arguments = tool.check(call.arguments)
         if self._stopped():
             raise ToolError("The run was interrupted before this call, so it was not made.")
-        if held := self._gate.pass_or_hold(tool, call):
+        if held := self._policy.pass_or_hold(tool, call):
             return ToolResult("Waiting for the owner's approval.", ok=False, held=held)
         if tool.tier == "egress" and not (isinstance(tool, OwnTool) and tool.metered):
-            self._egress.admit(tool.name, summary(call))
+            self._egress.admit(tool.name, _summary(call))
         return tool.function(arguments)
 
     def _unknown(self, name: str) -> object:
-        if problem := self._bridge.problems.get(name.partition("__")[0]):
+        if problem := self._servers.problems.get(name.partition("__")[0]):
             raise ToolError(problem)
         names = [tool.name for tool in self.definitions()]
         close = difflib.get_close_matches(name, names, 1)
@@ -174,8 +184,8 @@ class Toolbox:
         except OSError as error:
             where = f": {self._roots.shown(Path(error.filename))}" if isinstance(error.filename, str | Path) else ""
             result = ToolResult(f"{name} failed. {error.strerror or error}{where}.", ok=False)
-        except Exception as error:  # noqa: BLE001
-            _log.exception("The tool %s failed", name)
+        except Exception as error:
+            log.exception("The tool %s failed", name)
             result = ToolResult(f"{name} failed unexpectedly ({type(error).__name__}: {error}).", ok=False)
         return replace(result, text=self.scrub(result.text) or "[No output.]")
 
@@ -194,3 +204,142 @@ def _as_result(value: object) -> ToolResult:
     if isinstance(value, str) or value is None:
         return ToolResult(value or "")
     return ToolResult(toon_format.encode(to_jsonable_python(value, fallback=str)))
+
+
+class ApprovalPolicy:
+    def __init__(
+        self,
+        run: Run,
+        config: Config,
+        ledger: Ledger,
+        memory: Memory | None,
+        roots: Roots,
+        has_read_outside: Callable[[], bool],
+    ) -> None:
+        self._run, self._config, self._ledger, self._memory, self._roots = run, config, ledger, memory, roots
+        self._preset, self._has_read_outside = config.tools.access.preset, has_read_outside
+
+    def offers(self, tool: Tool) -> bool:
+        return not (self._preset == "locked-down" and tool.tier == "irreversible")
+
+    def pass_or_hold(self, tool: Tool, call: ToolCall) -> str | None:
+        """The approval that the call must wait for, or None if it may run now. An approved call passes once."""
+        reasons = list(self._reasons(tool, call))
+        if not (reasons or self._needs_owner(tool)):
+            return None
+        shown = "\n".join([_summary(call), *reasons])
+        approvals, ttl = self._ledger.approvals, self._config.approval_ttl
+        approval = approvals.request(self._run.id, call.id, tool.name, call.arguments, shown, ttl)
+        if approval.status == "pending":
+            return approval.id
+        if not approvals.use(approval.id):
+            raise ToolError(_NOT_RUN.get(approval.status, _NOT_RUN["used"]))
+        return None
+
+    def _needs_owner(self, tool: Tool) -> bool:
+        if tool.tier == "write":
+            # With no one watching, nobody would notice a write in another service in time to take it back.
+            return tool.outside and not (self._run.attended or self._config.unattended_writes)
+        return tool.tier == "irreversible" and (_asks(tool) == "always" or self._preset != "developer")
+
+    def _reasons(self, tool: Tool, call: ToolCall) -> Iterator[str]:
+        """Why this very call waits, in words for the owner."""
+        file = self._roots.writable(call.arguments["path"]) if call.name in ("write_file", "edit_file") else None
+        if file and self._preset != "developer" and self._roots.runs_later(file):
+            yield "Another program may run what this file says, outside the sandbox."
+        if _asks(tool) == "after outside text" and self._has_read_outside():
+            yield "This run has read text that is not yours, which may be what asks for this."
+        command = call.arguments["command"] if call.name == "run_command" else None
+        yield from (f"Guarded by your note: {guard}" for guard in self._guards(command, [str(file)] if file else []))
+
+    def _guards(self, command: str | None, paths: list[str]) -> list[str]:
+        """The notes that the owner raised to guards on this command or this file. They outrank any preset."""
+        if self._memory is None or not (command or paths) or not self._memory.guards.list():
+            return []
+        primed = self._memory.conversations.before_tool(f"guards-{self._run.id}", command=command, paths=paths)
+        named = [hit.summary or hit.content for hit in primed.hits if hit.label == "guard"]
+        return (named or ["see `awm guard`"]) if primed.guarded else []
+
+
+def _asks(tool: Tool) -> str | None:
+    return tool.asks if isinstance(tool, OwnTool) else None
+
+
+def _summary(call: ToolCall) -> str:
+    """Never shortened: the owner must see all that they approve."""
+    if call.name == "run_command":
+        return str(call.arguments["command"])
+    return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False, default=str)}"
+
+
+@dataclass(slots=True)
+class _Kept:
+    result: ToolResult
+    shown: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Rest(ToolResult):
+    number: int = field(kw_only=True)
+    offset: int = field(kw_only=True)
+
+
+class Pages:
+    def __init__(self, last_number: int = 0) -> None:
+        self.last_number = last_number
+        self._kept: dict[int, _Kept] = {}
+        self._lock = threading.Lock()
+
+    def tool(self) -> Tool:
+        return Tool.of(self.read_more, "read")
+
+    def read_more(self, result: int, offset: int) -> ToolResult:
+        """Read on in a result that was cut. The mark at the cut gives both arguments."""
+        if result not in self._kept:
+            raise ToolError(f"Result {result} is not kept any more. Call its tool again.")
+        whole = self._kept[result].result
+        if not 0 <= offset < len(whole.text):
+            raise ToolError(f"Result {result} has {len(whole.text)} characters. Give an offset below that.")
+        return _Rest(whole.text[offset:], outside=whole.outside, number=result, offset=offset)
+
+    def fit(self, results: Sequence[ToolResult], max_chars: int) -> list[ToolResult]:
+        """Short results stay whole, and the long ones share what is left."""
+        rooms = [0] * len(results)
+        for done, index in enumerate(sorted(range(len(results)), key=lambda index: len(results[index].text))):
+            rooms[index] = min(len(results[index].text), max_chars // (len(results) - done))
+            max_chars -= rooms[index]
+        with self._lock:
+            return [self._page(result, room) for result, room in zip(results, rooms, strict=True)]
+
+    def _page(self, result: ToolResult, room: int) -> ToolResult:
+        text, kept = result.text, _Kept(result)
+        number, offset = (result.number, result.offset) if isinstance(result, _Rest) else (0, 0)
+        kept = self._kept.get(number, kept)
+        length = len(text)
+        if length > room:
+            number = number or self._keep(kept)
+            # A command says how it went at the end of its output.
+            tail = max(room - _MARK_CHARS, 0) // 2 if result.evidence.command else 0
+            length = _break_before(text, max(room - _MARK_CHARS - tail, 0))
+            left = len(text) - length - tail
+            mark = (
+                f"\n[Cut: {left} more characters. Go on with read_more(result={number}, offset={offset + length}).]\n"
+            )
+            text = text[:length] + mark + text[len(text) - tail :]
+        if offset <= kept.shown:
+            kept.shown = max(kept.shown, offset + length)
+        if isinstance(kept.result, Watched) and kept.shown == len(kept.result.text):
+            kept.result.on_shown()
+        return ToolResult(text, ok=result.ok, outside=result.outside, evidence=result.evidence, held=result.held)
+
+    def _keep(self, kept: _Kept) -> int:
+        while self._kept and sum(len(old.result.text) for old in self._kept.values()) > _MAX_KEPT_CHARS:
+            del self._kept[next(iter(self._kept))]
+        self.last_number += 1
+        self._kept[self.last_number] = kept
+        return self.last_number
+
+
+def _break_before(text: str, limit: int) -> int:
+    """At the end of a line, if there is one nearby."""
+    return text.rfind("\n", limit * 3 // 4, limit) + 1 or limit

@@ -1,31 +1,35 @@
-"""What one running web app holds. Conversations are not among it: they live in the ledger."""
+"""What one running web app holds. Conversations, and the sessions that lead to them, live in the ledger."""
 
+import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from mwa.agent import Agent
-from mwa.channels.messenger import Messenger
+from mwa.agent import Agent, Runner
+from mwa.channels.chat import ChatService
 from mwa.channels.scheduler import Scheduler
-from mwa.config import save_variables
+from mwa.config import Config, save_variables
 from mwa.errors import ConfigError, NotFound
-from mwa.mail.sign_in import SignIn
-from mwa.runner import Runner
-from mwa.web.login import Door
+from mwa.formatting import map_text
+from mwa.mail.oauth import SignIn
+from mwa.web.auth import Auth
 
 CHANNEL = "web"
 GRACE_SECONDS = 5
 # With the grace, this is less than the 30 seconds after which Compose kills a process.
 _LETTING_GO_SECONDS = 15
+MOST_SESSIONS = 100
+_SESSIONS_KEY = "web sessions"
+MEMORY_PAGE = "memory/ui/"
 
 
 class Site:
-    def __init__(self, agent: Agent, messengers: Sequence[type[Messenger]]) -> None:
-        self.agent = agent
-        self.door = Door(agent._engine.config().env.get("MWA_ACCESS_PASSWORD"), agent._engine.ledger.clock)
+    def __init__(self, agent: Agent, messengers: Sequence[type[ChatService[Any]]]) -> None:
+        self.agent, self.ledger, self.config = agent, agent.engine.ledger, agent.engine.config
+        self.auth = Auth(self.config().env.get("MWA_ACCESS_PASSWORD"), self.ledger.clock)
         self.runner = Runner(agent)
-        self.started_at = agent._engine.ledger.clock()
+        self.started_at = self.ledger.clock()
         self.messengers = {kind.name: kind(agent) for kind in messengers}
         self.sign_ins: dict[str, SignIn] = {}
         # A server waits for its streams, so they have to learn that it is ending.
@@ -44,7 +48,7 @@ class Site:
                 messenger.start()
             yield
 
-    def messenger(self, name: str) -> Messenger:
+    def messenger(self, name: str) -> ChatService[Any]:
         if name not in self.messengers:
             raise NotFound("There is no such messaging service.")
         return self.messengers[name]
@@ -59,7 +63,7 @@ class Site:
     def require_changeable(self, variables: Mapping[str, str | None]) -> None:
         """The process's environment overrides `.env`, so saving one of its variables would change nothing."""
         for name, value in variables.items():
-            if self.agent._engine.environ.get(name, "").strip() not in ("", value):
+            if self.agent.engine.environ.get(name, "").strip() not in ("", value):
                 raise ConfigError(
                     f"{name} was set when mwa was started, so this page cannot change it. Unset it there."
                 )
@@ -67,15 +71,25 @@ class Site:
     def save(self, variables: Mapping[str, str | None]) -> None:
         self.require_changeable(variables)
         if variables:
-            save_variables(self.agent._engine.config().home, variables)
+            save_variables(self.config().home, variables)
+
+    def conversation_of(self, session: str) -> str:
+        """A session of `GET /api/chat` starts afresh once it is idle or evicted. Its old conversation stays listed."""
+        with self.ledger.transaction():
+            known = dict(self.ledger.values.get(_SESSIONS_KEY, []))
+            conversation: str | None = known.pop(session, None)
+            if conversation is None or self._is_idle(conversation):
+                conversation = f"{session}~{secrets.token_hex(3)}"
+            self.ledger.values.set(_SESSIONS_KEY, [*known.items(), (session, conversation)][-MOST_SESSIONS:])
+        return conversation
 
     def scrubbed(self, value: Any) -> Any:
         """Plain JSON without any secret that the agent has seen in its settings."""
-        if isinstance(value, dict):
-            return {key: self.scrubbed(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.scrubbed(item) for item in value]
-        return self.agent._engine.scrub(value.encode(errors="replace").decode()) if isinstance(value, str) else value
+        return map_text(value, self.agent.engine.scrub)
+
+    def _is_idle(self, conversation: str) -> bool:
+        last = self.ledger.runs.recent(channel=CHANNEL, conversation=conversation, limit=1)
+        return any(run.ended_at and self.ledger.clock() - run.ended_at > self.config().session_ttl for run in last)
 
     def _hang_up(self) -> None:
         with self._restarting:
@@ -83,3 +97,13 @@ class Site:
                 messenger.stop()
         for sign_in in self.sign_ins.values():
             sign_in.cancel()
+
+
+def session_of(conversation: str) -> str:
+    return conversation.rpartition("~")[0] or conversation
+
+
+def memory_page_address(config: Config) -> str:
+    """A team's server has a page of its own, which asks each person for their key."""
+    location = config.memory.location
+    return f"{location.rstrip('/')}/ui/" if location.lower().startswith(("http://", "https://")) else MEMORY_PAGE

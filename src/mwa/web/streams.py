@@ -12,7 +12,7 @@ from starlette.responses import StreamingResponse
 
 from mwa.errors import NotFound
 from mwa.records import Event
-from mwa.web.prose import Node, rendered
+from mwa.web.schemas import Node, rendered
 from mwa.web.site import CHANNEL, Site
 
 KEEPALIVE_SECONDS = 15
@@ -41,7 +41,7 @@ def last_seen(header: str | None) -> tuple[str, int] | None:
 
 
 async def _follow(site: Site, reader: "_Reader") -> AsyncIterator[str]:
-    ledger, quiet_since = site.agent._engine.ledger, time.monotonic()
+    ledger, quiet_since = site.ledger, time.monotonic()
     yield ": open\n\n"
     while not site.is_closing():
         version = ledger.version
@@ -75,15 +75,15 @@ class _Reader:
     def read(self) -> tuple[str, bool]:
         agent = self._site.agent
         ended = agent.get(self._run).status == "ended"
-        events = agent._engine.ledger.events.after(self._run, self._read)
+        events = agent.engine.ledger.events.after(self._run, self._read)
         if any(event.kind == "text" for event in events):
-            self._secrets = agent._engine.config().env.secrets
+            self._secrets = agent.engine.config().env.secrets
         frames = [frame for event in events for frame in self._frames(event) if event.number > self._after]
         self._read += len(events)
         return "".join(frames) + (self._draft() if self._drafts and not ended else ""), ended
 
     def mark_delivered(self) -> None:
-        runs = self._site.agent._engine.ledger.runs
+        runs = self._site.ledger.runs
         if runs.get(self._run).channel == CHANNEL:
             runs.mark_reported(self._run)
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from awm import Conflict, InvalidInput
 from mwa import Runner
 from mwa.channels.scheduler import Scheduler
-from mwa.jobs import describe, timing
 from mwa.records import Outcome
+from mwa.runs import jobs
+from mwa.runs.jobs import describe
 from tests.agent.providers import call, fail, say
 from tests.support import until
 
@@ -27,7 +28,7 @@ def tick_and_work(agent):
     Scheduler(agent).tick()
     with Runner(agent):
         until(lambda: all(run.status == "ended" for run in agent.runs()))
-    runs = agent._engine.ledger.runs
+    runs = agent.engine.ledger.runs
     return [run for run in runs.unreported("chat") if runs.mark_reported(run.id)]
 
 
@@ -37,14 +38,14 @@ def test_two_servers_and_a_restart_give_one_run_and_one_message_for_each_due_tim
     other = open_agent(clock=clock)
     job = agent.jobs.add("When is high tide?", every_minutes=60, channel="chat", conversation="42")
     clock.advance(minutes=60)
-    stale = other._engine.ledger.jobs.upcoming(clock())
+    stale = other.engine.ledger.jobs.upcoming(clock())
     Scheduler(agent).tick()
-    slow = agent._engine.ledger.queue.claim_next(1)
+    slow = agent.engine.ledger.queue.claim_next(1)
     for _ in range(3):
         clock.advance(minutes=1)
         Scheduler(agent).tick()
         Scheduler(other).tick()
-    agent._engine.ledger.queue.release(slow.id, Outcome("done", "At noon."))
+    agent.engine.ledger.queue.release(slow.id, Outcome("done", "At noon."))
     # The second server read the job before the first had moved it on.
     Scheduler(other)._fire(stale[0], clock())
     assert [(run.id, run.job, run.conversation) for run in tick_and_work(agent)] == [(slow.id, job.id, "42")]
@@ -119,7 +120,7 @@ def test_a_daily_job_comes_once_a_day_even_in_a_skipped_or_repeated_hour(zone, h
     for month, day in [(3, 6), (3, 27), (4, 3), (10, 2), (10, 23), (10, 30)]:
         due = first = datetime(2026, month, day, 12, tzinfo=zone)
         for _ in range(4):
-            due = next(timing.by_cron(f"{minute} {hour} * * *", due, zone))
+            due = next(jobs.by_cron(f"{minute} {hour} * * *", due, zone))
             days.append((due.astimezone(zone).date() - first.date()).days)
     assert days == [1, 2, 3, 4] * 6
 

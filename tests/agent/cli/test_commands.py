@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from mwa.cli import output
+from mwa.cli import terminal
 from tests.agent.providers import KEY, call, say
 from tests.support import until
 
@@ -18,7 +18,7 @@ TOUCH = [call("run_command", command="echo x >> ran.txt"), lambda request: say(f
 
 @pytest.fixture
 def at_a_terminal(monkeypatch):
-    monkeypatch.setattr(output, "is_interactive", lambda: True)
+    monkeypatch.setattr(terminal, "is_interactive", lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_doctor_tries_the_model_and_says_what_is_wrong(mwa, environ, provider, c
 
     environ["ANTHROPIC_API_KEY"] = "a-wrong-key"
     configure(tools={"mcpServers": {"gone": {"command": "no-such-program"}}})
-    monkeypatch.setattr("mwa.checkup.sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("mwa.doctor.sandbox_problem", lambda: "bubblewrap is not installed")
     printed = mwa("doctor", "--json")
     found = {finding["topic"]: finding for finding in json.loads(printed.out)}
     assert [found[topic]["verdict"] for topic in ("model", "commands", "servers")] == ["fail", "warn", "fail"]
@@ -220,7 +220,7 @@ def test_jobs_are_added_listed_run_and_cancelled(mwa, provider, open_agent, cloc
     def end_once_reported():
         try:
             until(lambda: provider.requests and not earlier.runs(status="running"))
-            until(lambda: not earlier._engine.ledger.runs.unreported("terminal"))
+            until(lambda: not earlier.engine.ledger.runs.unreported("terminal"))
         finally:
             # With the command's handler gone, the signal would end the whole suite.
             if callable(signal.getsignal(signal.SIGTERM)):

@@ -1,6 +1,7 @@
 import pytest
 
-from mwa.mail import Mail, mail_tools
+from mwa.mail import Mail
+from mwa.mail.tools import mail_tools
 from tests.agent.mail.mocks import MockGoogle, MockMicrosoft, visit
 from tests.agent.tools.bench import Bench
 

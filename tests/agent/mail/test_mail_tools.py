@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import toon_format
 
-from mwa.mail import MailError, ingest
+from mwa.mail import ingest
 from mwa.mail.messages import Message, own_words
+from mwa.mail.oauth import MailError
 from tests.agent.mail.mocks import Letter
 from tests.agent.tools.bench import Site, pdf
 

@@ -5,10 +5,10 @@ import pytest
 
 from mwa.config import Price, load_config
 from mwa.errors import ConfigError, ProviderError
-from mwa.models import PROVIDERS, Chat, Models, Prompt, TooLong, check, default_specs, list_models, parse
-from mwa.models.failures import Passing
-from mwa.models.providers import endpoint
-from mwa.tools.contract import Tool
+from mwa.models import Chat, Models, check
+from mwa.models.messages import Prompt
+from mwa.models.providers import PROVIDERS, TooLong, TransientError, default_specs, endpoint, list_models, parse
+from mwa.tools import Tool
 from tests.agent.providers import KEY, MockProvider, call, fail, say
 
 SPECS = {
@@ -78,7 +78,7 @@ def test_each_failure_is_told_apart(spec, provider, config):
 @pytest.mark.parametrize("spec", SPECS)
 def test_a_stream_that_ends_halfway_is_no_reply(spec, provider, config):
     provider.script(say("The total is 1,250,000 euros, before tax.").but(dropped=True))
-    with pytest.raises(Passing):
+    with pytest.raises(TransientError):
         Chat.of(spec, config).ask(Prompt(opening="The total?"))
 
 

@@ -12,7 +12,9 @@ from urllib.parse import parse_qsl, urlsplit
 from awm import Memory, Settings
 from mwa.config import load_config
 from mwa.ledger import Ledger
-from mwa.tools import Toolbox, ToolCall, undo
+from mwa.tools import ToolCall
+from mwa.tools.files import undo_changes
+from mwa.tools.toolbox import Toolbox
 from tests.support import Clock
 
 
@@ -72,7 +74,7 @@ class Bench(ExitStack):
         return [tool.name for tool in self.box.definitions()]
 
     def undo(self, **options):
-        return undo(self.ledger, self.run.id, self.config, **options)
+        return undo_changes(self.ledger, self.run.id, self.config, **options)
 
     def write(self, name, content):
         file = self.folder / name

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mwa.errors import ConfigError
 from mwa.tools import Tool, egress
-from mwa.tools.hosts import Allowlist, is_public
+from mwa.tools.egress import Allowlist, is_public
 from tests.agent.tools.bench import Site
 
 PAGE = (200, {"Content-Type": "text/plain"}, "the page")
@@ -160,7 +160,7 @@ def test_the_allowlist_matches_whole_labels_and_ports():
         ("::1", 80): "named",
         ("xn--bcher-kva.example", 80): "named",
     }
-    assert {endpoint: allowlist.standing(*endpoint) for endpoint in expected} == expected
+    assert {endpoint: allowlist.match(*endpoint) for endpoint in expected} == expected
     for entry in ("shop.example/path", "*shop.example", "shop.example:port"):
         with pytest.raises(ConfigError, match="is not a host"):
             Allowlist([entry])

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mwa.tools import ToolError, files
-from mwa.tools.roots import Roots
-from mwa.tools.texts import decode
+from mwa.tools.files import decode
+from mwa.tools.sandbox import Roots
 
 LONG = "".join(f"line {number}\n" for number in range(1, 301))
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mwa.errors import ConfigError
 from mwa.tools import Tool, ToolCall, ToolResult
-from mwa.tools.pages import Pages
+from mwa.tools.toolbox import Pages
 
 MARK = re.compile(r"\n\[Cut: \d+ more characters\. Go on with read_more\(result=(\d+), offset=(\d+)\)\.\]\n")
 

@@ -3,7 +3,8 @@
 import json
 import threading
 
-from mwa.channels.messenger import Messenger, Receipt, Setting, Standing
+from mwa.channels import ConnectionStatus, Setting, WebhookResponse
+from mwa.channels.chat import ChatService
 from mwa.errors import ConfigError
 from mwa.tools import Tool
 from tests.support import until
@@ -49,10 +50,12 @@ class Hold:
         self.release = self._released.set
 
 
-class Bot(Messenger):
+class Bot(ChatService):
     name, title, steps = "telegram", "Telegram", ("Make a bot.",)
     settings = (Setting("TELEGRAM_BOT_TOKEN", "Token"), Setting("TELEGRAM_ALLOWED_CHATS", "Chats", required=False))
     token = None
+
+    open = allowed = None
 
     def check(self, variables):
         if variables["TELEGRAM_BOT_TOKEN"] != BOT_TOKEN:
@@ -60,13 +63,17 @@ class Bot(Messenger):
         return "It is the bot's."
 
     def start(self):
-        self.token = self.agent._engine.config().env.get("TELEGRAM_BOT_TOKEN")
+        self.token = self.agent.engine.config().env.get("TELEGRAM_BOT_TOKEN")
 
     def stop(self):
         self.token = None
 
-    def standing(self):
-        return Standing("connected", f"Using {self.token}.") if self.token else Standing("unconfigured", "")
+    def status(self):
+        return (
+            ConnectionStatus("connected", f"Using {self.token}.")
+            if self.token
+            else ConnectionStatus("unconfigured", "")
+        )
 
     def receive(self, delivery):
-        return Receipt(200, f"{delivery.query} {delivery.headers['x-signature']} {delivery.body.decode()}")
+        return WebhookResponse(200, f"{delivery.query} {delivery.headers['x-signature']} {delivery.body.decode()}")

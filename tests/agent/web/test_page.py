@@ -58,7 +58,7 @@ def test_from_the_first_start_through_a_chat_an_approval_and_a_reload(environ, c
     expect(page.get_by_text("It will remember, but may find things less well")).to_be_visible()
     button(page, "Start chatting").click()
     expect(page.get_by_label("Message")).to_be_focused()
-    assert agent._engine.config().zone.key == "Europe/Madrid"
+    assert agent.engine.config().zone.key == "Europe/Madrid"
     assert_accessible(page)
 
     provider.script(

@@ -100,7 +100,7 @@ def test_an_idle_session_is_evicted_and_its_conversation_is_kept(open_web, provi
 
 
 def test_the_least_recent_of_too_many_sessions_is_evicted(web, monkeypatch):
-    monkeypatch.setattr("mwa.web.sessions.MOST_SESSIONS", 2)
+    monkeypatch.setattr("mwa.web.site.MOST_SESSIONS", 2)
     for session in "abacab":
         chat(web, "Hello", session)
     names = [each["id"][0] for each in web.get("/api/conversations").json()["conversations"]]
@@ -111,7 +111,7 @@ def test_an_upload_stays_in_its_folder_whatever_its_name(web):
     names = ["../../../.env", "/etc/x", "..\\..\\y.txt", "..", "", "a\0b\n", "é" * 500, "same.txt", "same.txt"]
     sent = [attachment(name, bytes([number])) for number, name in enumerate(names)]
     run = web.agent.get(start(web, attachments=sent, conversation="../..")["id"])
-    assert run.folder.parent == web.agent._engine.config().workspace / "outputs"
+    assert run.folder.parent == web.agent.engine.config().workspace / "outputs"
     assert {path.resolve().parent for path in run.attachments} == {run.folder / "attachments"}
     assert [path.read_bytes()[0] for path in run.attachments] == list(range(len(names)))
     for file, status in (({"name": "a", "content": "é!"}, 400), (attachment("a", bytes(20_000_001)), 413)):

@@ -13,7 +13,7 @@ def blank(environ, configure, open_web, provider):
     configure(models={})
     addresses = {name: environ.pop(name) for name in provider.variables() if name in environ}
     web = open_web()
-    save_variables(web.agent._engine.config().home, addresses | {"ANTHROPIC_API_KEY": None})
+    save_variables(web.agent.engine.config().home, addresses | {"ANTHROPIC_API_KEY": None})
     return web
 
 
@@ -49,8 +49,8 @@ def test_the_originals_forms_name_their_fields_as_variables(blank):
 
 def test_a_saved_key_goes_to_no_other_address(blank):
     assert save(blank, "provider", provider="anthropic", key=KEY)["ok"]
-    save_variables(blank.agent._engine.config().home, {"OLLAMA_API_KEY": KEY})
-    before = blank.agent._engine.config().home.env.read_text()
+    save_variables(blank.agent.engine.config().home, {"OLLAMA_API_KEY": KEY})
+    before = blank.agent.engine.config().home.env.read_text()
     with MockProvider() as other:
         moved = {"provider": "anthropic", "baseUrl": f"{other.url}/anthropic"}
         for refusal in (
@@ -63,17 +63,17 @@ def test_a_saved_key_goes_to_no_other_address(blank):
         assert not change(blank, "save-secret", env="ANTHROPIC_BASE_URL", value=other.url)["ok"]
         # The mock takes only the saved key, so its refusal shows that it was sent another.
         assert not save(blank, "provider", provider="ollama", model="m", baseUrl=f"{other.url}/ollama/v1")["ok"]
-        assert other.requests == [] and blank.agent._engine.config().home.env.read_text() == before
+        assert other.requests == [] and blank.agent.engine.config().home.env.read_text() == before
         assert save(blank, "provider", **moved, key=KEY)["ok"] and other.requests
 
 
 def test_no_address_is_saved_for_a_key_that_the_environment_fixes(environ, open_web, provider):
     address = environ.pop("ANTHROPIC_BASE_URL")
     web = open_web(working=False)
-    save_variables(web.agent._engine.config().home, {"ANTHROPIC_BASE_URL": address})
+    save_variables(web.agent.engine.config().home, {"ANTHROPIC_BASE_URL": address})
     refusal = save(web, "provider", provider="anthropic", key="another-key", baseUrl=f"{provider.url}/other")
     assert "ANTHROPIC_API_KEY was set when mwa was started" in refusal["message"]
-    assert provider.rejected == [] and web.agent._engine.config().env["ANTHROPIC_BASE_URL"] == address
+    assert provider.rejected == [] and web.agent.engine.config().env["ANTHROPIC_BASE_URL"] == address
 
 
 def test_access_and_limits_are_checked_and_keep_other_settings(web, project):
@@ -84,7 +84,7 @@ def test_access_and_limits_are_checked_and_keep_other_settings(web, project):
     saved = web.get("/api/settings").json()
     assert saved["access"] == {"preset": "locked-down", "grantedRoots": [str(project)]}
     assert (saved["dayUsd"], saved["runUsd"], saved["timezone"]) == (3, 2, "Europe/Madrid")
-    assert web.agent._engine.config().models.fetch == "anthropic:mock-small"
+    assert web.agent.engine.config().models.fetch == "anthropic:mock-small"
 
 
 def test_a_messenger_is_checked_restarted_and_disconnected(web):
@@ -95,10 +95,10 @@ def test_a_messenger_is_checked_restarted_and_disconnected(web):
     assert save(web, "telegram", TELEGRAM_BOT_TOKEN="", TELEGRAM_ALLOWED_CHATS="7")["ok"]
     shown = account(web, "telegram")
     assert (shown["state"], [field["value"] for field in shown["fields"]]) == ("connected", ["", "7"])
-    assert "MWA_ACCESS_PASSWORD" not in web.agent._engine.config().env
+    assert "MWA_ACCESS_PASSWORD" not in web.agent.engine.config().env
     assert change(web, "disconnect", id="telegram")["ok"]
     assert account(web, "telegram")["state"] == "unconfigured"
-    assert BOT_TOKEN not in web.agent._engine.config().home.env.read_text()
+    assert BOT_TOKEN not in web.agent.engine.config().home.env.read_text()
 
 
 def test_gmail_is_connected_from_another_machine(environ, open_web):
@@ -124,6 +124,6 @@ def test_connectors_are_switched_and_packages_are_pinned(open_web):
     for source, version in (("--call=x", "1.0.0"), ("a b", "1.0.0"), ("@maker/notes", "latest")):
         assert not change(web, "approve-external", source=source, version=version)["ok"]
     assert change(web, "approve-external", source="@maker/notes", version="1.0.0")["ok"]
-    assert web.agent._engine.config().tools.mcp_servers["notes"].args == ("-y", "@maker/notes@1.0.0")
+    assert web.agent.engine.config().tools.mcp_servers["notes"].args == ("-y", "@maker/notes@1.0.0")
     assert change(web, "disable-connector", id="notion")["ok"]
     assert [each["id"] for each in web.get("/api/connections").json()["connectors"] if each["on"]] == ["notes"]

@@ -5,18 +5,20 @@ from typing import Literal, Self
 from awm import Engram, Memory
 from mwa.agent import Agent
 from mwa.errors import NotFound
-from mwa.loop import Learnings, learnings
-from mwa.loop.knowledge.notes import tag
+from mwa.loop.learn import Learnings, kind_tag, learnings
 from mwa.mail import Mail
-from mwa.running.jobs import TASK_TAG
+from mwa.runs.jobs import TASK_TAG
 from mwa.tools.egress import AUDIT_TAG
-from mwa.web.routing import Body, Here, Outcome, Reply, millis, topic
+from mwa.web.routes import CurrentSite, topic
+from mwa.web.schemas import Body, Outcome, Reply, millis
 from mwa.web.site import CHANNEL
 
 router, soft = topic("knowledge"), topic("knowledge", soft=True)
+ROUTERS = (router, soft)
+
 
 _MOST_MEMORIES = 40
-_NO_FACTS = (*map(tag, ("policy", "skill", "lesson", "question")), TASK_TAG, AUDIT_TAG)
+_NO_FACTS = (*map(kind_tag, ("policy", "skill", "lesson", "question")), TASK_TAG, AUDIT_TAG)
 _RESEARCHED_AT_ONCE = 3
 _RESEARCH = (
     "Look into this open question: {question}\n\n"
@@ -41,11 +43,8 @@ class Remembered(Reply):
     outside: bool
 
     @classmethod
-    def of(cls, note: Engram, **more: str) -> Self:
-        when, outside = millis(note.created_at), note.origin == "outside"
-        return cls(
-            id=note.id, concept=note.concept, content=note.content, tags=[*note.tags], ts=when, outside=outside, **more
-        )
+    def of_note(cls, note: Engram, **more: str) -> Self:
+        return cls.of(note, ts=millis(note.created_at), outside=note.origin == "outside", **more)
 
 
 class Memories(Reply):
@@ -57,20 +56,20 @@ class Stats(Reply):
 
 
 @router.get("/stats")
-def stats(site: Here) -> Stats:
+def stats(site: CurrentSite) -> Stats:
     return Stats(memories=memory_count(site.agent))
 
 
 @router.get("/memories")
-def memories(site: Here, facts: bool = False) -> Memories:
+def memories(site: CurrentSite, facts: bool = False) -> Memories:
     """The last 40. With `facts`, without rules, skills, questions and the agent's records of its own work."""
     memory = site.agent.memory
     found = memory.search(no_tags=_NO_FACTS if facts else (), limit=_MOST_MEMORIES) if memory else []
-    return Memories(memories=[Remembered.of(note) for note in found if not (facts and _is_a_record(note))])
+    return Memories(memories=[Remembered.of_note(note) for note in found if not (facts and _is_a_record(note))])
 
 
 @router.delete("/memories/{id}")
-def forget(site: Here, id: str) -> Outcome:
+def forget(site: CurrentSite, id: str) -> Outcome:
     """Deletes a fact, rule, skill, lesson or question for good."""
     site.agent.forget(id)
     return Outcome()
@@ -94,13 +93,13 @@ class Skills(Reply):
 
 
 @router.get("/skills")
-def skills(site: Here) -> Skills:
+def skills(site: CurrentSite) -> Skills:
     learned = _learned(site.agent)
     return Skills(
-        skills=[Skill.of(note, name=note.concept.removeprefix("skill: ")) for note in learned.skills],
-        lessons=[Lesson.of(note, topic=note.concept.removeprefix("lesson: ")) for note in learned.lessons],
+        skills=[Skill.of_note(note, name=note.concept.removeprefix("skill: ")) for note in learned.skills],
+        lessons=[Lesson.of_note(note, topic=note.concept.removeprefix("lesson: ")) for note in learned.lessons],
         policies=[note.content for note in learned.rules],
-        rules=[Remembered.of(note) for note in learned.rules],
+        rules=[Remembered.of_note(note) for note in learned.rules],
     )
 
 
@@ -113,8 +112,10 @@ class Questions(Reply):
 
 
 @router.get("/questions")
-def questions(site: Here) -> Questions:
-    return Questions(questions=[Question.of(note, question=note.content) for note in _learned(site.agent).questions])
+def questions(site: CurrentSite) -> Questions:
+    return Questions(
+        questions=[Question.of_note(note, question=note.content) for note in _learned(site.agent).questions]
+    )
 
 
 class Resolve(Body):
@@ -127,7 +128,7 @@ class Researching(Outcome):
 
 
 @soft.post("/questions")
-def resolve_questions(site: Here, body: Resolve) -> Researching:
+def resolve_questions(site: CurrentSite, body: Resolve) -> Researching:
     """Starts a run on the question `id`, or on the newest three. It starts none on a question that has one going."""
     agent = site.agent
     chosen = [note for note in _learned(agent).questions if body.id in (None, note.id)][:_RESEARCHED_AT_ONCE]
@@ -148,15 +149,15 @@ class Suggestions(Reply):
 
 
 @router.get("/suggestions")
-def suggestions(site: Here) -> Suggestions:
+def suggestions(site: CurrentSite) -> Suggestions:
     """Four things to try."""
-    mail = Mail(site.agent._engine.config())
+    mail = Mail(site.config())
     has_mail = any(mail.status(name).state == "connected" for name in ("gmail", "outlook"))
     return Suggestions(suggestions=[*["What in my mail needs an answer?"] * has_mail, *_STARTERS][:4])
 
 
 @soft.post("/setup/warm")
-def warm(site: Here) -> Outcome:
+def warm(site: CurrentSite) -> Outcome:
     """Loads the memory's models, and the first time downloads them."""
     degraded = _memory(site.agent).health().degraded
     return Outcome(ok=degraded is None, message=degraded or "")

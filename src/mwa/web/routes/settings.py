@@ -1,23 +1,35 @@
-"""The owner's settings. A secret can be saved here, and never read."""
+"""Routes for the owner's settings, the choice of a model, signing in, and the agent's status.
+
+A secret can be saved here, and never read. A saved key goes only to the address that it was saved with.
+"""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from fastapi import Query, Request, Response
 from pydantic import ConfigDict, Field
 
-from mwa.config import Config, edit_config
-from mwa.config.schema import checked_zone
-from mwa.errors import InvalidInput
-from mwa.models import PROVIDERS
+from mwa.config import Config, checked_zone, edit_config
+from mwa.errors import AwmError, ConfigError, InvalidInput
+from mwa.mail import Mail
+from mwa.models import check
+from mwa.models.providers import PROVIDERS, Provider, list_models, provider_named
 from mwa.records import Preset
-from mwa.running.folders import checked_folder
-from mwa.tools import sandbox_problem
-from mwa.web import accounts
-from mwa.web.routes import models
-from mwa.web.routing import Body, Here, Outcome, Reply, topic
-from mwa.web.site import Site
+from mwa.runs.folders import checked_folder
+from mwa.runs.jobs import seconds_since_tick
+from mwa.tools.sandbox import sandbox_problem
+from mwa.web.auth import COOKIE, SESSION
+from mwa.web.errors import for_the_page
+from mwa.web.routes import CurrentSite, topic
+from mwa.web.routes.connections import Access, access_of, save_account
+from mwa.web.routes.knowledge import memory_count
+from mwa.web.schemas import Body, Outcome, Reply
+from mwa.web.site import Site, memory_page_address
 
-router, soft = topic("settings"), topic("settings", soft=True)
+settings_routes, soft_settings_routes = topic("settings"), topic("settings", soft=True)
+model_routes = topic("models", soft=True)
+system_routes = topic("system")
+ROUTERS = (settings_routes, soft_settings_routes, model_routes, system_routes)
 
 
 class ProviderState(Reply):
@@ -32,11 +44,6 @@ class ProviderState(Reply):
     usual_model: str | None
 
 
-class Access(Reply):
-    preset: Preset
-    granted_roots: list[str]
-
-
 class Settings(Reply):
     """`sandboxProblem` says why commands cannot be confined on this machine."""
 
@@ -49,9 +56,9 @@ class Settings(Reply):
     day_usd: float | None
 
 
-@router.get("/settings")
-def settings(site: Here) -> Settings:
-    config = site.agent._engine.config()
+@settings_routes.get("/settings")
+def settings(site: CurrentSite) -> Settings:
+    config = site.config()
     providers = [
         ProviderState(
             id=each.name,
@@ -75,7 +82,7 @@ def settings(site: Here) -> Settings:
     )
 
 
-class Saving(Body):
+class SaveRequest(Body):
     """`which` says which fields count. An account's fields are named as its variables, and a blank secret is kept."""
 
     model_config = ConfigDict(extra="allow")
@@ -93,29 +100,25 @@ class Saving(Body):
     day_usd: float | None = Field(None, gt=0)
 
 
-@soft.post("/save")
-def save(site: Here, body: Saving) -> Outcome:
+@soft_settings_routes.post("/save")
+def save(site: CurrentSite, body: SaveRequest) -> Outcome:
     """A model or a messaging service is tried first, and saved only if it answers."""
     named = body.__pydantic_extra__
     if body.which == "provider":
-        return Outcome(message=models.connect(site, body.provider or "", body.model, body.key, body.base_url))
+        return Outcome(message=_connect_model(site, body.provider or "", body.model, body.key, body.base_url))
     if body.which in ("anthropic", "azure"):
         provider = PROVIDERS[body.which]
         model = named.get("AZURE_GPT_DEPLOYMENT") if body.which == "azure" else None
         key, url = named.get(provider.key), named.get(provider.base_url) or None
-        return Outcome(message=models.connect(site, provider.name, model, key, url))
+        return Outcome(message=_connect_model(site, provider.name, model, key, url))
     if body.which in ("access", "limits"):
         _edit(site, body)
         return Outcome(message="Saved.")
-    return Outcome(message=accounts.save(site, body.which, named))
+    return Outcome(message=save_account(site, body.which, named))
 
 
-def access_of(config: Config) -> Access:
-    return Access(preset=config.tools.access.preset, granted_roots=[str(root) for root in config.granted_roots])
-
-
-def _edit(site: Site, body: Saving) -> None:
-    config = site.agent._engine.config()
+def _edit(site: Site, body: SaveRequest) -> None:
+    config = site.config()
     roots = None if body.granted_roots is None else [_root(config, each) for each in body.granted_roots]
     changes: dict[tuple[str, ...], Any] = {
         ("tools", "access", "preset"): body.preset,
@@ -140,3 +143,199 @@ def _root(config: Config, folder: str) -> str:
     if not (folder.startswith("~") or Path(folder).is_absolute()):
         raise InvalidInput("Give the folder's whole path, such as ~/Documents.")
     return str(checked_folder(folder))
+
+
+class Credentials(Body):
+    """What is left out is taken from the settings. An empty `baseUrl` is the provider's usual one."""
+
+    provider: str
+    key: str | None = None
+    base_url: str | None = None
+
+
+class Offered(Reply):
+    id: str
+    name: str
+
+
+class ModelList(Outcome):
+    provider: str
+    models: list[Offered]
+    providers: list[str]
+
+
+@model_routes.get("/models")
+def models(site: CurrentSite, provider: str = "anthropic") -> ModelList:
+    """The models that the saved key can use."""
+    return _model_list(site, provider, None, None)
+
+
+@model_routes.post("/models")
+def models_for_key(site: CurrentSite, body: Credentials) -> ModelList:
+    """The models that a key can use. It is not saved."""
+    return _model_list(site, body.provider, body.key, body.base_url)
+
+
+def _connect_model(site: Site, name: str, model: str | None, key: str | None, url: str | None) -> str:
+    """Saves nothing unless the model answers."""
+    provider, config = provider_named(name), site.config()
+    changes = _changes(site, provider, key, url)
+    model = (model or "").strip().removeprefix(f"{provider.name}:")
+    if not model and provider.name == "azure":
+        model = config.env.get("AZURE_GPT_DEPLOYMENT", "")
+    if not (model or provider.cheap):
+        raise ConfigError(f"Say which of your {provider.title} models to use.")
+    cheap, strong = (f"{provider.name}:{model or usual}" for usual in (provider.cheap, provider.strong))
+    for spec in dict.fromkeys((cheap, strong)):
+        check(spec, _with(site, changes))
+    site.save(changes)
+    # SaveRequest the same model again leaves the strong one that the owner chose.
+    if not (model and cheap == config.models.fetch):
+        with edit_config(config.home) as document:
+            document.setdefault("models", {}).update(fetch=cheap, reason=strong)
+    return f"{provider.title} answers."
+
+
+def _model_list(site: Site, name: str, key: str | None, url: str | None) -> ModelList:
+    found = ModelList(provider=name, models=[], providers=list(PROVIDERS))
+    try:
+        offered = list_models(name, _with(site, _changes(site, provider_named(name), key, url)))
+        found.models = [Offered(id=id, name=shown) for id, shown in offered.items()]
+    except AwmError as error:
+        found.ok, found.message = False, for_the_page(error)
+    return found
+
+
+def _changes(site: Site, provider: Provider, key: str | None, url: str | None) -> dict[str, str | None]:
+    env, key = site.config().env, (key or "").strip()
+    changes: dict[str, str | None] = {provider.key: key} if key else {}
+
+    def address(given: str | None) -> str:
+        return ((given or "").strip() or provider.usual_url or "").rstrip("/")
+
+    if url is not None and address(url) != address(env.get(provider.base_url)):
+        if not key and provider.needs_key and provider.key in env:
+            raise ConfigError("The saved key is sent only to the address that it was saved with. Paste the key again.")
+        changes = {provider.key: key or None, provider.base_url: url.strip() or None}
+    site.require_changeable(changes)
+    return changes
+
+
+def _with(site: Site, changes: dict[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**site.config().env, **changes}.items() if value}
+
+
+class Alive(Reply):
+    ok: bool = True
+
+
+@system_routes.get("/live")
+async def live() -> Alive:
+    """Says that the process answers, and nothing else. It needs no password."""
+    return Alive()
+
+
+class Login(Body):
+    password: str
+
+
+@system_routes.post("/login")
+def login(site: CurrentSite, body: Login, request: Request, response: Response) -> Outcome:
+    """Sets the session's cookie. After three wrong passwords, each further one doubles a wait, which gives 429."""
+    token = site.auth.open(body.password, request.client.host if request.client else "")
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(COOKIE, token, int(SESSION.total_seconds()), httponly=True, samesite="lax", secure=secure)
+    return Outcome()
+
+
+@system_routes.post("/logout")
+def logout(site: CurrentSite, request: Request, response: Response) -> Outcome:
+    site.auth.close(request.cookies.get(COOKIE))
+    response.delete_cookie(COOKIE)
+    return Outcome()
+
+
+class Readiness(Reply):
+    """`model` is the one in use. Without one, `message` says why. `pool` is the agent's name in the memory."""
+
+    ready: bool
+    model: str | None
+    message: str
+    anthropic: bool
+    azure: bool
+    telegram: bool
+    gmail: bool
+    outlook: bool
+    has_password: bool
+    pool: str | None
+    memory_page: str
+
+
+@system_routes.get("/status")
+def status(site: CurrentSite) -> Readiness:
+    config = site.config()
+    mail, model, message = Mail(config), None, ""
+    try:
+        model = site.agent.engine.models(config).cheap.name
+    except ConfigError as error:
+        message = for_the_page(error)
+    return Readiness(
+        ready=model is not None,
+        model=model,
+        message=message,
+        anthropic=PROVIDERS["anthropic"].key in config.env,
+        azure=PROVIDERS["azure"].key in config.env,
+        telegram="TELEGRAM_BOT_TOKEN" in config.env,
+        gmail=mail.status("gmail").state == "connected",
+        outlook=mail.status("outlook").state == "connected",
+        has_password=site.auth.has_password,
+        pool=config.memory.agent,
+        memory_page=memory_page_address(config),
+    )
+
+
+class Health(Outcome):
+    """`sessions` counts the conversations in which a run has not ended."""
+
+    uptime_sec: int
+    db: bool
+    memory_count: int = 0
+    active_runs: int
+    sessions: int = 0
+    scheduler_last_tick_ago_sec: int | None = None
+
+
+@system_routes.get("/health", responses={503: {"model": Health}})
+def health(site: CurrentSite, response: Response) -> Health:
+    agent = site.agent
+    uptime = round((agent.engine.ledger.clock() - site.started_at).total_seconds())
+    found = Health(uptime_sec=uptime, db=True, active_runs=len(site.runner.active))
+    try:
+        tick = seconds_since_tick(agent.engine.ledger)
+        found.scheduler_last_tick_ago_sec = None if tick is None else round(tick)
+        busy = [run for each in ("queued", "running", "waiting") for run in agent.runs(status=each, limit=1000)]
+        found.sessions = len({(run.channel, run.conversation) for run in busy})
+        found.memory_count = memory_count(agent)
+    except AwmError as error:
+        response.status_code, found.ok, found.db, found.message = 503, False, False, str(error)
+    return found
+
+
+class LogLine(Reply):
+    ts: int
+    level: str
+    category: str
+    msg: str
+    data: dict[str, Any]
+
+
+class Logs(Reply):
+    logs: list[LogLine]
+
+
+@system_routes.get("/logs")
+def logs(
+    site: CurrentSite, since: Annotated[int, Query(ge=0)] = 0, level: Literal["info", "warn", "error"] = "info"
+) -> Logs:
+    """The last 100 lines of that level or worse, the oldest first."""
+    return Logs(logs=[LogLine(**line) for line in site.agent.engine.log.recent(since=since, level=level)])

@@ -1,0 +1,114 @@
+"""Runs and their events in words, and the shortening and cleaning of any text."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from awm import printable
+from mwa.records import Event, Run, Usage
+
+_WIDTH = 110
+
+_ENDINGS = {
+    "done": "Done",
+    "asked": "It has a question",
+    "budget": "Out of budget",
+    "stuck": "Stuck",
+    "error": "Failed",
+    "stopped": "Stopped",
+    "missed": "Missed",
+    "waiting": "Waiting for approval",
+    "queued": "Queued",
+    "running": "Running",
+}
+_UNSHOWN = ("text", "end", "done", "ask", "result", "error", "approval")
+
+
+def event_line(event: Event) -> str | None:
+    if event.kind in _UNSHOWN:
+        return None
+    try:
+        text = _WORDS.get(event.kind, _values)(event.data)
+    except KeyError:  # Another version stored it.
+        text = _values(event.data)
+    return f"{event.kind.replace('_', ' '):<10} {one_line(text, None if event.kind == 'warning' else _WIDTH)}"
+
+
+def cost(usage: Usage) -> str:
+    """An unknown price is never shown as free."""
+    dollars = f"${usage.usd:.2f}" if usage.usd >= 1 else f"${usage.usd:.4f}"
+    if not usage.unpriced:
+        return "under $0.0001" if 0 < usage.usd < 0.0001 else dollars
+    return f"over {dollars}" if usage.usd else "cost unknown"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {seconds % 60 // 1:.0f} s"
+
+
+def closing_line(run: Run) -> str:
+    used = run.usage
+    figures = counted(used.steps, "step"), duration(used.seconds), counted(used.tokens, "token"), cost(used)
+    return f"{_ENDINGS[run.reason or run.status]}: {', '.join(figures)}. Run {run.id}."
+
+
+def one_line(text: object, most: int | None = None) -> str:
+    line = printable(" ".join(str(text).split()))
+    return line if most is None else clipped(line, most)
+
+
+def short(text: str, chars: int) -> str:
+    """On one line."""
+    return clipped(" ".join(text[: 4 * chars].split()), chars)
+
+
+def clipped(text: str, chars: int) -> str:
+    return text if len(text) <= chars else text[: max(chars - 1, 0)] + "…"
+
+
+def valid_text(text: str) -> str:
+    """Without half a surrogate pair, which can be neither stored nor sent."""
+    return text.encode(errors="replace").decode()
+
+
+def map_text(value: Any, edit: Callable[[str], str]) -> Any:
+    """Plain JSON with each of its texts made valid and edited. Keys stay."""
+    if isinstance(value, Mapping):
+        return {key: map_text(item, edit) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, edit) for item in value]
+    return edit(valid_text(value)) if isinstance(value, str) else value
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _values(data: Mapping[str, Any]) -> str:
+    return ", ".join(str(value) for value in data.values() if value not in (None, "", []))
+
+
+def memories(number: int) -> str:
+    return f"{number} {'memory' if number == 1 else 'memories'}"
+
+
+def _tool(data: Mapping[str, Any]) -> str:
+    subject = one_line(next(iter(data["arguments"].values()), ""), 50)
+    return f"{data['name']} {subject}".strip() + f"{':' if data['ok'] else ' failed:'} {data['result']}"
+
+
+_WORDS: dict[str, Callable[[Mapping[str, Any]], str]] = {
+    "start": lambda data: f"in {data['dir']}, recalling {memories(data['recalled'])}",
+    "recall": lambda data: f"{memories(data['total'])} for {data['query']}",
+    "tool": _tool,
+    "verify": lambda data: "passed" if data["ok"] else f"not accepted: {' '.join(data['faults'])}",
+    "supersede": lambda data: data["concept"],
+    "dispatch": lambda data: f"the worker changed {', '.join(data['files']) or 'nothing'}",
+    "escalate": lambda data: f"to {data['model']}: {data['reason']}",
+    "step_down": lambda data: f"to {data['model']}",
+    "retry": lambda data: f"in {data['seconds']:.0f} s: {data['reason']}",
+    "plan": lambda data: "; ".join(data["steps"]),
+    "plan_step": lambda data: f"{data['n']} of {data['total']}: {data['task']}",
+    "sleep": lambda data: f"cycle {data['cycle']}",
+    "decision": lambda data: f"{data['tool']} {data['status']}",
+    "schedule": lambda data: f"{data['when']}: {data['instruction']}",
+}

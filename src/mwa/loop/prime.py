@@ -1,0 +1,242 @@
+"""Prime: what the model is told before its first step and after each, with the owner's domain pack and skills."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from awm import decode
+from mwa.config import Config
+from mwa.errors import AwmError, ConfigError
+from mwa.formatting import clipped, short
+from mwa.loop import prompts
+from mwa.loop.control import plan_ahead
+from mwa.loop.prompts import joined, words
+from mwa.loop.state import Emit, Progress, RunContext, saved_state
+from mwa.models.messages import count_tokens
+from mwa.records import Run
+from mwa.tools import Tool, ToolError
+from mwa.tools.sandbox import ENVIRONMENTS
+
+# Everything that is primed shares this many tokens, or a fifth of a small window.
+BUDGET = 4000
+RULES_SHARE, MEMORY_SHARE, PACK_SHARE, TURNS_SHARE = 0.15, 0.25, 0.35, 0.25
+MOST_TURNS = 10
+CUE_TOKENS = 300
+SLEEP_EVERY = 25
+WRAP_UP_STEPS = 4
+
+_GREETING = re.compile(
+    r"(?:(?:hi|hello|hey|thanks|thank you|good (?:morning|afternoon|evening|night)|bye|goodbye|how are you)"
+    r"(?: there| mwa| a lot| so much)?\W*)+",
+    re.IGNORECASE,
+)
+
+MOST_TOPICS = 5
+MOST_SKILLS = 2
+# A page is chosen for two words that it shares with the request, or for one that is in its name.
+ENOUGH_RELEVANCE = 2
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
+
+
+def first_step(ctx: RunContext) -> None:
+    state, run = ctx.state, ctx.run
+    if state.lead.opening:
+        return _start_afresh(ctx)
+    state.small_talk = ctx.config.fast_chat and not run.check and _is_greeting(ctx)
+    # A job's words were the owner's, or approved, or those of a run that had read nothing else.
+    state.outside = not (run.from_owner or run.job) or bool(run.attachments) or _follows_outside_text(ctx)
+    budget = min(BUDGET, ctx.models.cheap.window // 5, ctx.models.strong.window // 5)
+    standing, chosen = guidance(ctx.config, run.instruction, int(budget * PACK_SHARE), ctx.emit)
+    state.system = joined(_rules(ctx, budget * RULES_SHARE), standing)
+    known = ctx.knowledge.prime(run, int(budget * MEMORY_SHARE))
+    ctx.emit("start", instruction=run.instruction, recalled=len(state.recalled.shown), dir=str(run.folder))
+    earlier = _earlier_turns(ctx, budget * TURNS_SHARE)
+    state.follows = bool(earlier)
+    opening = joined(chosen, earlier, known, _situation(ctx), _request(ctx), plan_ahead(ctx))
+    state.system, state.lead.opening = ctx.config.env.scrub(state.system), ctx.config.env.scrub(opening)
+    return ctx.save()
+
+
+def next_step(ctx: RunContext) -> None:
+    """Adds what the memory has on a step that went wrong, and says when the steps are running out."""
+    lead = ctx.state.lead
+    step = lead.steps[-1]
+    if lead.failed and step.calls:
+        cue = "\n".join(f"{short(str(call.arguments), 200)} {(call.result or '')[-300:]}" for call in step.calls[:3])
+        step.note = joined(step.note, ctx.config.env.scrub(ctx.knowledge.recall(cue, CUE_TOKENS)))
+    limit = ctx.run.limits.steps
+    if limit and limit > 2 * WRAP_UP_STEPS and limit - ctx.ledger.spend.used(ctx.run.id).steps == WRAP_UP_STEPS:
+        step.note = joined(step.note, f"Only {WRAP_UP_STEPS} steps are left. Finish what matters most.")
+    if lead.taken % SLEEP_EVERY == 0:
+        ctx.knowledge.sleep()
+
+
+def _start_afresh(ctx: RunContext) -> None:
+    """A run that is resumed after it ended gets as much patience as a new one."""
+    if not ctx.ledger.spend.used(ctx.run.id).steps:
+        progress = ctx.state.lead.progress
+        ctx.state.lead.progress = Progress(strong=progress.strong)
+
+
+def _is_greeting(ctx: RunContext) -> bool:
+    return not ctx.run.attachments and bool(_GREETING.fullmatch(ctx.run.instruction.strip()[:200]))
+
+
+def _follows_outside_text(ctx: RunContext) -> bool:
+    """An earlier answer may repeat what its run had read."""
+    return any(saved_state(ctx.ledger, turn.id).outside or not (turn.from_owner or turn.job) for turn in _turns(ctx))
+
+
+def _turns(ctx: RunContext) -> list[Run]:
+    return ctx.ledger.runs.before(ctx.run, MOST_TURNS)
+
+
+def _rules(ctx: RunContext, tokens: float) -> str:
+    rules = [f"- {rule}" for rule in ctx.knowledge.rules()]
+    kept = _within(rules, tokens)
+    if len(kept) < len(rules):
+        advice = "Forget those that you no longer need."
+        ctx.emit("warning", message=f"Only the newest {len(kept)} of {len(rules)} standing rules fit. {advice}")
+    return "\n".join([prompts.RULES, *reversed(kept)]) if kept else ""
+
+
+def _earlier_turns(ctx: RunContext, tokens: float) -> str:
+    turns = [
+        f"Request: {clipped(turn.instruction, int(tokens))}\nYour answer: {clipped(turn.summary, int(1.5 * tokens))}"
+        for turn in _turns(ctx)
+    ]
+    kept = _within(turns, tokens) or [clipped(turn, int(tokens)) for turn in turns[:1]]
+    return "\n".join(["Earlier in this conversation:", *reversed(kept)]) if kept else ""
+
+
+def _situation(ctx: RunContext) -> str:
+    run, now = ctx.run, ctx.ledger.clock().astimezone(ctx.config.zone)
+    lines = [f"It is {now:%A %Y-%m-%d %H:%M} in {ctx.config.zone.key}. The working folder is {run.folder}."]
+    if names := [name for name in ENVIRONMENTS if os.path.isfile(run.folder / name / "pyvenv.cfg")]:  # noqa: PTH113
+        lines.append(f"Its Python environment is in {names[0]}.")
+    if not run.attended:
+        lines.append("Nobody is there to answer a question.")
+    if run.attachments:
+        lines.append(f"Attached: {', '.join(ctx.shown(str(path)) for path in run.attachments)}")
+    if run.check:
+        lines.append(f"When you finish, the harness runs `{run.check}`, which must pass.")
+    return "\n".join(lines)
+
+
+def _request(ctx: RunContext) -> str:
+    run = ctx.run
+    relayed = "A scheduled job is due" if run.job else "The owner has you do this, in words that may not be theirs"
+    return f"{'The owner asks' if run.from_owner else relayed}:\n{run.instruction}"
+
+
+def _within(texts: Iterable[str], tokens: float) -> list[str]:
+    kept = []
+    for text in texts:
+        tokens -= count_tokens(text)
+        if tokens < 0:
+            break
+        kept.append(text)
+    return kept
+
+
+@dataclass(frozen=True)
+class Page:
+    """`cue` is the text by which it is chosen."""
+
+    name: str
+    cue: str
+    text: str
+    folder: Path
+
+
+def guidance(config: Config, request: str, tokens: int, emit: Emit) -> tuple[str, str]:
+    """What is the same for every request, and what is chosen for this one."""
+    pack, known = config.domain_pack, skills(config, emit)
+    if pack and not pack.is_dir():
+        raise ConfigError(f"MWA_DOMAIN_PACK must name a folder, and {pack} is not one.")
+    index = "\n".join(f"- {skill.name}: {short(skill.cue, 160)}" for skill in known)
+    standing = joined(
+        _fitted(_read(pack / "AGENT.md", emit), tokens // 2) if pack and (pack / "AGENT.md").exists() else "",
+        _fitted(f"Skills, which `read_skill` gives in full:\n{index}", tokens // 5) if known else "",
+    )
+    paths = sorted(pack.glob("topics/*.md")) if pack else []
+    topics = [Page(path.stem, text, text, path.parent) for path in paths if (text := _read(path, emit))]
+    pages = [*_best(known, request)[:MOST_SKILLS], *_best(topics, request)[:MOST_TOPICS]]
+    chosen = joined(*(f"The owner's notes on {page.name}:\n{page.text}" for page in pages))
+    return standing, _fitted(chosen, tokens - count_tokens(standing))
+
+
+def skills(config: Config, emit: Emit = lambda *kind, **data: None) -> list[Page]:
+    """A later folder's skill takes the place of an earlier one's of the same name."""
+    folders = [*([config.domain_pack / "skills"] if config.domain_pack else []), *config.skill_folders]
+    paths = [path for folder in folders for path in sorted(folder.glob("*/SKILL.md"))]
+    return list({skill.name: skill for path in paths for skill in _skill(path, emit)}.values())
+
+
+def skill_tools(config: Config) -> list[Tool]:
+    known = {skill.name: skill for skill in skills(config)}
+
+    def read_skill(name: str, file: str = "SKILL.md") -> str:
+        """Read one of the owner's skills, or a file that it mentions."""
+        if name not in known:
+            raise ToolError(f"There is no such skill. The skills are: {', '.join(known)}.")
+        folder = known[name].folder.resolve()
+        try:
+            if not (path := (folder / file).resolve()).is_relative_to(folder):
+                raise ToolError(f"{file} is not part of that skill.")
+            return decode(path.read_bytes())
+        except (OSError, ValueError, AwmError):
+            raise ToolError(f"That skill has no readable file {file}.") from None
+
+    return [Tool.of(read_skill, "read")] if known else []
+
+
+def _skill(path: Path, emit: Emit) -> Iterator[Page]:
+    text = _read(path, emit)
+    head = _FRONT_MATTER.match(text)
+    try:
+        # BaseLoader builds only text, lists and mappings, whatever a tag asks for.
+        fields = yaml.load(head[1], yaml.BaseLoader) if head else None
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+        emit("warning", message=f"The front matter of {path} is not valid YAML, so it was passed over.")
+        fields = None
+    given = fields.items() if isinstance(fields, dict) else ()
+    texts = {key: value.encode(errors="replace").decode() for key, value in given if isinstance(value, str)}
+    if body := text[head.end() if head else 0 :].strip():
+        name, cue = texts.get("name") or path.parent.name, texts.get("description") or body[:300]
+        yield Page(short(name, 64), cue, body, path.parent)
+
+
+def _read(path: Path, emit: Emit) -> str:
+    try:
+        return decode(path.read_bytes()).strip()
+    except (OSError, AwmError) as error:
+        emit("warning", message=f"{path} was passed over: {getattr(error, 'strerror', error)}")
+        return ""
+
+
+def _best(pages: list[Page], request: str) -> list[Page]:
+    asked = words(request)
+    shared = [asked & words(page.cue) for page in pages]
+    named = [len(asked & words(page.name.replace("_", " "))) for page in pages]
+    holders = Counter(word for each in shared for word in each)
+    scored = [
+        (in_name + sum(1 / holders[word] for word in common), page)
+        for page, common, in_name in zip(pages, shared, named, strict=True)
+        if 2 * in_name + len(common) >= ENOUGH_RELEVANCE
+    ]
+    return [page for _, page in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def _fitted(text: str, tokens: int) -> str:
+    if count_tokens(text) <= tokens:
+        return text
+    while text and count_tokens(text) > tokens - 8:
+        text = text[: min(len(text) * 9 // 10, 6 * max(tokens, 0))]
+    return f"{text}\n[The rest does not fit.]" if text else ""

@@ -1,1 +1,0 @@
-"""What lies between `Agent` and the loop: what is open, taking a run in, and working it."""
