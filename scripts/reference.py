@@ -2,19 +2,25 @@
 
 import dataclasses
 import inspect
+import json
 import re
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 import awm
 import mwa
 from awm.cli.commands import root as awm_root
+from awm.http.app import create_app
 from mwa.cli import root as mwa_root
+from mwa.web import create_app as create_agent_app
 
 DOCS = Path(__file__).parent.parent / "docs"
+MANIFEST = Path(awm.__file__).parent / "mcp" / "manifest.json"
 MARK = "<!-- The rest of this page is written by scripts/reference.py. -->\n"
 DESCRIBED_ABOVE = {"store", "agent", "help"}
 
@@ -96,9 +102,69 @@ def records(*modules: object) -> Iterator[str]:
     for module in modules:
         for name in module.__all__:
             if dataclasses.is_dataclass(kind := getattr(module, name)):
-                fields = ", ".join(field.name for field in dataclasses.fields(kind) if not field.name.startswith("_"))
-                rows.append(f"| `{module.__name__}.{name}` | {fields} |")
+                names = ", ".join(each.name for each in dataclasses.fields(kind) if not each.name.startswith("_"))
+                rows.append(f"| `{module.__name__}.{name}` | {names} |")
     yield "\n".join(rows)
+
+
+def tools() -> Iterator[str]:
+    manifest = json.loads(MANIFEST.read_text(encoding="utf-8"))
+    for heading, key in (("Memory tools", "tools"), ("Hive tools", "hiveTools")):
+        yield f"## {heading}"
+        rows = [(f"`{tool['name']}`", tool["description"], fields(tool["inputSchema"])) for tool in manifest[key]]
+        yield table(("Tool", "What the model is told", "Arguments"), rows)
+
+
+def servers() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as home:
+        settings = awm.Settings(home=Path(home), embed_model=None, coordination=True)
+        with (
+            awm.Memory(agent="reference", settings=settings) as memory,
+            mwa.Agent(home=Path(home) / "agent", memory=memory, environ={}) as agent,
+        ):
+            own, agents = create_app(memory).openapi(), create_agent_app(agent).openapi()
+    for heading, document, hive in (
+        ("The memory", own, False),
+        ("The hive", own, True),
+        ("The agent's web app", agents, False),
+    ):
+        yield f"## {heading}"
+        yield table(("Route", "What it does", "Takes", "Returns"), routes(document, hive=hive))
+
+
+def routes(document: dict[str, Any], *, hive: bool) -> Iterator[tuple[str, ...]]:
+    def schema(message: dict[str, Any]) -> dict[str, Any]:
+        found = message.get("content", {}).get("application/json", {}).get("schema", {})
+        name = found.get("anyOf", [found])[0].get("$ref", "").rpartition("/")[2]
+        return dict(document["components"]["schemas"].get(name, found))
+
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            if ("hive" in operation.get("tags", ())) != hive:
+                continue
+            query = [each for each in operation.get("parameters", ()) if each["in"] == "query"]
+            takes = [field(f"?{each['name']}", required=each["required"]) for each in query]
+            takes.append(fields(schema(operation.get("requestBody", {}))))
+            status, reply = next(iter(operation["responses"].items()))
+            yield (
+                f"`{method.upper()} {path}`",
+                operation.get("description", ""),
+                ", ".join(filter(None, takes)),
+                f"{status} {fields(schema(reply) | {'required': ()})}",
+            )
+
+
+def fields(schema: dict[str, Any]) -> str:
+    return ", ".join(field(name, required=name in schema.get("required", ())) for name in schema.get("properties", ()))
+
+
+def field(name: str, *, required: bool) -> str:
+    return f"**`{name}`**" if required else f"`{name}`"
+
+
+def table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [headings, ("---",) * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(' '.join(cell.split()) for cell in line)} |" for line in lines)
 
 
 def main() -> None:
@@ -107,6 +173,8 @@ def main() -> None:
         "cli.md": commands(awm_root, "awm"),
         "agent-cli.md": commands(mwa_root, "mwa"),
         "api.md": [*python, *records(awm, mwa)],
+        "http-api.md": servers(),
+        "mcp.md": tools(),
     }.items():
         page = (DOCS / name).read_text(encoding="utf-8")
         fresh = page.partition(MARK)[0] + MARK + "\n" + "\n\n".join(parts) + "\n"

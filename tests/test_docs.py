@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,48 +17,44 @@ from tests.remote.team import ADMIN, keyword_store, serving
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ("README.md", "docs/python.md", "docs/recall.md", "docs/harness.md", "docs/teams.md", "docs/hive.md")
+# Linked already, and written with the release.
+UNWRITTEN = {("CHANGELOG.md", ""), ("benchmarks.md", "conversations")}
+ID = re.compile(r"\b[0-9a-f]{8}\b")
+VARYING = re.compile(r"\w*[0-9a-f]{8}\w*|\d{4}-?\d\d-?\d\d[\d: -]*|\d+\.\d+|\d+ (?:rows|tables)|(?<![\w<*])/[\w./-]+")
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_the_python_examples_run(page, tmp_path, monkeypatch, loaded_models):
+def steady(output):
+    """Its words, without the ids, dates, scores and paths that differ between runs."""
+    return VARYING.sub("_", output).split()
+
+
+@pytest.mark.parametrize("page", ["README", "docs/python", "docs/forget", "docs/teams", "docs/hive"])
+def test_the_python_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys, loaded_models):
     monkeypatch.chdir(tmp_path)
-    assert blocks(page, "python")
-    for code in blocks(page, "python"):
-        exec(code, {})
-
-
-def test_the_examples_that_are_given_a_memory_run(tmp_path, loaded_models):
-    with awm.Memory(tmp_path / "memory.db", agent="billing") as memory:
-        for code in blocks("docs/learning.md", "python"):
-            exec(code, {"memory": memory})
-        assert len(memory.search(statuses=["superseded"])) == 1
-
-
-def test_the_readmes_first_commands_run(tmp_path):
-    commands = [line for line in blocks("README.md", "sh")[0].splitlines() if line.startswith("awm ")]
-    script = "\n".join([f'PATH="{Path(sys.executable).parent}:$PATH"', *commands])
-
-    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
-
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "75 MB" in done.stdout
-    assert "20 MB" not in done.stdout
+    text = (ROOT / f"{page}.md").read_text()
+    examples = re.findall(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text, re.DOTALL | re.MULTILINE)
+    assert examples
+    for code, shown in examples:
+        if 'Memory("https://' not in code:
+            exec(code, {})
+            printed = capsys.readouterr().out
+            assert steady(printed) == steady(shown) if shown else "75 MB" in printed
 
 
 def commands(script, program="awm"):
     """The arguments of each line that runs the program."""
-    lines = re.findall(rf"^(?:\$ )?(?:\w+=\S* )*{program} (.*?)(?: &)?$", script.replace("\\\n", ""), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines]
+    pattern = rf"^(?:\$ )?(?:\w+=\S* )*{program} (.*?)(?: &| < \S+)?$"
+    return [shlex.split(line, comments=True) for line in re.findall(pattern, script.replace("\\\n", ""), re.MULTILINE)]
 
 
 @pytest.mark.parametrize(("program", "main"), [("awm", cli.main), ("mwa", agent_cli.main)])
 def test_every_example_has_a_real_command_and_real_options(program, main, capsys):
-    found = commands("".join(block for page in PAGES for block in blocks(page, "(?:sh|console)")), program)
+    typed = [line for page in PAGES for block in blocks(page, "console") for line in re.findall(r"(?m)^\$ .*\n", block)]
+    found = commands("".join([*typed, *(block for page in PAGES for block in blocks(page, "sh"))]), program)
     assert found
     for words in found:
         own = words[: words.index("--")] if "--" in words else words
@@ -72,36 +67,52 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.setenv("AWM_EMBED_MODEL", "none")
     monkeypatch.setenv("AWM_AGENT_ID", "shop")
     (tmp_path / "docs").mkdir()
     (tmp_path / "README.md").write_text("# Shop\n\nIt sells kettles.\n")
     (tmp_path / "docs" / "queue.md").write_text("# Queue\n\nJobs run on RabbitMQ.\n")
+    (tmp_path / "notes.csv").write_text(blocks("docs/transfer.md", "csv")[0])
     return tmp_path
 
 
+def converse():
+    """The conversation that the manual's brief comes from."""
+    turns = {
+        "Add a CSV export for invoices.": "I added it in billing/export.py.",
+        "Never push to main, always open a pull request.": "I opened a pull request.",
+        "We store all amounts as integer cents.": "The export now uses cents.",
+        "The invoice export times out for large customers.": "The CSV export now streams. The PDF export is still to do.",
+    }
+    with awm.Memory() as memory:
+        for prompt, answer in turns.items():
+            memory.learn(memory.prime(prompt, session="monday"), answer)
+
+
 @pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("cli", "Superseded"),
-        ("backups", "replaced"),
-        ("teams", "Revoked"),
-        ("transfer", "integer cents"),
-        ("sync", "file added"),
-        ("harness", "just seed"),
-    ],
+    "name",
+    ["README", "conversations", "recall", "learning", "forget", "backups", "transfer", "sync", "teams", "operations"],
 )
-def test_a_pages_commands_run(page, printed, project, capsys):
-    laptop = project / "laptop.db"
-    with awm.Memory(laptop) as other, awm.Memory() as memory:
-        other.write("Queue", "Jobs run on RabbitMQ.")
-        note = memory.write("Currency", "Amounts are integer cents: see `just seed`.", memory_class="canonical")
-    examples = {"ID": note.id, "postgresql://db.example/awm": str(laptop)}
+def test_a_pages_commands_print_what_is_shown(name, project, capsys, loaded_models):
+    if name in ("README", "conversations"):
+        converse()
+    session = "".join(blocks("README.md" if name == "README" else f"docs/{name}.md", "console"))
+    steps = re.findall(r"^\$ awm (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE)
+    assert steps
+    ids = {}
+    for line, shown in steps:
+        code = cli.main([ids.get(word, word) for word in shlex.split(line)])
+        printed = "".join(capsys.readouterr())
 
-    for words in commands(blocks(f"docs/{page}.md", "sh")[-1 if page == "harness" else 0]):
-        assert cli.main([examples.get(word, word) for word in words]) == 0, (words, capsys.readouterr().err)
+        assert (code, steady(printed)) == (0, steady(shown)), line
+        ids |= zip(ID.findall(shown), ID.findall(printed), strict=True)
 
-    assert printed in capsys.readouterr().out
+
+def test_the_command_lines_first_example_runs(project, monkeypatch, capsys):
+    monkeypatch.setenv("AWM_EMBED_MODEL", "none")
+    for words in commands(blocks("docs/cli.md", "sh")[0]):
+        assert cli.main(words) == 0, (words, capsys.readouterr().err)
+
+    assert "Superseded" in capsys.readouterr().out
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +123,7 @@ def team(tmp_path_factory):
 
 def test_the_remote_example_runs(team, monkeypatch):
     monkeypatch.setenv("AWM_API_KEY", team.key("billing"))
-    [code] = blocks("docs/remote.md", "python")
+    [code] = [each for each in blocks("docs/teams.md", "python") if "https://" in each]
 
     exec(re.sub(r"https://[\w.]+", team.url, code), {})
 
@@ -156,15 +167,18 @@ def test_the_hives_example_runs(curl):
 def test_every_link_leads_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {"", *(re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings)}
+        return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
     links = [
-        (page, *link) for page in PAGES for link in re.findall(r"\]\(([\w./-]*\.md)#?([\w-]*)\)", page.read_text())
+        (page, target or page.name, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text())
+        if (Path(target).name, anchor) not in UNWRITTEN
     ]
     broken = [
         (page.name, target, anchor)
         for page, target, anchor in links
-        if not (page.parent / target).exists() or anchor not in anchors(page.parent / target)
+        if not (page.parent / target).exists() or (anchor and anchor not in anchors(page.parent / target))
     ]
     assert broken == []
     assert {page.name for page in PAGES[1:]} <= {Path(target).name for page, target, _ in links if page == PAGES[0]}
