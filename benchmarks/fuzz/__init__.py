@@ -1,1 +1,1 @@
-"""Generated input for every server and parser. `docs/reliability.md` gives the method."""
+"""Generated input for every server and parser. `docs/measurements.md` gives the method."""

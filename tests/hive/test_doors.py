@@ -73,7 +73,7 @@ def test_the_tools_are_listed_only_with_the_hive_on_and_never_spooled(open_hive)
     off, on = Handshake("off").tools, Handshake("off", hive=True).tools
     assert on.keys() - off.keys() == TOOLS.keys()
     assert [name for name in TOOLS if spools(on[name])] == []
-    documented = (Path(__file__).parents[2] / "docs" / "hive.md").read_text()
+    documented = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text()
     assert [name for name in TOOLS if f"`{name}`" not in documented] == []
 
 

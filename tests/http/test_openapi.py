@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from awm.http import shapes
 from awm.http.routes import corrections, engrams, health, recall, writing
 
-MANUAL = Path(__file__).parents[2] / "docs" / "http.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "http-api.md"
 
 
 def test_the_document_and_the_manual_cover_every_route(connect, keyword_memory):
