@@ -81,7 +81,7 @@ def converse():
         "Add a CSV export for invoices.": "I added it in billing/export.py.",
         "Never push to main, always open a pull request.": "I opened a pull request.",
         "We store all amounts as integer cents.": "The export now uses cents.",
-        "The invoice export times out for large customers.": "The CSV export now streams. The PDF export is still to do.",
+        "The invoice export times out for large customers.": "The CSV export now streams. The PDF export is next.",
     }
     with awm.Memory() as memory:
         for prompt, answer in turns.items():
