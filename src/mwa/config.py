@@ -503,18 +503,24 @@ def _local_zone() -> ZoneInfo:
 @contextmanager
 def edit_config(home: Home) -> Iterator[dict[str, Any]]:
     """Gives the JSON of `mwa.config.json`, and saves it afterwards if it is valid."""
-    with _turn(home):
+    with _locked(home):
         document = read_document(home.config)
         yield document
         ConfigFile.checked(document, f"{home.config} was not changed")
         replace_file(home.config, json.dumps(document, indent=2) + "\n")
 
 
-def save_server(home: Home, name: str, server: Mapping[str, Any] | None) -> None:
-    """Sets one entry of `tools.mcpServers`, or with `None` removes it."""
+@contextmanager
+def edit_servers(home: Home) -> Iterator[dict[str, Any]]:
+    """As `edit_config`, for `tools.mcpServers`."""
     with edit_config(home) as document:
         ConfigFile.checked(document, home.config)
-        servers = document.setdefault("tools", {}).setdefault("mcpServers", {each: {} for each in BUNDLED_SERVERS})
+        yield document.setdefault("tools", {}).setdefault("mcpServers", {each: {} for each in BUNDLED_SERVERS})
+
+
+def save_server(home: Home, name: str, server: Mapping[str, Any] | None) -> None:
+    """Sets one entry of `tools.mcpServers`, or with `None` removes it."""
+    with edit_servers(home) as servers:
         if server is not None:
             servers[name] = dict(server)
         elif servers.pop(name, None) is None:
@@ -524,7 +530,7 @@ def save_server(home: Home, name: str, server: Mapping[str, Any] | None) -> None
 def save_variables(home: Home, variables: Mapping[str, str | None]) -> None:
     """Sets variables in `.env`, or with `None` removes them. Its other lines stay as they are."""
     added = "".join(_line(name, value) for name, value in variables.items() if value is not None)
-    with _turn(home):
+    with _locked(home):
         lines = parse_stream(io.StringIO(read_text(home.env) or ""))
         kept = "".join(line.original.string for line in lines if line.key not in variables)
         replace_file(home.env, kept + ("\n" if kept and not kept.endswith("\n") else "") + added)
@@ -541,7 +547,7 @@ def _line(name: str, value: str) -> str:
 
 
 @contextmanager
-def _turn(home: Home) -> Iterator[None]:
+def _locked(home: Home) -> Iterator[None]:
     try:
         with FileLock(make_folder(home.folder) / "settings.lock"):
             yield

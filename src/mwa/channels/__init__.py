@@ -1,17 +1,17 @@
 """The ways in. Each only submits runs and watches their events; limits and guards lie below.
 
-This module has what a `ChatService` is built from: its settings and messages, a `Transport` that speaks the service's
+This module has what a `ChatService` is built from: its messages, a `Transport` that speaks the service's
 API, and a `MessageQueue`, which is kept in the ledger so that a restart loses nothing.
 """
 
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -26,40 +26,6 @@ Item = TypeVar("Item")
 _KEYS_KEPT = 1000
 _QUESTIONS_KEPT = 500
 TELEGRAM_TOKEN = re.compile(r"[0-9]+(?::|%3A)[A-Za-z0-9_-]{20,}")
-
-
-@dataclass(frozen=True)
-class Setting:
-    """A variable that the page asks for. It shows the saved value, unless the name marks a secret."""
-
-    name: str
-    label: str
-    hint: str = ""
-    required: bool = True
-
-
-@dataclass(frozen=True)
-class ConnectionStatus:
-    """`message` is a sentence for the owner."""
-
-    state: Literal["unconfigured", "starting", "connected", "failed"]
-    message: str
-
-
-@dataclass(frozen=True)
-class WebhookRequest:
-    """A POST to `/hooks/NAME`. No login and no check of its host came first. Header names are in lower case."""
-
-    query: str
-    headers: Mapping[str, str]
-    body: bytes
-
-
-@dataclass(frozen=True)
-class WebhookResponse:
-    status: int
-    body: str = ""
-    media_type: str = "text/plain"
 
 
 class Unavailable(AwmError):
@@ -210,9 +176,10 @@ class MessageQueue:
         with self.outbox.edit() as waiting:
             waiting[:] = [each for each in waiting if each.number != outgoing.number]
 
-    def ask(self, approval: str, chat: str) -> Question:
+    def ask(self, approval: str, chat: str) -> str:
+        """The code that answers it."""
         with self.questions.edit() as asked:
             while (code := f"{secrets.randbelow(10**6):06}") in {each.code for each in asked}:
                 pass
             asked[:] = [*asked, Question(approval, chat, code)][-_QUESTIONS_KEPT:]
-        return asked[-1]
+        return code

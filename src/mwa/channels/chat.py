@@ -12,10 +12,10 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -23,17 +23,12 @@ from awm import printable
 from mwa.agent import Agent
 from mwa.channels import (
     Attachment,
-    ConnectionStatus,
     Incoming,
     MessageQueue,
     Outgoing,
-    Question,
     Refused,
-    Setting,
     Transport,
     Unavailable,
-    WebhookRequest,
-    WebhookResponse,
     backoff,
 )
 from mwa.channels.markup import Styled, from_markdown, pieces, verbatim
@@ -68,6 +63,40 @@ _MOST_NAMED = 20
 
 _TYPING_SHOWS = timedelta(seconds=4)
 _TRIES_OF_A_FILE = 5
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A variable that the page asks for. It shows the saved value, unless the name marks a secret."""
+
+    name: str
+    label: str
+    hint: str = ""
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class ConnectionStatus:
+    """`message` is a sentence for the owner."""
+
+    state: Literal["unconfigured", "starting", "connected", "failed"]
+    message: str
+
+
+@dataclass(frozen=True)
+class WebhookRequest:
+    """A POST to `/hooks/NAME`. No login and no check of its host came first. Header names are in lower case."""
+
+    query: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class WebhookResponse:
+    status: int
+    body: str = ""
+    media_type: str = "text/plain"
 
 
 class ChatService(ABC, Generic[SomeTransport]):
@@ -377,7 +406,7 @@ class Reporter:
         for approval in pending:
             if approval.id not in asked and (run := self._ledger.runs.get(approval.run)).channel == self._queue.channel:
                 with self._ledger.transaction():
-                    self._queue.add(self._request(approval, self._queue.ask(approval.id, run.conversation)))
+                    self._queue.add(self._request(approval, run.conversation))
 
     def _report(self, run: Run) -> list[Outgoing]:
         body = Styled(f"Scheduled: {one_line(run.instruction, 80)}\n\n" if run.job else "") + _ending(run)
@@ -394,13 +423,14 @@ class Reporter:
         chat = run.conversation
         return [*_split(self._transport, chat, body), *(Outgoing(chat=chat, run=run.id, file=path) for path in sent)]
 
-    def _request(self, approval: Approval, question: Question) -> list[Outgoing]:
+    def _request(self, approval: Approval, chat: str) -> list[Outgoing]:
         """In full, however long: what is cut off could be what matters."""
+        code = self._queue.ask(approval.id, chat)
         until = approval.expires_at.astimezone(self._agent.engine.config().zone)
         body = Styled(f"May I do this ({approval.tool})?\n\n") + verbatim(printable(approval.summary))
-        how = "Answer" if self._transport.has_buttons else f"Reply “approve {question.code}” or “deny {question.code}”"
-        *first, last = _split(self._transport, question.chat, body + Styled(f"\n\n{how} by {until:%H:%M on %A}."))
-        return [*first, replace(last, code=question.code)]
+        how = "Answer" if self._transport.has_buttons else f"Reply “approve {code}” or “deny {code}”"
+        *first, last = _split(self._transport, chat, body + Styled(f"\n\n{how} by {until:%H:%M on %A}."))
+        return [*first, replace(last, code=code)]
 
 
 def _ending(run: Run) -> Styled:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from mwa.channels import TELEGRAM_TOKEN, Setting
-from mwa.channels.chat import ChatService, Step, listed
+from mwa.channels import TELEGRAM_TOKEN
+from mwa.channels.chat import ChatService, Setting, Step, listed
 from mwa.errors import ConfigError, how_to_install
 
 if TYPE_CHECKING:

@@ -25,14 +25,11 @@ from mwa.channels import (
     MessageQueue,
     Outgoing,
     Refused,
-    Setting,
     StoredList,
     Transport,
     Unavailable,
-    WebhookRequest,
-    WebhookResponse,
 )
-from mwa.channels.chat import ChatService, listed
+from mwa.channels.chat import ChatService, Setting, WebhookRequest, WebhookResponse, listed
 from mwa.channels.markup import Styled, units
 from mwa.errors import ConfigError
 from mwa.formatting import one_line

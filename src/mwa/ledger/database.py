@@ -18,6 +18,7 @@ from filelock import FileLock
 from awm import redact, redact_data
 from mwa.config import make_folder
 from mwa.errors import LedgerError
+from mwa.formatting import valid_text
 from mwa.records import Clock, Limits, Usage
 
 Row = dict[str, Any]
@@ -122,7 +123,7 @@ class Database:
             return [self.scrubbed(item) for item in value]
         if value is None or isinstance(value, int | float):
             return value
-        return self.scrub(str(value).encode(errors="replace").decode())
+        return self.scrub(valid_text(str(value)))
 
     def for_disk(self, key: Hashable, text: str, stored: str | None = None) -> str:
         """What is stored of a text: by default its redacted form. `key` names its place in the ledger."""

@@ -18,13 +18,7 @@ from mwa.tools import Tool
 
 
 def work(
-    run: Run,
-    *,
-    config: Config,
-    ledger: Ledger,
-    memory: Memory | None,
-    models: Models,
-    tools: Sequence[Tool] = (),
+    run: Run, *, config: Config, ledger: Ledger, memory: Memory | None, models: Models, tools: Sequence[Tool] = ()
 ) -> Outcome:
     """Works a claimed run, from where it was last saved, until it ends or must wait for its owner."""
     state = saved_state(ledger, run.id)

@@ -14,6 +14,7 @@ from functools import partial
 from itertools import takewhile
 
 from awm import redact, redact_data
+from mwa.config import HIDDEN
 from mwa.errors import ConfigError, ProviderError
 from mwa.formatting import clipped, short
 from mwa.loop import history, prompts
@@ -141,8 +142,8 @@ def run_calls(ctx: RunContext) -> None:
 
 def _is_masked(ctx: RunContext, call: Call) -> bool:
     """Run as it stands, it would send or write the mask in place of the secret."""
-    lost = ctx.state.masked or prompts.MASK in ctx.run.instruction
-    return lost and call.name not in OWN_TOOLS and prompts.MASK in str(call.arguments)
+    lost = ctx.state.masked or HIDDEN in ctx.run.instruction
+    return lost and call.name not in OWN_TOOLS and HIDDEN in str(call.arguments)
 
 
 def _waiting(thread: Thread) -> list[Call]:

@@ -12,7 +12,7 @@ import yaml
 from awm import decode
 from mwa.config import Config
 from mwa.errors import AwmError, ConfigError
-from mwa.formatting import clipped, short
+from mwa.formatting import clipped, short, valid_text
 from mwa.loop import prompts
 from mwa.loop.control import plan_ahead
 from mwa.loop.prompts import joined, words
@@ -207,7 +207,7 @@ def _skill(path: Path, emit: Emit) -> Iterator[Page]:
         emit("warning", message=f"The front matter of {path} is not valid YAML, so it was passed over.")
         fields = None
     given = fields.items() if isinstance(fields, dict) else ()
-    texts = {key: value.encode(errors="replace").decode() for key, value in given if isinstance(value, str)}
+    texts = {key: valid_text(value) for key, value in given if isinstance(value, str)}
     if body := text[head.end() if head else 0 :].strip():
         name, cue = texts.get("name") or path.parent.name, texts.get("description") or body[:300]
         yield Page(short(name, 64), cue, body, path.parent)

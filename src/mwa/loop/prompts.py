@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import Stemmer
 
 from awm import escape_tag
+from mwa.config import HIDDEN
 
 LEAD = """\
 You are MWA, an agent that works for its owner with tools and a long-term memory.
@@ -31,9 +32,9 @@ REPEATING = "That brought nothing new. Try another way, or call `done` with succ
 INTERRUPTED = (
     "The run was interrupted during this call, which may or may not have taken effect. Check before you repeat it."
 )
-MASK = "<SECRET>"
 MASKED = (
-    f"That did not run: {MASK} stands for a secret that was not kept. Read it again from where it came, or ask for it."
+    f"That did not run: {HIDDEN} stands for a secret that was not kept. "
+    "Read it again from where it came, or ask for it."
 )
 UNATTENDED = (
     "Nobody is there to answer. The question is kept for the owner. Go on with your best judgement, and say so."

@@ -180,7 +180,10 @@ class Gone(MailError):
 
 @dataclass(frozen=True)
 class Session:
-    """`unsaved` is the grant of a sign-in that is still under way."""
+    """Requests to one service: signed in, renewed when need be, and retried when it says so.
+
+    `unsaved` is the grant of a sign-in that is still under way.
+    """
 
     service: Service
     seconds: float

@@ -11,7 +11,7 @@ from mwa.errors import AwmError, Conflict, NotFound
 from mwa.ledger import Ledger
 from mwa.records import Approval, Event, Outcome, Run, Undone, Usage
 from mwa.runs import Engine, folders
-from mwa.runs.jobs import Jobs
+from mwa.runs.jobs import Jobs, schedule_tools
 
 log = logging.getLogger(__name__)
 OnEvent = Callable[[Event], None]
@@ -51,7 +51,6 @@ def _outcome(engine: Engine, run: Run) -> Outcome:
 def _work(engine: Engine, run: Run) -> Outcome:
     from mwa.loop import work
     from mwa.mail.tools import mail_tools
-    from mwa.runs.jobs import schedule_tools
 
     ledger = engine.ledger
     store = ledger.runs.store(run.id)

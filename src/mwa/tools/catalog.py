@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mwa.config import BUNDLED_SERVERS, Config, McpServer, edit_config, read_document, save_server
+from mwa.config import BUNDLED_SERVERS, Config, McpServer, edit_servers, read_document, save_server
 from mwa.errors import ConfigError, Conflict, NotFound
 from mwa.records import Tier
 
@@ -190,6 +190,5 @@ def _switch(config: Config, id: str, *, on: bool) -> None:
     for project in (source for source in config.sources if source != config.home.config):
         if id in read_document(project).get("tools", {}).get("mcpServers", {}):
             raise Conflict(f"{id} is set in {project}, which only the owner edits.")
-    with edit_config(config.home) as document:
-        servers = document.setdefault("tools", {}).setdefault("mcpServers", {name: {} for name in BUNDLED_SERVERS})
+    with edit_servers(config.home) as servers:
         servers.setdefault(id, {})["enabled"] = on

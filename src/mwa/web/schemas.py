@@ -6,7 +6,6 @@ Markdown is sent as a tree of plain data. No HTML is ever made, so the page has 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from mwa.agent import Agent
+from mwa.ledger.database import millis
 from mwa.records import Approval, Reason, Run, Status
 from mwa.web.errors import for_the_page
 from mwa.web.site import session_of
@@ -50,10 +50,6 @@ class Outcome(Reply):
 
     ok: bool = True
     message: str = ""
-
-
-def millis(moment: datetime) -> int:
-    return round(moment.timestamp() * 1000)
 
 
 class Node(BaseModel):

@@ -9,7 +9,7 @@ from typing import Any
 from mwa.agent import Agent, Runner
 from mwa.channels.chat import ChatService
 from mwa.channels.scheduler import Scheduler
-from mwa.config import Config, save_variables
+from mwa.config import Config, Environment, save_variables
 from mwa.errors import ConfigError, NotFound
 from mwa.formatting import map_text
 from mwa.mail.oauth import SignIn
@@ -67,6 +67,10 @@ class Site:
                 raise ConfigError(
                     f"{name} was set when mwa was started, so this page cannot change it. Unset it there."
                 )
+
+    def variables_with(self, changes: Mapping[str, str | None]) -> Environment:
+        """To try changes before they are saved."""
+        return Environment({name: value or "" for name, value in {**self.config().env, **changes}.items()})
 
     def save(self, variables: Mapping[str, str | None]) -> None:
         self.require_changeable(variables)

@@ -3,8 +3,7 @@
 import json
 import threading
 
-from mwa.channels import ConnectionStatus, Setting, WebhookResponse
-from mwa.channels.chat import ChatService
+from mwa.channels.chat import ChatService, ConnectionStatus, Setting, WebhookResponse
 from mwa.errors import ConfigError
 from mwa.tools import Tool
 from tests.support import until

@@ -19,11 +19,18 @@ Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 class _Route(APIRoute):
     """No JSON leaves without being searched for secrets."""
 
+    is_soft = False
+
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
         async def scrubbing(request: Request) -> Response:
-            response = await self._answer(handle, request)
+            try:
+                response = await handle(request)
+            except AwmError as error:
+                if not self.is_soft:
+                    raise
+                response = JSONResponse({"ok": False, "message": request.app.state.site.scrubbed(for_the_page(error))})
             if response.media_type == "application/json":
                 # For a long conversation this takes long enough to stall every stream.
                 response.body = await run_in_threadpool(_scrubbed, request.app.state.site, bytes(response.body))
@@ -31,9 +38,6 @@ class _Route(APIRoute):
             return response
 
         return scrubbing
-
-    async def _answer(self, handle: Handler, request: Request) -> Response:
-        return await handle(request)
 
 
 def _scrubbed(site: Site, body: bytes) -> bytes:
@@ -43,11 +47,7 @@ def _scrubbed(site: Site, body: bytes) -> bytes:
 class _SoftRoute(_Route):
     """The original's clients expect these routes to fail with the status 200."""
 
-    async def _answer(self, handle: Handler, request: Request) -> Response:
-        try:
-            return await handle(request)
-        except AwmError as error:
-            return JSONResponse({"ok": False, "message": request.app.state.site.scrubbed(for_the_page(error))})
+    is_soft = True
 
 
 def topic(name: str, *, soft: bool = False) -> APIRouter:

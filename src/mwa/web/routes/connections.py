@@ -7,7 +7,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from mwa.channels import Setting, WebhookRequest
+from mwa.channels.chat import Setting, WebhookRequest
 from mwa.config import Config, Environment, is_secret
 from mwa.errors import AwmError, ConfigError, InvalidInput, NotFound
 from mwa.mail import Mail
@@ -105,7 +105,7 @@ def save_account(site: Site, which: str, given: Mapping[str, str | None]) -> str
             return "Saved."
     messenger = site.messenger(which)
     changes = _changes(site, messenger.settings, given)
-    trial = Environment({name: value or "" for name, value in {**site.config().env, **changes}.items()})
+    trial = site.variables_with(changes)
     try:
         message = messenger.check(trial)
     except AwmError as error:

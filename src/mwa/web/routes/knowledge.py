@@ -5,12 +5,13 @@ from typing import Literal, Self
 from awm import Engram, Memory
 from mwa.agent import Agent
 from mwa.errors import NotFound
+from mwa.ledger.database import millis
 from mwa.loop.learn import Learnings, kind_tag, learnings
 from mwa.mail import Mail
 from mwa.runs.jobs import TASK_TAG
 from mwa.tools.egress import AUDIT_TAG
 from mwa.web.routes import CurrentSite, topic
-from mwa.web.schemas import Body, Outcome, Reply, millis
+from mwa.web.schemas import Body, Outcome, Reply
 from mwa.web.site import CHANNEL
 
 router, soft = topic("knowledge"), topic("knowledge", soft=True)

@@ -18,6 +18,7 @@ from starlette.responses import StreamingResponse
 from awm import TooLarge
 from mwa.errors import AwmError, InvalidInput, NotFound
 from mwa.formatting import one_line
+from mwa.ledger.database import millis
 from mwa.loop.state import saved_state
 from mwa.records import Job, Reason, Run, Status, Undone
 from mwa.runs import checked_name, checked_text
@@ -27,7 +28,7 @@ from mwa.web import schemas, streams
 from mwa.web.errors import for_the_page
 from mwa.web.routes import CurrentSite, topic
 from mwa.web.routes.knowledge import Memories, Remembered
-from mwa.web.schemas import MOST_BODY_BYTES, Body, Outcome, Reply, millis
+from mwa.web.schemas import MOST_BODY_BYTES, Body, Outcome, Reply
 from mwa.web.site import CHANNEL, Site
 from mwa.web.streams import EventStream
 

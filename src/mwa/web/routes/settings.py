@@ -187,7 +187,7 @@ def _connect_model(site: Site, name: str, model: str | None, key: str | None, ur
         raise ConfigError(f"Say which of your {provider.title} models to use.")
     cheap, strong = (f"{provider.name}:{model or usual}" for usual in (provider.cheap, provider.strong))
     for spec in dict.fromkeys((cheap, strong)):
-        check(spec, _with(site, changes))
+        check(spec, site.variables_with(changes))
     site.save(changes)
     # SaveRequest the same model again leaves the strong one that the owner chose.
     if not (model and cheap == config.models.fetch):
@@ -199,7 +199,7 @@ def _connect_model(site: Site, name: str, model: str | None, key: str | None, ur
 def _model_list(site: Site, name: str, key: str | None, url: str | None) -> ModelList:
     found = ModelList(provider=name, models=[], providers=list(PROVIDERS))
     try:
-        offered = list_models(name, _with(site, _changes(site, provider_named(name), key, url)))
+        offered = list_models(name, site.variables_with(_changes(site, provider_named(name), key, url)))
         found.models = [Offered(id=id, name=shown) for id, shown in offered.items()]
     except AwmError as error:
         found.ok, found.message = False, for_the_page(error)
@@ -219,10 +219,6 @@ def _changes(site: Site, provider: Provider, key: str | None, url: str | None) -
         changes = {provider.key: key or None, provider.base_url: url.strip() or None}
     site.require_changeable(changes)
     return changes
-
-
-def _with(site: Site, changes: dict[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**site.config().env, **changes}.items() if value}
 
 
 class Alive(Reply):
