@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awm import Embedder
-from awm.cognition import bm25
+from awm.store.index import keywords
 from awm.text.passages import passages
 from awm.text.terms import index_terms, terms
 from benchmarks.datasets import Record
@@ -73,8 +73,8 @@ class Baselines:
         postings = {}
         for term, found in occurrences.items():
             places, counts = np.array(found).T
-            idf = bm25.idf(np.array([len(places)]), len(bags))
-            postings[term] = places, idf * bm25.saturation(counts, lengths[places], mean_length)
+            idf = keywords.idf(np.array([len(places)]), len(bags))
+            postings[term] = places, idf * keywords.saturation(counts, lengths[places], mean_length)
         return postings
 
 

@@ -9,8 +9,8 @@ import apsw
 import numpy as np
 
 from awm import Embedder, Settings
-from awm.encoders.embedder import OnnxEmbedder, load_embedder
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import Vectors
+from awm.encoders.runtime import OnnxEmbedder, load_embedder
 from awm.text.passages import passages
 from benchmarks import datasets
 from benchmarks.datasets import Record

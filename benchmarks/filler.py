@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import Vectors
 from awm.text.passages import PASSAGE_CHARS
 from benchmarks.datasets import Record
 

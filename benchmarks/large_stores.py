@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from awm import Embedder, Note
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import Vectors
 from awm.store import memories, migrations, open_database, pools, vectors
 from awm.store.database import Database
 from awm.text.terms import index_terms
-from awm.writing import notes
+from awm.write import notes
 from benchmarks import filler
 from benchmarks.datasets import DEFAULT_AGENT, Dataset, Record
 from benchmarks.embeddings import CachedEmbedder, passages_of, real_embedder

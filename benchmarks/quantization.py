@@ -5,8 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from awm.encoders.protocols import Vectors
-from awm.store.index.matrix import _QuantizedRows
+from awm.encoders.models import Vectors
+from awm.store.index.vectors import _QuantizedRows
 from benchmarks import large_stores
 from benchmarks.baselines import top
 from benchmarks.datasets import Dataset

@@ -4,11 +4,10 @@ import numpy as np
 from tokenizers import Tokenizer, Truncation
 
 from awm import Settings
-from awm.encoders.cache import compiled
-from awm.encoders.catalog import GRAPH_FILE, TOKENIZER_FILE
+from awm.encoders.cache import GRAPH_FILE, TOKENIZER_FILE, compiled
 
 # By way of this module, which switches ONNX Runtime's telemetry off first.
-from awm.encoders.network import onnxruntime
+from awm.encoders.runtime import onnxruntime
 from benchmarks.baselines import Baselines, Places, top
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"

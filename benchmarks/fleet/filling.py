@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import psycopg
 
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import Vectors
 from awm.store import open_database
 from benchmarks import large_stores
 from benchmarks.datasets import Record

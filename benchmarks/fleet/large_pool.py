@@ -7,12 +7,12 @@ from statistics import fmean, median
 
 import numpy as np
 
-from awm.encoders.protocols import Vectors
-from awm.recall.field import BREADTH
+from awm.encoders.models import Vectors
+from awm.recall.candidates import BREADTH
 from awm.store import open_database, pools, vectors
 from awm.store.database import SharedDatabase, Transaction, scalar
 from awm.store.index.arrays import Mask
-from awm.store.index.pgvector import Graph, Pgvector
+from awm.store.index.vectors import Graph, Pgvector
 from benchmarks import datasets, timing
 from benchmarks.arms import recalling
 from benchmarks.baselines import top

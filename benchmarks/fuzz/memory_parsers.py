@@ -9,32 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from awm import InvalidInput, Memory, Settings
-from awm.anchors.definitions import definition
-from awm.cognition.changes import statements
 from awm.conversations import fixes, lines, sentences
 from awm.conversations.transcripts import reader, wrappers
-from awm.hooks import clients, events
-from awm.ingest import gitignore, outline, sections, symbols
+from awm.definitions import definition
+from awm.hooks import events
+from awm.ingest import discovery, sections
 from awm.privacy import Private
 from awm.records import Engram
 from awm.remote import codec
-from awm.setup.formats import json_text, markdown, toml_text
-from awm.sync import markdown as pages
-from awm.sync import markers
-from awm.text import (
-    dates,
-    decoding,
-    excerpts,
-    mentions,
-    passages,
-    periods,
-    printable,
-    prompts,
-    redaction,
-    shell,
-    terms,
-    tokens,
-)
+from awm.setup import formats
+from awm.text import dates, decoding, mentions, passages, printable, queries, redaction, shell, terms, tokens
+from awm.transfer import sync_files
+from awm.write import statements
 from benchmarks.fuzz import samples
 from benchmarks.fuzz.parser import Parser, as_lines, saved
 
@@ -64,9 +50,9 @@ def parsers() -> list[Parser]:
         Parser("printable", lambda text: printable.one_line(text).encode(), prose, "string"),
         Parser("terms", each_of(terms.terms, terms.entities, tokens.count_tokens, partial(statements.read, "")), prose),
         Parser("passages", _passages, prose),
-        Parser("periods", partial(periods.named_period, now=NOW), ["on 3rd of march, 2026", "3 days ago, last week"]),
-        Parser("prompts", each_of(prompts.telling_parts, prompts.is_question), prose),
-        Parser("mentions", each_of(mentions.paths, mentions.commands, mentions.symbols), prose),
+        Parser("periods", partial(queries.named_period, now=NOW), ["on 3rd of march, 2026", "3 days ago, last week"]),
+        Parser("prompts", each_of(queries.telling_parts, queries.is_question), prose),
+        Parser("mentions", each_of(mentions.paths, mentions.mentions_commands, mentions.symbols), prose),
         Parser("shell", each_of(shell.command_keys, partial(shell.runs, "git push -f")), [samples.SHELL]),
         Parser("named commands", lambda text: shell.runs(text, samples.SHELL), [samples.SHELL]),
         Parser("globs", lambda text: shell.touches(text[:300], "/src/" + "a" * 40), ["**/s?c/[a-z]*a*.py"]),
@@ -107,23 +93,23 @@ def _redact(text: str) -> None:
 
 def _passages(text: str) -> None:
     assert "".join(each[2:] for each in passages.passages("", text)) == text, "text is lost"
-    assert len(excerpts.excerpt(text, {"cach"}, 80)) <= 80, "the excerpt is too long"
+    assert len(passages.excerpt(text, {"cach"}, 80)) <= 80, "the excerpt is too long"
 
 
 def _sections(text: str) -> None:
-    list(outline.prose(text))
+    list(sections.prose(text))
     for section in (*sections.split(text, markdown=True), *sections.split(text, markdown=False)):
         assert 1 <= section.line <= text.count("\n") + text.count("\r") + 1, "there is no such line"
 
 
 def _code(suffix: str, text: str) -> None:
-    symbols.split_code(text, suffix)
+    sections.split_code(text, suffix)
     definition(text, suffix, "Rates.pick")
 
 
 def _ignore(data: bytes) -> None:
     folder = saved("project/.gitignore", data).parent
-    gitignore.is_ignored(folder / "docs" / "a.pyc", gitignore.rules_within(folder, ()), is_folder=False)
+    discovery.is_ignored(folder / "docs" / "a.pyc", discovery.rules_within(folder, ()), is_folder=False)
 
 
 def _transcript(data: bytes) -> None:
@@ -135,46 +121,46 @@ def _transcript(data: bytes) -> None:
 
 def _hook(data: bytes) -> None:
     raw = events.parse(data)
-    clients.is_second_copy(raw, [], {})
-    json.dumps(events.read(raw, clients.calling(raw, []), {}))
+    events.is_second_copy(raw, [], {})
+    json.dumps(events.read(raw, events.calling(raw, []), {}))
 
 
 def _page(text: str) -> None:
     """The first writing may escape what cannot be printed. After that, nothing changes."""
-    page = pages.parse(decoding.decode(text.encode()), "a.md")
+    page = sync_files.parse(decoding.decode(text.encode()), "a.md")
     try:
-        first = pages.parse(pages.render(page), "a.md")
-        second = pages.parse(pages.render(first), "a.md")
+        first = sync_files.parse(sync_files.render(page), "a.md")
+        second = sync_files.parse(sync_files.render(first), "a.md")
     except InvalidInput as error:
         raise AssertionError("our own page is refused") from error
     assert second == first, "the page changes each time"
 
 
 def _markers(text: str) -> None:
-    markers.sides(text)
-    assert markers.first_line(markers.escaped(text)) is None, "a marker is left"
-    assert markers.unescaped(markers.escaped(text)) == text, "text is changed"
+    sync_files.sides(text)
+    assert sync_files.first_line(sync_files.escaped(text)) is None, "a marker is left"
+    assert sync_files.unescaped(sync_files.escaped(text)) == text, "text is changed"
 
 
 def _edit_json(text: str) -> None:
-    before = json_text.load(text)
+    before = formats.load(text)
     after = before | {"mcpServers": {"awm": {"args": ["mcp"]}}}
     with suppress(ValueError):
         edited = None
-        edited = json_text.load(json_text.dump(text, after))
+        edited = formats.load(formats.dump(text, after))
     assert edited == after, "the edit gives another document"
 
 
 def _edit_toml(text: str) -> None:
-    edited = toml_text.with_table(text, "mcp_servers", "awm", {"args": ["mcp"]})
-    assert toml_text.table(edited, "mcp_servers", "awm") == {"args": ["mcp"]}, "the table is not there"
+    edited = formats.with_table(text, "mcp_servers", "awm", {"args": ["mcp"]})
+    assert formats.table(edited, "mcp_servers", "awm") == {"args": ["mcp"]}, "the table is not there"
 
 
 def _edit_markdown(text: str) -> None:
-    edited = markdown.with_section(text, "Ours.")
-    assert markdown.with_section(edited, "Ours.") == edited, "a second edit changes it"
-    if markdown.HEADING not in text and markdown.BEGIN not in text:
-        assert markdown.without_section(edited) == text, "taking it out does not give the text back"
+    edited = formats.with_section(text, "Ours.")
+    assert formats.with_section(edited, "Ours.") == edited, "a second edit changes it"
+    if formats.HEADING not in text and formats.BEGIN not in text:
+        assert formats.without_section(edited) == text, "taking it out does not give the text back"
 
 
 def _record(text: str) -> None:

@@ -16,11 +16,11 @@ from typing_extensions import TypedDict
 
 from awm import Memory, Settings
 from awm.http.app import create_app
-from awm.mcp import hosting
+from awm.mcp import endpoint
 from awm.mcp.tools import CALLABLE
 from awm.remote.link import PATH
+from awm.remote.support import Visit
 from awm.remote.verbs import catalogue
-from awm.remote.visits import Visit
 from benchmarks.fuzz.sending import Target, exercise, served
 from benchmarks.fuzz.shapes import Json
 from benchmarks.fuzz.trial import Trial
@@ -118,7 +118,7 @@ def _targets(trial: Trial) -> Iterator[list[Target]]:
             )
             memory = stack.enter_context(Memory(settings=settings, embedder=WordEmbedder()))
             app = create_app(memory, api_key=KEY)
-            hosting.mount(app, memory)
+            endpoint.mount(app, memory)
             client = stack.enter_context(served(app))
             scoped = memory.unscoped().keys.create("fuzz", agents=[AGENT], workspaces=[WORKSPACE], rate_limit=None)
             for who, key in (("administrator", KEY), ("scoped key", scoped.token)):

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from awm import AwmError
-from awm.checks import NOT_TEXT
+from awm.validation import NOT_TEXT
 from benchmarks.fuzz.values import TEXTS, spoiled
 
 _TOKEN = re.compile(r"\w+|\s|[^\w\s]+")

@@ -19,7 +19,7 @@ import schemathesis
 from schemathesis import GenerationMode
 from starlette.types import ASGIApp
 
-from awm.http.listening import web_server
+from awm.http.server import web_server
 from benchmarks.fuzz.shapes import Json, Shape
 from benchmarks.fuzz.trial import Trial
 from benchmarks.fuzz.values import awkward, spoiled

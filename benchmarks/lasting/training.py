@@ -15,8 +15,8 @@ from scipy.special import expit
 from awm import Settings
 from awm.conversations import classifier, sentences
 from awm.conversations.classifier import HEADS, Classifier, grams, length
-from awm.encoders.embedder import load_first_layers
 from awm.encoders.models import PHRASING_LAYERS, CheckedEmbedder
+from awm.encoders.runtime import load_first_layers
 from awm.settings import DEFAULT_INFERENCE_MODEL
 from benchmarks.embeddings import CachedEmbedder, real_embedder
 from benchmarks.lasting import examples

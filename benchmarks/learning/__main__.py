@@ -15,7 +15,7 @@ from benchmarks.report import Report
 
 TIMED = ("write", "batch", "sleep")
 PARTS = ("changes", "current", "feedback", "year", *TIMED)
-# Writes the weights for `awm.cognition.changes.judgement`, and only when asked.
+# Writes the weights for `awm.write.changes`, and only when asked.
 FIT = "fit"
 
 

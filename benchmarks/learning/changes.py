@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from awm.cognition.changes import judgement
-from awm.cognition.changes.judgement import Embed, Infer, Models, Relation
+from awm.write import changes
+from awm.write.changes import Embed, Infer, Models, Relation
 from benchmarks.learning import opening
 from benchmarks.learning.fitting import FOLDS, REPEATS, Training
 from benchmarks.learning.pairs import Pair
@@ -48,7 +48,7 @@ def measure(report: Report) -> None:
 
 
 def save_weights() -> None:
-    training, file = Training(), Path(judgement.__file__).with_name(judgement.WEIGHTS_FILE)
+    training, file = Training(), Path(changes.__file__).with_name(changes.WEIGHTS_FILE)
     models = training.fit(training.all)
     layers = {name: [[part.tolist() for part in layer] for layer in model.layers] for name, model in models.items()}
     lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in layers.items())
@@ -57,9 +57,9 @@ def save_weights() -> None:
 
 
 def _judged(pair: Pair, models: Models, embed: Embed, infer: Infer | None) -> Outcome:
-    if not judgement.candidates([pair.cosine]):
+    if not changes.candidates([pair.cosine]):
         return pair.label, Relation.DISTINCT
-    verdict = judgement.judge(pair.old, pair.new, pair.cosine, embed, infer, may_merge=True, models=models)
+    verdict = changes.judge(pair.old, pair.new, pair.cosine, embed, infer, may_merge=True, models=models)
     return pair.label, verdict.relation
 
 

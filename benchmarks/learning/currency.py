@@ -2,8 +2,8 @@
 
 from unittest.mock import patch
 
-from awm.cognition.changes import judgement
-from awm.cognition.changes.judgement import Relation, Verdict
+from awm.write import changes
+from awm.write.changes import Relation, Verdict
 from benchmarks import datasets, stores, timing
 from benchmarks.arms import recalling
 from benchmarks.datasets import Dataset
@@ -19,7 +19,7 @@ out of the fit, though not out of the choice of features and thresholds."""
 
 def measure(report: Report, *, use_reranker: bool) -> None:
     notes, training = datasets.load("notes"), Training()
-    with patch.object(judgement, "judge", return_value=Verdict(Relation.DISTINCT, 0.0)):
+    with patch.object(changes, "judge", return_value=Verdict(Relation.DISTINCT, 0.0)):
         unchecked = _figures(notes, use_reranker)
     shipped = _figures(notes, use_reranker)
     with judging_by(training.fit(training.without_notes)):

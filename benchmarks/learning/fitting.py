@@ -1,4 +1,4 @@
-"""Fits the weights of `awm.cognition.changes.judgement`."""
+"""Fits the weights of `awm.write.changes`."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
 from awm import Settings
-from awm.cognition.changes import judgement
-from awm.cognition.changes.features import compare
-from awm.cognition.changes.judgement import Classifier, Inference, Models, Relation
-from awm.cognition.changes.titles import title_inputs
-from awm.encoders.cross_encoder import load_cross_encoder
+from awm.encoders.runtime import load_cross_encoder
+from awm.write import changes
+from awm.write.changes import Classifier, Inference, Models, Relation, compare, title_inputs
 from benchmarks.embeddings import CachedEmbedder, real_embedder
 from benchmarks.learning import pairs
 from benchmarks.learning.pairs import Pair
@@ -58,7 +56,7 @@ class Training:
     def fit(self, given: Sequence[Pair]) -> Models:
         models = dict(self._of_phrases)
         untitled = [self.untitled[pair] for pair in given if pair in self.untitled]
-        for (kind, chosen), name in product([("", given), (judgement.UNTITLED, untitled)], INPUTS):
+        for (kind, chosen), name in product([("", given), (changes.UNTITLED, untitled)], INPUTS):
             rows = [[value for part in name.split("+") for value in self._inputs(pair)[part]] for pair in chosen]
             models[kind + name] = _network(rows, [pair.label is Relation.UPDATE for pair in chosen])
         return models
@@ -79,8 +77,8 @@ class Training:
     def _read(self, pair: Pair) -> dict[str, Sequence[float]]:
         return {
             "words": compare(pair.old, pair.new, pair.cosine),
-            "meaning": judgement.meaning(pair.old, pair.new, self.embed, self._of_phrases["attribute"]),
-            "inference": judgement.inferences(pair.old, pair.new, self.infer),
+            "meaning": changes.meaning(pair.old, pair.new, self.embed, self._of_phrases["attribute"]),
+            "inference": changes.inferences(pair.old, pair.new, self.infer),
         }
 
     def _infer(self, premise: str, hypothesis: str) -> Inference:
@@ -90,7 +88,7 @@ class Training:
 
 def judging_by(models: Models) -> AbstractContextManager[object]:
     """Within this, every store uses these weights in place of the shipped ones."""
-    return patch.object(judgement, "judge", partial(judgement.judge, models=models))
+    return patch.object(changes, "judge", partial(changes.judge, models=models))
 
 
 def _regression() -> LogisticRegression:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from awm import Embedder
-from awm.cognition.changes.judgement import MAX_CHARS, MIN_COSINE, Relation
-from awm.cognition.changes.statements import Statement, read
+from awm.write.changes import MAX_CHARS, MIN_COSINE, Relation
+from awm.write.statements import Statement, read
 from benchmarks import datasets
 
 WRITTEN = Path(__file__).parent / "written"

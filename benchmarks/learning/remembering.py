@@ -10,8 +10,7 @@ from unittest.mock import patch
 import apsw
 import numpy as np
 
-from awm.encoders.cross_encoder import CrossEncoder
-from awm.encoders.network import Floats
+from awm.encoders.runtime import CrossEncoder, Floats
 from benchmarks.embeddings import CachedEmbedder
 from benchmarks.places import CACHE
 

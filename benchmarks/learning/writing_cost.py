@@ -13,10 +13,9 @@ from unittest.mock import patch
 
 import apsw
 
-from awm import Memory
-from awm.cognition import salience
-from awm.cognition.changes.judgement import MIN_COSINE
-from awm.writing import checking
+from awm import Memory, scoring
+from awm.write import compare
+from awm.write.changes import MIN_COSINE
 from benchmarks import datasets, stores
 from benchmarks.datasets import DEFAULT_AGENT, Dataset
 from benchmarks.embeddings import CachedEmbedder, passages_of, real_embedder
@@ -48,7 +47,7 @@ def measure_write(report: Report) -> None:
                 _, embedding = _timed(partial(embedder.embed_documents, passages_of([record])))
                 _, commit = _timed(partial(bare.execute, "insert into texts values (?)", [record.content]))
                 written, write = _timed(partial(memory.write, record.concept, record.content, tags=record.tags))
-                if written.novelty > salience.novelty(MIN_COSINE):
+                if written.novelty > scoring.novelty(MIN_COSINE):
                     times.append((1000 * embedding, 1000 * commit, 1000 * write))
     embedding, commit, write = map(median, zip(*times, strict=True))
     ratio = write / (embedding + commit)
@@ -73,7 +72,7 @@ def measure_batch(report: Report, *, large: str, size: int) -> None:
 
 
 def _checking_seconds(batch: Dataset) -> float:
-    spent, check_next = [], checking.check_next
+    spent, check_next = [], compare.check_next
 
     def timed_check(*arguments: Any) -> Iterator[int]:
         counts, seconds = _timed(lambda: list(check_next(*arguments)))
@@ -84,7 +83,7 @@ def _checking_seconds(batch: Dataset) -> float:
         # Loads the inference model.
         for content in ("The team meets on Mondays.", "The team now meets every Friday instead."):
             memory.scoped("warm-up").write("Team meeting", content)
-        with patch.object(checking, "check_next", timed_check):
+        with patch.object(compare, "check_next", timed_check):
             stores.write(memory, batch)
     return sum(spent)
 

@@ -17,9 +17,10 @@ from itertools import count
 from pathlib import Path
 
 from awm import Memory, Settings
-from awm.client import faults, launching, server, spool
+from awm.client import files, server, spool
+from awm.client.connection import Unreachable
 from awm.daemon.__main__ import main as serve
-from awm.hooks.handling import handle
+from awm.hooks.handler import handle
 from benchmarks.soak.ledger import Ledger
 from tests.support import sql, stored_bytes, until
 
@@ -36,7 +37,7 @@ IMPORTER_KILLS = 0.2
 Environ = dict[str, str]
 Job = Callable[[Environ, Ledger, random.Random], None]
 
-_PRELOADED = [__name__, "awm.daemon.running", "awm.hooks.context", "awm.store.postgres.database", "filelock"]
+_PRELOADED = [__name__, "awm.daemon.server", "awm.hooks.context", "awm.store.postgres", "filelock"]
 _PRELOADED += ["uvicorn.protocols.http.h11_impl"]
 
 
@@ -78,7 +79,7 @@ def soak(store: str, folder: Path, kills: int, seed: int) -> tuple[Counter[str],
             kill(job)
         until(lambda: not spool.waiting(environ), 600)
         until(lambda: not sql(store, "select 1 from tombstones where pending"), 600)
-        ended += [f"A waiting write was set aside: {faults.last(environ)}"] * bool(spool.set_aside(environ))
+        ended += [f"A waiting write was set aside: {files.last(environ)}"] * bool(spool.set_aside(environ))
     finally:
         for job in list(running):
             kill(job)
@@ -105,7 +106,7 @@ def _serve(environ: Environ, ledger: Ledger, chance: random.Random) -> None:
 
 def _converse(environ: Environ, ledger: Ledger, chance: random.Random) -> None:
     # The soak starts the servers, since one that a hook started would have to import everything.
-    launching.launch = lambda environ: None
+    server.launch = lambda environ: None
 
     def hook(name: str, **fields: str) -> None:
         event = {"hook_event_name": name, "session_id": session, "cwd": environ["HOME"], **fields}
@@ -182,7 +183,7 @@ def _forget(environ: Environ, ledger: Ledger, chance: random.Random) -> None:
                     status, reply = running.request("POST", "/memory/forget", json.dumps(body).encode(), None, 120)
                     ledger.add("forget" if status == 200 else "fault", number=number, what=reply.decode()[:500])
                     break
-            except server.Unreachable as error:
+            except Unreachable as error:
                 if error.sent:
                     ledger.add("forget cut off", number=number)
                     break

@@ -6,8 +6,8 @@ The names here are the public API. The modules below this one may change.
 # Hooks import this package before every prompt, and `typing` is slow to load.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from awm.asynchronous import AsyncMemory
-    from awm.encoders.protocols import Embedder
+    from awm.api.asynchronous import AsyncMemory
+    from awm.encoders.models import Embedder
     from awm.errors import (
         AlreadyApplied,
         AwmError,
@@ -224,9 +224,9 @@ _HOMES = (
     "text.tokens",
     "text.decoding",
     "text.redaction",
-    "encoders.protocols",
+    "encoders.models",
     "memory",
-    "asynchronous",
+    "api.asynchronous",
 )
 
 

@@ -1,32 +1,34 @@
-"""The parts that the pipelines work with, opened once and shared by every scope."""
+"""Lets background work step aside for callers. Threads share one interpreter, and a recall gives it up often.
+
+The parts that the pipelines work with, opened once and shared by every scope.
+"""
 
 import copy
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, partial
 
 import numpy as np
 
-from awm import checks
+from awm import validation
 from awm.access.projects import Projects
-from awm.encoders.models import CheckedEmbedder, Models
-from awm.encoders.protocols import Embedder
+from awm.encoders.models import CheckedEmbedder, Embedder, Models
 from awm.errors import InvalidInput
 from awm.settings import Settings
 from awm.store import open_database
 from awm.store.database import Database
 from awm.store.idempotency import OnceDatabase
-from awm.store.index.cache import IndexCache
-from awm.store.index.corpus import Corpus
+from awm.store.index.corpus import Corpus, IndexCache
 from awm.store.index.turns import TurnIndexes
-from awm.store.journal import Journal
+from awm.store.journal import Journal, NoJournal, ReadOnlyDatabase
 from awm.store.pools import Scope
-from awm.store.priming_log import PrimingLog
-from awm.store.read_only import NoJournal, ReadOnlyDatabase
+from awm.store.primings import PrimingLog
 from awm.store.redacted import RedactedDatabase
-from awm.traffic import Traffic
+
+# However busy the callers are, background work gets a turn this often.
+MAX_PAUSE_SECONDS = 0.05
 
 # A server's single write waits this long for a first download, and then leaves the check to the backlog.
 INFERENCE_WAIT_SECONDS = 30
@@ -34,6 +36,27 @@ INFERENCE_WAIT_SECONDS = 30
 Clock = Callable[[], datetime]
 # Told how many of how many things are done.
 Progress = Callable[[int, int], None]
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self._callers = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        with self._changed:
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._callers -= 1
+                self._changed.notify_all()
+
+    def give_way(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._callers, MAX_PAUSE_SECONDS)
 
 
 class Engine:
@@ -74,7 +97,7 @@ class Engine:
         return not isinstance(self.database, ReadOnlyDatabase)
 
     def now(self) -> datetime:
-        return checks.moment("The clock's time", self._clock())
+        return validation.moment("The clock's time", self._clock())
 
     def embedder(self) -> CheckedEmbedder | None:
         """With a background worker to load the model, no caller waits for it."""

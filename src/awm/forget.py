@@ -14,8 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from awm import checks, places
-from awm.backups.rewrite import change_backups
+from awm import paths, validation
 from awm.client import files, spool, verbs
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound, StoreBusy, StoreError
@@ -29,10 +28,11 @@ from awm.store.rows import Row, digest
 from awm.store.tombstones import Kind, Owners, Tombstone, text_key
 from awm.store.turns import TurnRow
 from awm.text.phrases import Phrases, digest_of, words
-from awm.writing import erase
-from awm.writing.erase import Erased
-from awm.writing.placing import pool_of
-from awm.writing.write import author
+from awm.transfer.backups import change_backups
+from awm.write import erase
+from awm.write.erase import Erased
+from awm.write.pipeline import author
+from awm.write.placement import pool_of
 
 # A spooled entry is applied by these fields, and none of them holds prose.
 _SPOOL_NAMES = ("kind", "name", "session", "transcript", "caller", "key", "source", "turn", "client_folders")
@@ -180,19 +180,21 @@ def _own_pool(scope: Scope) -> list[str]:
 
 def _searching(tombstone: Tombstone, scope: Scope, kind: Kind, value: str) -> Tombstone:
     if kind == "text":
-        if not words(text := checks.text("text", value)):
+        if not words(text := validation.text("text", value)):
             raise InvalidInput("text holds no word. Give the words that are to be forgotten.")
         return replace(tombstone, known=(text,), phrases=frozenset([digest_of(text)]))
     if kind == "tag":
-        return replace(tombstone, label=digest(checks.text("tag", value, checks.MAX_TAG_CHARS).strip().casefold()))
+        return replace(
+            tombstone, label=digest(validation.text("tag", value, validation.MAX_TAG_CHARS).strip().casefold())
+        )
     if kind == "source":
-        path = Path(scope.folder or "", user_path(checks.text("source", value))).resolve()
+        path = Path(scope.folder or "", user_path(validation.text("source", value))).resolve()
         return replace(tombstone, label=digest(os.fsencode(path).decode(errors="backslashreplace").rstrip("/\\")))
-    if (workspace := checks.text("pool", value).removeprefix("workspace:")) != value:
-        scope.require_workspace(checks.name("pool", workspace))
+    if (workspace := validation.text("pool", value).removeprefix("workspace:")) != value:
+        scope.require_workspace(validation.name("pool", workspace))
         name = pools.pool_name("", workspace)
     else:
-        scope.require_agent(agent := checks.name("pool", value.removeprefix("agent:")))
+        scope.require_agent(agent := validation.name("pool", value.removeprefix("agent:")))
         name = pools.pool_name(agent)
     return replace(tombstone, pools=Owners.of([name]), logs=Owners.of([name]), key=None)
 
@@ -282,7 +284,7 @@ def _out_of_reach(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, goi
         yield f"The file {path}, which it was read from."
     for folder in erasure.synced_files(tx, [row[:2] for row in going]):
         yield f"The synced folder {folder}, until the next `awm sync`, and its git history."
-    if scope.key is None and (ledger := Path(places.agent_home(os.environ), "ledger.db")).exists():
+    if scope.key is None and (ledger := Path(paths.agent_home(os.environ), "ledger.db")).exists():
         yield f"The agent's record of its runs, {ledger}. `mwa forget` cleans that too."
     if "://" in engine.database.description:
         yield "PostgreSQL's own dumps, replicas and write-ahead log, and dead rows until their space is used again."

@@ -8,33 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, Unpack, cast
 
-from awm import checks, places
+from awm import backlog, maintenance, metrics, paths, validation
 from awm.access import keys
+from awm.api.admin import Conflicts, Keys, Sleep, as_seen_by
+from awm.api.conversations import Conversations, Guards, Pins
+from awm.api.hive import Hive
+from awm.api.tasks import Checkpoints, Records, Tasks
+from awm.api.transfer import Backups, Transfer
 from awm.conversations import learn, log, prime
 from awm.conversations.conversation import Conversation
-from awm.encoders.protocols import Embedder
+from awm.encoders.models import Embedder
 from awm.engine import Clock, Engine, Progress
 from awm.errors import InvalidInput
-from awm.facade.backups import Backups
-from awm.facade.checkpoints import Checkpoints
-from awm.facade.conflicts import Conflicts
-from awm.facade.conversations import Conversations
-from awm.facade.health import as_seen_by
-from awm.facade.hive import Hive
-from awm.facade.keys import Keys
-from awm.facade.pins import Guards, Pins
-from awm.facade.records import Records
-from awm.facade.sleep import Sleep
-from awm.facade.tasks import Tasks
-from awm.facade.transfer import Transfer
 from awm.forget import forget, was_forgotten
-from awm.hive.peers import with_peers
-from awm.ingest.flow import Paths, ingest, load
+from awm.hive.transaction import with_peers
 from awm.ingest.intake import Intake
-from awm.ingest.survey import survey
-from awm.metrics import figures
-from awm.recall.explaining import explain
-from awm.recall.pipeline import recall
+from awm.ingest.pipeline import Paths, ingest, load, survey
+from awm.maintenance import Worker, health, reindex
+from awm.recall.pipeline import explain, recall
 from awm.recall.request import checked_request
 from awm.records import (
     Activity,
@@ -73,17 +64,13 @@ from awm.records import (
     Written,
 )
 from awm.settings import Settings, checked_path
-from awm.sleep.night import consolidate
+from awm.sleep.consolidate import consolidate
 from awm.sleep.schedule import Schedule
-from awm.store import edges, listing, memories, pools
+from awm.store import edges, memories, pools
 from awm.store.pools import Scope
-from awm.sync.flow import sync
-from awm.upkeep import catch_up, old_secrets
-from awm.upkeep.health import health
-from awm.upkeep.reindex import reindex
-from awm.upkeep.worker import Worker
-from awm.writing import corrections, embedding, notes, promoting, write
-from awm.writing.feedback import feedback
+from awm.transfer.sync import sync
+from awm.write import corrections, embedding, notes, pipeline
+from awm.write.feedback import feedback
 
 
 class Memory:
@@ -113,11 +100,11 @@ class Memory:
     ) -> None:
         settings = settings or Settings.from_env()
         if store is not None:
-            settings = replace(settings, store=checks.text("store", os.fspath(store)))
+            settings = replace(settings, store=validation.text("store", os.fspath(store)))
         agent = settings.agent if agent is None else agent
         workspace = settings.workspace if workspace is None else workspace
-        self._agent = None if agent is None else checks.name("agent", agent)
-        self._workspace = None if workspace is None else checks.name("workspace", workspace)
+        self._agent = None if agent is None else validation.name("agent", agent)
+        self._workspace = None if workspace is None else validation.name("workspace", workspace)
         self._folder = _folder(folder) if folder is not None else Path.cwd() if agent is None else None
         self._key: Key | None = None
         self._read_only_workspaces: tuple[str, ...] = ()
@@ -125,8 +112,8 @@ class Memory:
         if settings.incognito == "on":
             raise InvalidInput("AWM_INCOGNITO is set, so the memory is closed. Unset it, or set it to `read`.")
         self._settings, self._is_view = settings, False
-        if places.is_server(settings.location):
-            from awm.remote.memory import remote_class
+        if paths.is_server(settings.location):
+            from awm.remote.client import remote_class
 
             # Choosing the class in `__new__` would hide this signature, and would also run for every copy.
             self.__class__ = cast(type[Self], remote_class(type(self)))
@@ -137,14 +124,14 @@ class Memory:
 
         A restatement of a stored memory is merged into that one, and kept as its revision.
         """
-        written = write.write(self._engine, self._scope, notes.to_note(_wording(concept, content, details)))
-        catch_up.after_write(self._engine, [written])
+        written = pipeline.write(self._engine, self._scope, notes.to_note(_wording(concept, content, details)))
+        backlog.after_write(self._engine, [written])
         return written
 
     def write_many(self, memories: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
         """Stores all of them as they are, or none."""
-        written = write.write_many(self._engine, self._scope, memories)
-        catch_up.after_write(self._engine, written)
+        written = pipeline.write_many(self._engine, self._scope, memories)
+        backlog.after_write(self._engine, written)
         return written
 
     def get(self, id: str) -> Engram:
@@ -194,7 +181,7 @@ class Memory:
         The other arguments are a `Turn`'s. Fixes are found in `commands`; a host that finds its own gives `fixes`.
         """
         primed = primed if isinstance(primed, Primed) else learn.by_id(self._engine, self._scope, primed)
-        ran = (*checks.items("commands", commands, log.MAX_ITEMS), *log.as_commands(fixes))
+        ran = (*validation.items("commands", commands, log.MAX_ITEMS), *log.as_commands(fixes))
         details: dict[str, Any] = {"files": files, "read": read, "replies": replies, "automated": automated}
         turn = Turn(session=primed.session, prompt=primed.prompt, answer=answer, commands=ran, **details)
         return learn.learn(Conversation(self._engine, self._scope, primed.session), primed.id, turn)
@@ -224,12 +211,12 @@ class Memory:
         offset: int = 0,
     ) -> list[Engram]:
         """Memories by exact conditions, unranked. `text` is a substring of the concept or content, in any case."""
-        wanted = listing.Filter(
+        wanted = memories.Filter(
             text=text, concept=concept, tags=tags, any_tags=any_tags, no_tags=no_tags, stage=stage, statuses=statuses
         )
         scope = self._scope
         with self._engine.database.read() as tx:
-            return [row.engram for row in listing.search(tx, scope, wanted, sort_by, order, limit, offset)]
+            return [row.engram for row in memories.search(tx, scope, wanted, sort_by, order, limit, offset)]
 
     def supersede(
         self,
@@ -286,7 +273,7 @@ class Memory:
 
         The private one is retired in its favour, and its earlier versions stay private.
         """
-        return self._after_write(promoting.promote(self._engine, self._scope, id, workspace))
+        return self._after_write(corrections.promote(self._engine, self._scope, id, workspace))
 
     def history(self, id: str) -> History:
         """Every version of the fact that this memory is one version of."""
@@ -312,7 +299,7 @@ class Memory:
             self._engine,
             self._scope,
             {"id": id, "text": text, "tag": tag, "source": source, "pool": pool},
-            dry_run=checks.flag("dry_run", dry_run),
+            dry_run=validation.flag("dry_run", dry_run),
         )
         if "turns" in done.changed and not (dry_run or self._engine.background):
             # What remains of them gets its vectors and its fixes back.
@@ -321,7 +308,7 @@ class Memory:
 
     def was_forgotten(self, content: str) -> bool:
         """Whether a memory with this text was forgotten here. A program that reads a source again asks this first."""
-        return was_forgotten(self._engine, self._scope, checks.text("content", content))
+        return was_forgotten(self._engine, self._scope, validation.text("content", content))
 
     def ingest(
         self,
@@ -382,15 +369,15 @@ class Memory:
 
     def stats(self) -> Stats:
         """What this scope holds."""
-        return figures.stats(self._engine, self._scope)
+        return metrics.stats(self._engine, self._scope)
 
     def metrics(self, hours: float = 24) -> Metrics:
         """How well the memory has served in the last `hours`."""
-        return figures.metrics(self._engine, self._scope, hours)
+        return metrics.metrics(self._engine, self._scope, hours)
 
     def activity(self, limit: int = 50) -> list[Activity]:
         """The newest lines of this agent's log."""
-        return figures.log(self._engine, self._scope, limit)
+        return metrics.log(self._engine, self._scope, limit)
 
     @property
     def tasks(self) -> Tasks:
@@ -442,7 +429,7 @@ class Memory:
 
     def catch_up(self, progress: Progress | None = None) -> int:
         """Makes this scope's missing vectors and checks, and writes out the log. Returns how many it embedded."""
-        embedded = catch_up.catch_up(self._engine, self._scope, progress)
+        embedded = backlog.catch_up(self._engine, self._scope, progress)
         deque(learn.catch_up(self._engine, self._scope), 0)
         return embedded
 
@@ -481,7 +468,7 @@ class Memory:
 
     def scoped(self, agent: str, *, workspace: str | None = None) -> Self:
         """Another agent's view, on the same connections and models."""
-        return self._view(None, checks.name("agent", agent), workspace)
+        return self._view(None, validation.name("agent", agent), workspace)
 
     def in_folder(
         self, folder: str | os.PathLike[str], *, agent: str | None = None, workspace: str | None = None
@@ -522,7 +509,7 @@ class Memory:
     def once(self, name: str) -> Self:
         """The same view, for one call that may come twice. The second time, its change raises `AlreadyApplied`."""
         view = copy.copy(self)
-        view._engine = self._engine.once(f"{self._key.id if self._key else ''} {checks.name('name', name)}")
+        view._engine = self._engine.once(f"{self._key.id if self._key else ''} {validation.name('name', name)}")
         view._is_view = True
         return view
 
@@ -546,7 +533,7 @@ class Memory:
         self._engine = engine if writable else engine.read_only
         self._worker = Worker(engine, schedule, learn.catch_up) if schedule else None
         if writable and not background:
-            old_secrets.mask_if_due(engine)
+            maintenance.mask_if_due(engine)
 
     @property
     def _intake(self) -> Intake:
@@ -562,17 +549,17 @@ class Memory:
 
     def _recall_scope(self) -> Scope:
         scope = with_peers(self._engine, self._scope)
-        catch_up.before_recall(self._engine, scope)
+        backlog.before_recall(self._engine, scope)
         return scope
 
     def _view(self, folder: Path | None, agent: str | None, workspace: str | None) -> Self:
         view = copy.copy(self)
         view._folder, view._agent, view._known_scope, view._is_view = folder, agent, None, True
-        view._workspace = None if workspace is None else checks.name("workspace", workspace)
+        view._workspace = None if workspace is None else validation.name("workspace", workspace)
         return view
 
     def _after_write(self, engram: Engram) -> Engram:
-        catch_up.after_write(self._engine, [engram])
+        backlog.after_write(self._engine, [engram])
         return engram
 
 

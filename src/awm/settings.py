@@ -9,7 +9,7 @@ from typing import Literal
 
 import platformdirs
 
-from awm import checks, places, preferences
+from awm import paths, preferences, validation
 from awm.errors import InvalidInput
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,7 +24,7 @@ _ON = ("1", "true", "yes", "on")
 class Settings:
     """`docs/configuration.md` describes each setting. A model is a hub name or a folder; `None` switches it off."""
 
-    home: Path = field(default_factory=lambda: Path(places.home(os.environ)))
+    home: Path = field(default_factory=lambda: Path(paths.home(os.environ)))
     store: str | None = field(default=None, repr=False)
     agent: str | None = None
     workspace: str | None = None
@@ -54,8 +54,8 @@ class Settings:
         api_key = env.text("AWM_API_KEY")
         schedule = env.text("AWM_CONSOLIDATION_CRON") or default.sleep_schedule
         return cls(
-            home=Path(places.home(environ)),
-            store=env.server_url() or env.store_url() or places.named_store(environ),
+            home=Path(paths.home(environ)),
+            store=env.server_url() or env.store_url() or paths.named_store(environ),
             agent=env.text("AWM_AGENT_ID"),
             workspace=env.text("AWM_WORKSPACE"),
             embed_model=env.model("AWM_EMBED_MODEL", default.embed_model),
@@ -67,7 +67,7 @@ class Settings:
             sleep_schedule=None if env.switch("AWM_DISABLE_SCHEDULER", False) else schedule,
             keep_backups=env.integer("AWM_KEEP_BACKUPS", default.keep_backups, most=1000),
             capture=env.switch("AWM_CAPTURE", default.capture),
-            incognito=places.incognito(environ),
+            incognito=paths.incognito(environ),
             personal=env.text("AWM_PERSONAL"),
             model_cache=env.path("AWM_MODEL_CACHE", default.model_cache),
             # The original's clients spell "no key" this way.
@@ -86,7 +86,7 @@ class Settings:
     @property
     def location(self) -> str:
         """The store's file or URL."""
-        return places.location(str(self.home), self.store)
+        return paths.location(str(self.home), self.store)
 
     def trusts(self, folder: str | os.PathLike[str]) -> bool:
         """Whether the user has let the settings in exactly that folder count, with `awm trust`."""
@@ -99,7 +99,7 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 
 
 def checked_path(field: str, path: str | os.PathLike[str]) -> Path:
-    return user_path(checks.text(field, os.fspath(path)))
+    return user_path(validation.text(field, os.fspath(path)))
 
 
 def _user() -> str:
@@ -138,7 +138,7 @@ class _Environment:
 
     def server_url(self) -> str | None:
         url = self.text("AWM_URL")
-        if url and not places.is_server(url):
+        if url and not paths.is_server(url):
             raise InvalidInput("AWM_URL must start with https:// or http://. For a database, set AWM_STORE_URL.")
         return url
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from awm.http.app import create_app
-from awm.mcp import hosting
+from awm.mcp import endpoint
 from awm.remote.verbs import catalogue
 from tests.support import sql
 
@@ -135,7 +135,7 @@ def tool_calls(tools, filler):
 def walk(owner, token, agents):
     """Each route's and tool's replies, to every way of naming an agent, a workspace and a memory."""
     app, requests, replies = create_app(owner.unscoped(), api_key="administrator"), {}, {}
-    hosting.mount(app, owner.unscoped())
+    endpoint.mount(app, owner.unscoped())
     document, priming = app.openapi(), owner.conversations.log()[0].id
     with TestClient(app, base_url="http://127.0.0.1", headers={"authorization": f"Bearer {token}"}) as client:
         for agent, workspace, by_concept in product(agents, (None, WORKSPACE), (False, True)):

@@ -65,7 +65,7 @@ def test_none_of_the_memorys_code_runs_on_the_loop(store, tmp_path):
         sys.setprofile(None)
 
     folders = {Path(file).parent for file in ran if Path(file).is_relative_to(source)}
-    assert folders - {source / "records"} == {source / "asynchronous"}
+    assert folders - {source / "records"} == {source / "api"}
 
 
 def test_first_calls_at_the_same_time_share_one_memory_until_it_is_closed(tmp_path):

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from awm.anchors import branch, record, states
+from awm.anchors import record, states
+from awm.git import branch
 from awm.records import Anchor
 
 NOTE = "`pick_rate()` in tax/rates.py ignores exempt items"

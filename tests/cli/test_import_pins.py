@@ -9,7 +9,7 @@ def test_an_import_shows_pins_and_guards_and_sets_them_when_told(awm, tmp_path, 
     awm("pin", id)
     awm("guard", id)
     awm("export", "-o", "all.jsonl")
-    monkeypatch.setattr("awm.cli.reading.is_interactive", lambda: answer is not None)
+    monkeypatch.setattr("awm.cli.app.is_interactive", lambda: answer is not None)
 
     done = awm("import", "all.jsonl", *flags, *new, stdin=answer or b"")
 

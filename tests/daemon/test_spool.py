@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from awm import ReadOnly, StoreBusy, StoreFull
-from awm.client import faults, launching, spool
-from awm.daemon import logs
-from awm.daemon.draining import MAX_ATTEMPTS, drain
+from awm.client import files, server, spool
+from awm.daemon import startup
+from awm.daemon.spool import MAX_ATTEMPTS, drain
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_entries_are_applied_once_in_order_and_a_poisoned_one_is_set_aside(envir
     appliers = {"count": lambda payload: seen.append(payload["n"])}
     assert [drain(environ, appliers), drain(environ, appliers)] == [3, 0]
     assert (seen, spool.set_aside(environ)) == ([1, 2], 1)
-    assert "could not be applied" in faults.last(environ)
+    assert "could not be applied" in files.last(environ)
 
 
 @pytest.mark.parametrize(("failure", "left"), [(StoreBusy, 1), (SystemExit, 0)])
@@ -53,7 +53,7 @@ def test_the_spool_is_redacted_and_bounded(environ, monkeypatch):
 def test_the_server_inherits_no_key_and_no_relative_path(environ):
     given = {"AWM_HOME": "home", "AWM_DB_PATH": "a.db", "ANTHROPIC_API_KEY": "dummy", "AWM_CAPTURE": "0", "TZ": "UTC"}
     here = Path.cwd()
-    assert launching.inherited(given) == {
+    assert server.inherited(given) == {
         "AWM_HOME": str(here / "home"),
         "AWM_DB_PATH": str(here / "a.db"),
         "TZ": "UTC",
@@ -66,7 +66,7 @@ def test_the_log_holds_nobodys_text(name, message):
         raise ValueError("zanzibar")
     except ValueError:
         record = logging.LogRecord(name, logging.ERROR, __file__, 1, message, ("zanzibar",), sys.exc_info())
-    line = logs.WithoutText().format(record)
+    line = startup.WithoutText().format(record)
     assert "ValueError" in line
     assert "zanzibar" not in line
 

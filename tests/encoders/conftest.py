@@ -4,7 +4,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from awm.encoders.compiler.hub import download
+from awm.encoders.compiler import download
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from awm.encoders.cache import compiled
-from awm.encoders.catalog import current_card, entry_path, local_folder
-from awm.encoders.cross_encoder import load_cross_encoder
+from awm.encoders.cache import compiled, current_card, entry_path, local_folder
+from awm.encoders.runtime import load_cross_encoder
 from awm.errors import ModelError
 
 TINY = "cross-encoder/ms-marco-TinyBERT-L2-v2"

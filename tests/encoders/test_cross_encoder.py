@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tokenizers import Padding
 
-from awm.encoders.cross_encoder import load_cross_encoder
+from awm.encoders.runtime import load_cross_encoder
 from awm.errors import ModelError
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from awm.encoders.embedder import load_embedder
+from awm.encoders.runtime import load_embedder
 from awm.errors import ModelError
 
 DOCUMENTS = ["Uploads are capped at 20 MB.", "The office closes at six.", "Invoices are rendered as PDF."]

@@ -3,10 +3,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from awm import Note, StoreBusy
-from awm.store.index import pgvector
-from awm.store.postgres import graphs
-from awm.upkeep import worker
+from awm import Note, StoreBusy, maintenance
+from awm.store import postgres
+from awm.store.index import vectors
 from tests.conftest import ROOT
 from tests.support import WordEmbedder, ids, raw_connection, sql, until
 
@@ -16,21 +15,21 @@ GRAPHS = "from pg_index join pg_class on oid = indexrelid where relname ~ '^vect
 
 @pytest.fixture(autouse=True)
 def small_is_large(monkeypatch):
-    monkeypatch.setattr(pgvector, "LARGE_POOL", 30)
-    monkeypatch.setattr(graphs, "LOOK_EVERY_SECONDS", 0)
-    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(vectors, "LARGE_POOL", 30)
+    monkeypatch.setattr(postgres, "LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.02)
 
 
 @pytest.fixture
 def found_by_graph(monkeypatch):
     """How many passages each search of a graph gave."""
-    counts, search = [], pgvector.Pgvector._through_graph
+    counts, search = [], vectors.Pgvector._through_graph
 
     def counted(*arguments):
         counts.append(len(found := search(*arguments)))
         return found
 
-    monkeypatch.setattr(pgvector.Pgvector, "_through_graph", counted)
+    monkeypatch.setattr(vectors.Pgvector, "_through_graph", counted)
     return counts
 
 
@@ -75,7 +74,7 @@ def test_only_a_large_pool_gets_a_graph_and_it_finds_what_the_exact_search_does(
 
 @pytest.mark.parametrize("scan_limit", [20_000, 1], ids=["the scan goes on", "the scan gives up"])
 def test_a_filter_applies_before_the_cut(postgres_url, open_at, monkeypatch, found_by_graph, scan_limit):
-    monkeypatch.setattr(pgvector, "MAX_SEARCH_BREADTH", 5)
+    monkeypatch.setattr(vectors, "MAX_SEARCH_BREADTH", 5)
     memory = open_at(f"{postgres_url}?options=-chnsw.max_scan_tuples%3D{scan_limit}")
     memory.write_many(notes(80, start="caching caching caching"))
     far = memory.write_many(notes(70, start="gardening", tags=["far"]))
@@ -90,7 +89,7 @@ def test_a_filter_applies_before_the_cut(postgres_url, open_at, monkeypatch, fou
 
 
 def test_a_server_builds_it_while_writes_recalls_and_embedding_go_on(postgres_url, open_at, monkeypatch):
-    monkeypatch.setattr(graphs, "WRITE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(postgres, "WRITE_WAIT_SECONDS", 0)
     server = open_at(postgres_url, background=True)
     backup = server.backups.create()
     with held_up_builds(postgres_url):

@@ -7,8 +7,8 @@ import pytest
 
 from awm import Memory
 from awm.cli import main
-from awm.store import copying, migrations, open_database, untouched
-from awm.store.postgres.transaction import PostgresTransaction
+from awm.store import migrations, open_database, snapshots, untouched
+from awm.store.postgres import PostgresTransaction
 from awm.store.sqlite import expected_tables
 from tests.formats.sample import FOLDER, fill
 from tests.formats.test_released_formats import assert_whole
@@ -40,7 +40,7 @@ def format_1(store, tmp_path, monkeypatch):
     with monkeypatch.context() as released:
         released.setattr(migrations, "STEPS", migrations.STEPS[:1])
         with untouched(str(sample)) as old, closing(open_database(store)) as database, database.write() as tx:
-            copying.replace_all(old, tx)
+            snapshots.replace_all(old, tx)
     return store
 
 
@@ -101,8 +101,8 @@ def test_a_copy_that_differs_is_not_kept(source, postgres_url, migrate, monkeypa
 
 
 def test_a_write_meanwhile_is_reported(source, tmp_path, migrate, open_at, monkeypatch):
-    writer, copy = open_at(source), copying.replace_all
-    monkeypatch.setattr(copying, "replace_all", lambda *both: (copy(*both), writer.write("Late", "Too late.")))
+    writer, copy = open_at(source), snapshots.replace_all
+    monkeypatch.setattr(snapshots, "replace_all", lambda *both: (copy(*both), writer.write("Late", "Too late.")))
 
     code, said = migrate(source, tmp_path / "target.db")
 

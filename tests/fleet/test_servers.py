@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from awm import Note, StoreBusy
-from awm.sleep import night, schedule
+from awm import Note, StoreBusy, maintenance
+from awm.sleep import consolidate, schedule
 from awm.sleep.schedule import Due, Schedule
-from awm.upkeep import worker
 from tests.support import WordEmbedder, until
 
 HOLDER = """
@@ -23,7 +22,7 @@ with open_database(sys.argv[1]).claims.claim("sleep-1") as ours:
 
 
 def test_only_one_at_a_time_sleeps_a_pool_and_a_strike_of_the_clock_is_slept_once(store, open_at, clock, monkeypatch):
-    monkeypatch.setattr(night, "WRITE_WAIT_SECONDS", 0)
+    monkeypatch.setattr(consolidate, "WRITE_WAIT_SECONDS", 0)
     monkeypatch.setattr(schedule, "MAX_WATCHED", 1)
     first, second = open_at(store), open_at(store)
     notes = {
@@ -36,19 +35,19 @@ def test_only_one_at_a_time_sleeps_a_pool_and_a_strike_of_the_clock_is_slept_onc
     ours, theirs = (list(each.due(engine)) for engine, each in schedules)
     assert [due.pool for due in ours] == [1, 2]
 
-    sleeping = night.steps(first._engine, ours)
+    sleeping = consolidate.steps(first._engine, ours)
     next(sleeping)
     with pytest.raises(StoreBusy, match="Another process is sleeping"):
         second.consolidate()
     second.consolidate(dry_run=True)
-    assert list(night.steps(second._engine, theirs[:1])) == []
-    list(night.steps(second._engine, theirs))
+    assert list(consolidate.steps(second._engine, theirs[:1])) == []
+    list(consolidate.steps(second._engine, theirs))
     assert second.scoped("other").get(notes["other"].id).stage == "archived"
 
     list(sleeping)
     assert first.get(notes["billing"].id).stage == "archived"
-    assert list(night.steps(second._engine, theirs)) == []
-    assert list(night.steps(second._engine, [Due(1, clock())]))
+    assert list(consolidate.steps(second._engine, theirs)) == []
+    assert list(consolidate.steps(second._engine, [Due(1, clock())]))
 
 
 def test_a_sleeper_waits_its_turn_and_a_killed_one_holds_nothing(store, open_at):
@@ -61,14 +60,14 @@ def test_a_sleeper_waits_its_turn_and_a_killed_one_holds_nothing(store, open_at)
     ):
         assert holder.stdout.readline().strip() == b"True"
         waiting = run.submit(memory.consolidate)
-        assert list(night.steps(memory._engine, [Due(1, memory._engine.now())])) == []
+        assert list(consolidate.steps(memory._engine, [Due(1, memory._engine.now())])) == []
         assert not waiting.done()
         holder.kill()
         assert waiting.result().engrams_processed == 1
 
 
 def test_workers_divide_the_backlog(store, open_at, monkeypatch):
-    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.02)
     together = threading.Barrier(2, timeout=60)
 
     class Meeting(WordEmbedder):

@@ -9,13 +9,12 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
-from awm import Memory, Settings
+from awm import Memory, Settings, maintenance
 from awm.cli import main
 from awm.client import server
 from awm.http.app import create_app
-from awm.mcp import hosting
-from awm.mcp.handshake import Handshake, spools
-from awm.upkeep import worker
+from awm.mcp import endpoint
+from awm.mcp.relay import Handshake, spools
 from tests.hive.requests import TOOLS, mcp
 from tests.support import until
 
@@ -27,7 +26,7 @@ def store(tmp_path):
 
 def served(memory):
     app = create_app(memory)
-    hosting.mount(app, memory)
+    endpoint.mount(app, memory)
     return TestClient(app, "http://127.0.0.1", headers={"x-awm-agent": "ann", "x-awm-workspace": "shop"})
 
 
@@ -117,7 +116,7 @@ def test_the_command_shows_the_state_and_removes_a_worker(hive, join, store, cap
 
 
 def test_a_server_does_the_chores_by_itself(store, clock, join, new_channel, monkeypatch):
-    monkeypatch.setattr(worker, "HIVE_SECONDS", 0.01)
+    monkeypatch.setattr(maintenance, "HIVE_SECONDS", 0.01)
     channel = new_channel()
     join("ann", channel_url=channel.url)
     settings = Settings(embed_model=None, coordination=True, keep_backups=0)

@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 
 from awm import Forbidden, NotFound
 from awm.http.app import create_app
-from awm.mcp import hosting
+from awm.mcp import endpoint
 from tests.hive.requests import READS, ROUTES, TOOLS, Cast, mcp, send
 from tests.support import sql
 
@@ -33,7 +33,7 @@ def clock(clock):
 def connect(memory):
     def connect(agents, workspaces, **options):
         app = create_app(memory, api_key="administrator")
-        hosting.mount(app, memory)
+        endpoint.mount(app, memory)
         token = memory.keys.create("key", agents=agents, workspaces=workspaces, rate_limit=None, **options).token
         return stack.enter_context(TestClient(app, "http://127.0.0.1", headers={"authorization": f"Bearer {token}"}))
 

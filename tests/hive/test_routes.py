@@ -10,12 +10,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
 from awm.http.app import create_app
-from awm.http.routes.hive import assignments, board, channels, overview, workers
+from awm.http.routes import hive
 from tests.hive.requests import ROUTES, WORKERS_OWN, Cast, send
 from tests.support import sql
 
 DONE = "Fixed it, and tested the fix."
-TOPICS = [each.router for each in (assignments, board, channels, overview, workers)]
+TOPICS = [each.router for each in (hive, hive, hive, hive, hive)]
 
 
 def part(reply, names):

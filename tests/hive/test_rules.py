@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from awm import Conflict, Forbidden, InvalidInput, NotFound
-from awm.hive.chores import tend
+from awm.hive.overview import tend
 from tests.support import stored_bytes
 
 

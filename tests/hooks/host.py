@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from awm import Memory, Settings
-from awm.client import faults, server, spool
+from awm.client import files, server, spool
 from tests.support import until
 
 HOOK = str(Path(sys.executable).with_name("awm-hook"))
@@ -51,13 +51,13 @@ class Host:
 
     def up(self):
         running = server.ensure(self.environ, 90)
-        assert running, faults.last(self.environ)
+        assert running, files.last(self.environ)
         until(lambda: json.loads(running.request("GET", "/health", seconds=60)[1])["ready"])
         return running
 
     def settle(self):
         until(lambda: not spool.waiting(self.environ))
-        assert not spool.set_aside(self.environ), faults.last(self.environ)
+        assert not spool.set_aside(self.environ), files.last(self.environ)
 
     def memory(self):
         return Memory(settings=Settings.from_env(self.environ), folder=self.project)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from awm.hooks import events, outputs
+from awm.hooks import events, handler
 
 PATCH = "*** Begin Patch\n*** Update File: tax/rates.py\n@@\n-a\n+b\n*** Add File: b.py\n*** End Patch"
 
@@ -32,14 +32,14 @@ def test_cutting_a_long_prompt_lays_bare_nothing_private():
 
 
 def test_context_stays_within_the_clients_limit():
-    output = json.loads(outputs.render("codex", "UserPromptSubmit", "<memories>\n" + "請" * 9000, False))
+    output = json.loads(handler.render("codex", "UserPromptSubmit", "<memories>\n" + "請" * 9000, False))
     context = output["hookSpecificOutput"]["additionalContext"]
     assert len(context.encode()) < 10_000
     assert context.endswith("</memories>")
 
 
 def test_the_hook_imports_nothing_slow():
-    code = "import sys; known = set(sys.modules); import awm.hooks.handling; print(*set(sys.modules) - known)"
+    code = "import sys; known = set(sys.modules); import awm.hooks.handler; print(*set(sys.modules) - known)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "awm.client.server" in loaded
     assert not loaded & {"typing", "dataclasses", "pathlib", "socket", "subprocess", "hashlib", "redact_secret"}

@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 
 from awm import Command, Reply, preferences, privacy
-from awm.client import faults, launching, server, spool
+from awm.client import files, server, spool
 from tests.hooks.host import NO_MODELS, hosting, row
 from tests.support import until
 
@@ -239,21 +239,21 @@ def test_with_no_server_the_store_answers_and_nothing_is_applied_twice(tmp_path)
             memory.guards.add(note.id, commands=["just seed"])
             memory.pins.add(memory.write("Deploys", "We never deploy on a Friday.").id)
             memory.write("Upload cap", "Receipt uploads are capped at 75 MB.")
-        launching.failed(host.environ)
+        server.failed(host.environ)
         asked = host.send("PreToolUse", tool_name="Bash", tool_input={"command": "just seed"})
         assert asked["hookSpecificOutput"]["permissionDecision"] == "ask"
         assert "Friday" in host.context("SessionStart", source="startup")
         assert "75 MB" in host.turn("What is the cap on receipt uploads?", "It is 75 MB.")
         assert spool.waiting(host.environ) and not server.is_alive(host.environ)
 
-        launching.forget(host.environ)
+        server.forget(host.environ)
         host.up()
         host.settle()
         assert host.turn("What is the cap on receipt uploads, again?") == ""
         host.settle()
         with host.memory() as memory:
             assert [turn.answer for turn in memory.conversations.turns("one")] == ["It is 75 MB.", "Done."]
-        assert faults.last(host.environ) is None
+        assert files.last(host.environ) is None
 
 
 def test_a_turn_without_a_transcript_outlives_a_busy_store_and_the_server(host):

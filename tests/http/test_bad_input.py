@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 from awm import Memory, Settings
-from awm.http.bodies import MAX_BODY_BYTES
+from awm.http.requests import MAX_BODY_BYTES
 from tests.support import sql
 
 JSON = {"Content-Type": "application/json"}

@@ -1,4 +1,4 @@
-"""The routes that the page added. tests/ui drives them through the page itself."""
+"""The routes that the page added. tests/http/page drives them through the page itself."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from awm import Settings
 from awm.http.checkouts import Checkouts
-from awm.http.routes import curating, looking, recall, series, tickets
+from awm.http.routes import admin, agents, corrections, recall
 from awm.store import primings
 
 
@@ -35,12 +35,12 @@ def test_looking_leaves_no_trace_and_matches_the_documented_models(memory, post,
     assert (memory.activity(), memory.conversations.log(), memory.get(cap.id).access_count) == (log, [], 0)
     assert previews[1]["text"] == memory.prime("upload cap", session="monday").text
     for model, body in [
-        (looking.PrimePreview, previews[0]),
+        (recall.PrimePreview, previews[0]),
         (recall.Activation, found),
-        (looking.Pools, get("/pools")),
-        (looking.Details, get(f"/memory/{cap.id}/details", agentId="billing")),
-        (series.Series, get("/agent/billing/series")),
-        (curating.Changed, post("revise", 201, engramId=cap.id, content="Uploads are capped at 75 MB.")),
+        (recall.Pools, get("/pools")),
+        (recall.Details, get(f"/memory/{cap.id}/details", agentId="billing")),
+        (agents.Series, get("/agent/billing/series")),
+        (corrections.Changed, post("revise", 201, engramId=cap.id, content="Uploads are capped at 75 MB.")),
     ]:
         assert TypeAdapter(model).validate_json(json.dumps(body), strict=True) == body
 
@@ -145,7 +145,7 @@ def test_a_ticket_works_once_and_expires(connect, memory, monkeypatch):
 
     assert redeem(first).json() == {"key": "made-up-key"}
     assert redeem(first).status_code == 404
-    monkeypatch.setattr(tickets, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + tickets.LIFE_SECONDS))
+    monkeypatch.setattr(admin, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + admin.LIFE_SECONDS))
     assert redeem(second).status_code == 404
 
 

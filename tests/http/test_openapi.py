@@ -3,8 +3,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from awm.http import shapes
-from awm.http.routes import corrections, engrams, health, recall, writing
+from awm.http import schemas
+from awm.http.routes import admin, corrections, memories, recall
 
 MANUAL = Path(__file__).parents[2] / "docs" / "http-api.md"
 
@@ -33,14 +33,14 @@ def test_replies_match_their_documented_models(client, post):
     written = post("write", 201, **note, includeEmbedding=True)
     id = written["engram"]["id"]
     for model, body in [
-        (writing.Written, written),
-        (writing.Reinforced, post("write", concept="Cap", content="20 MB")),
+        (memories.Written, written),
+        (memories.Reinforced, post("write", concept="Cap", content="20 MB")),
         (corrections.SupersededByConcept, post("supersede", 201, matchConcept="Cap", newEngram=note)),
         (recall.Activation, post("activate", context="cap", granularity="compact")),
-        (writing.BatchWritten, post("write-batch", 201, memories=[note])),
+        (memories.BatchWritten, post("write-batch", 201, memories=[note])),
         (corrections.Retracted, post("retract", targetEngramId=id)),
-        (shapes.Listing, post("search")),
-        (engrams.History, client.get(f"/memory/{id}/history").json()),
-        (health.Health, client.get("/health").json()),
+        (schemas.Listing, post("search")),
+        (memories.History, client.get(f"/memory/{id}/history").json()),
+        (admin.Health, client.get("/health").json()),
     ]:
         assert TypeAdapter(model).validate_json(json.dumps(body), strict=True) == body

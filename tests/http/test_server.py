@@ -12,7 +12,7 @@ import pytest
 
 from awm import AwmError, Settings
 from awm.http import server
-from awm.http.bodies import MAX_BODY_BYTES
+from awm.http.requests import MAX_BODY_BYTES
 
 NOTE = {"agentId": "billing", "concept": "Rounding", "content": "Invoices round half to even."}
 

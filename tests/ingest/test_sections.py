@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from awm.ingest.pieces import MAX_CHARS, TARGET_CHARS
-from awm.ingest.sections import Section, split
+from awm.ingest.sections import MAX_CHARS, TARGET_CHARS, Section, split
 
 GUIDE = """\
 Before any heading.

@@ -7,8 +7,8 @@ import pytest
 
 from awm import Primed, Settings, preferences
 from awm.cli import main
-from awm.ingest.symbols import split_code
-from awm.setup.formats.markdown import with_section
+from awm.ingest.sections import split_code
+from awm.setup.formats import with_section
 from tests.support import git, repository
 
 QUEUE = "We decided to use Redis for the job queue."

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from awm import mcp
 from awm.client import server, spool
-from awm.mcp import wire
 from tests.mcp.conftest import AWM, PATIENCE, eventually
 
 SLOW_AND_LOUD_MODEL = """
@@ -44,7 +44,7 @@ async def test_both_generations_of_the_protocol(shared_home, tmp_path, mode, ver
 def test_junk_gets_errors_and_the_session_goes_on(shared_home, relay):
     session = relay(shared_home)
     junk = {b"hello": -32700, b"\xff{": -32700, b"[" * 50_000: -32700, b"[]": -32600, b'{"id": 3}': -32600}
-    for line, code in (junk | {b"x" * (wire.MAX_MESSAGE_BYTES + 9): -32600}).items():
+    for line, code in (junk | {b"x" * (mcp.MAX_MESSAGE_BYTES + 9): -32600}).items():
         session.send(line)
         assert session.receive()["error"]["code"] == code
     session.send(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}')
@@ -88,7 +88,7 @@ def test_a_relay_loads_no_heavy_library(shared_home, relay, tmp_path):
         session.call("memory_recall", query="anything")
         session.close()
     imported = {line.split("|")[-1].strip() for line in (tmp_path / "imports").read_text().splitlines()}
-    assert "awm.mcp.forwarding" in imported
+    assert "awm.mcp.relay" in imported
     assert not imported & {"numpy", "onnxruntime", "tokenizers", "apsw", "mcp", "pydantic", "click"}
 
 

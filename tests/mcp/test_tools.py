@@ -8,9 +8,9 @@ import toon_format
 from mcp import Client
 
 from awm import NotFound
-from awm.mcp import originals
+from awm.mcp import toolbox
 from awm.mcp.server import create_server
-from awm.mcp.tools import TOOLS
+from awm.mcp.toolbox import TOOLS
 from awm.text.tokens import count_tokens
 from scripts import mcp_manifest
 
@@ -165,8 +165,8 @@ async def test_compression_is_lossless_or_not_done(call):
 
 
 def test_originals_are_bounded_and_stay_in_their_pool(monkeypatch):
-    monkeypatch.setattr(originals, "MAX_CHARS", 10)
-    held = originals.Originals()
+    monkeypatch.setattr(toolbox, "MAX_CHARS", 10)
+    held = toolbox.Originals()
     oldest, newest = held.keep("billing", "abcdef"), held.keep("billing", "ghijkl")
     assert held.get("billing", newest) == "ghijkl"
     for agent, ref in [("billing", oldest), ("search", newest)]:

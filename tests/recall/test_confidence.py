@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from awm import NotFound, Settings
-from awm.cognition.changes import judgement
+from awm.write import changes
 from tests.support import ids
 
 UNANSWERABLE = ["ok continue", "give me a rhyme for orange", "which CDN do we use?"]
@@ -91,7 +91,7 @@ def test_why_knows_a_memory_that_never_became_a_candidate(keyword_memory):
 
 def test_a_newer_look_alike_does_not_cost_the_answer_its_confidence(memory, monkeypatch):
     # No chance reaches this, so the pair is suspected and not flagged.
-    monkeypatch.setattr(judgement, "FLAG_AT", 2)
+    monkeypatch.setattr(changes, "FLAG_AT", 2)
     old = memory.write("Upload cap", "Uploads are capped at 20 MB.")
     memory.write("Upload limit", "The upload cap is now 75 MB.")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from awm import Note, Settings
-from awm.store.index import matrix
+from awm.store.index import vectors
 from tests.support import WordEmbedder, ids
 
 PAD = "The team met again and went through the agenda, which held nothing of note. "
@@ -164,8 +164,8 @@ def test_a_pool_that_outgrows_the_exact_scan_ranks_as_before(open_memory, monkey
     def tops(memory):
         return [memory.recall(text[:40], limit=1)[0].content for text in texts[::100]]
 
-    monkeypatch.setattr(matrix, "MAX_EXACT_ROWS", 2000)
-    monkeypatch.setattr(matrix, "SHORTLIST", 300)
+    monkeypatch.setattr(vectors, "MAX_EXACT_ROWS", 2000)
+    monkeypatch.setattr(vectors, "SHORTLIST", 300)
     growing = open_memory(**options)
     growing.write_many(Note("n", text) for text in texts[:1500])
     growing.recall("w1")

@@ -11,7 +11,7 @@ import httpx2
 
 from awm import Memory, Settings
 from awm.http.app import create_app
-from awm.http.listening import web_server
+from awm.http.server import web_server
 from tests.support import until
 
 ADMIN = "the-administrators-dummy-key"

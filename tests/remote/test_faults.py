@@ -17,7 +17,7 @@ from awm import (
     StoreError,
     Unauthorized,
 )
-from awm.remote import memory as remote
+from awm.remote import client
 from tests.remote.team import ADMIN, dead_url, gateway_to
 from tests.support import WordEmbedder
 
@@ -117,7 +117,7 @@ def test_the_rate_limit_is_told_with_its_wait(connect, team, name):
 def test_an_ingest_waits_for_the_rate_limit(connect, gateway, name, tmp_path, monkeypatch):
     (tmp_path / "guide.md").write_text("# Guide\n\nRotate the keys monthly.\n")
     waited = []
-    monkeypatch.setattr(remote, "sleep", waited.append)
+    monkeypatch.setattr(client, "sleep", waited.append)
     gateway.reply = lambda verb, body, forward: (
         (429, {"retry-after": "7"}, b"") if verb == "intake.follow" and not waited else forward(body)
     )

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from awm import InvalidInput, Memory, Settings
-from awm.hooks import clients, events
+from awm.hooks import events
 from awm.ingest.discovery import discover
-from awm.setup.formats import toml_text
-from awm.sync import markdown
+from awm.setup import formats
+from awm.transfer import sync_files
 
 NESTED = "[" * 3000
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(24))
@@ -49,12 +49,12 @@ def test_front_matter_that_is_out_of_range_costs_no_text(memory, tmp_path, head)
 
 @pytest.mark.parametrize("escape", ["\\U00110000", "\\U99999999"])
 def test_a_synced_page_with_an_impossible_character_is_refused(escape):
-    with pytest.raises(markdown.Damage, match="not YAML"):
-        markdown.parse(f'---\ntitle: "{escape}"\n---\nText.', "page.md")
+    with pytest.raises(sync_files.Damage, match="not YAML"):
+        sync_files.parse(f'---\ntitle: "{escape}"\n---\nText.', "page.md")
 
 
 def test_a_synced_page_expands_no_alias_in_a_key():
-    assert markdown.parse(f"---\n{LAUGHS}? *a24\n: b\ntitle: Port\n---\nText.", "page.md").title == "Port"
+    assert sync_files.parse(f"---\n{LAUGHS}? *a24\n: b\ntitle: Port\n---\nText.", "page.md").title == "Port"
 
 
 @pytest.mark.parametrize(
@@ -75,14 +75,14 @@ def test_a_very_long_date_is_refused(memory, tmp_path):
 @pytest.mark.parametrize("text", [f"a = {NESTED}", "a" + ".a" * 1100 + " = 1"], ids=["lists", "keys"])
 def test_deeply_nested_toml_is_refused_like_any_bad_text(text):
     with pytest.raises(ValueError, match=r"nested too deeply|cannot be edited"):
-        toml_text.with_table(text, "mcp_servers", "awm", {"command": "awm"})
+        formats.with_table(text, "mcp_servers", "awm", {"command": "awm"})
 
 
 @pytest.mark.parametrize("root", ["x" * 300, "a\0b", "a\ud800b"], ids=["long", "NUL", "surrogate"])
 def test_a_hook_goes_on_with_a_folder_that_cannot_exist(tmp_path, root):
     raw = {"hook_event_name": "beforeSubmitPrompt", "conversation_id": "c", "workspace_roots": [root], "prompt": "Hi"}
     environ = {"HOME": str(tmp_path), "AWM_HOME": str(tmp_path)}
-    assert not clients.is_second_copy(raw, [], environ)
+    assert not events.is_second_copy(raw, [], environ)
     assert events.read(raw, "cursor", environ)["text"] == "Hi"
 
 

@@ -12,7 +12,8 @@ import pytest
 
 import awm
 from awm.cli import main
-from awm.client import faults, files, launching, server, spool
+from awm.client import files, server, spool
+from awm.client.connection import Unreachable
 from tests.hooks.host import NO_MODELS, hosting
 from tests.support import until
 
@@ -43,14 +44,14 @@ def test_with_a_broken_store_hooks_go_through_and_the_text_waits(host):
     host.home.mkdir()
     (host.home / "memory.db").write_bytes(b"garbage" * 1000)
     assert host.turn(f"{DECISION} <private>zanzibar</private>") == ""
-    until(lambda: launching.state(host.environ) == "failed")
+    until(lambda: server.state(host.environ) == "failed")
     mark = Path(files.path(host.environ, "launch"))
     failed_at = mark.stat().st_mtime_ns
     for name in ("SessionStart", "PreToolUse", "PreCompact", "SessionEnd"):
         assert host.send(name, tool_name="Bash", tool_input={"command": "ls"}) is None
     host.turn("We decided to rename the service to zanzibar.", env={"AWM_CAPTURE": "0"})
     assert mark.stat().st_mtime_ns == failed_at
-    assert "memory.db" in faults.last(host.environ)
+    assert "memory.db" in files.last(host.environ)
     assert spool.waiting(host.environ) == 5
     assert b"zanzibar" not in host.stored_bytes()
 
@@ -58,7 +59,7 @@ def test_with_a_broken_store_hooks_go_through_and_the_text_waits(host):
     server.stop(host.environ)
     host.up()
     assert host.contents() == [DECISION]
-    assert faults.last(host.environ) is None
+    assert files.last(host.environ) is None
 
 
 def test_incognito_leaves_only_its_marks_and_starts_nothing(host):
@@ -80,7 +81,7 @@ def test_a_stranger_on_a_stale_port_never_gets_the_token(host):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         stranger = threading.Thread(target=answer, args=[listener])
         stranger.start()
-        with pytest.raises(server.Unreachable, match="another program"):
+        with pytest.raises(Unreachable, match="another program"):
             server.Server(1, listener.getsockname()[1], "0", 0, "the-token").request("POST", "/", b"text", seconds=60)
         stranger.join()
     assert b"the-token" not in heard[0]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from awm import Note, StoreError
-from awm.store import steps
+from awm.store import database
 from tests.support import ids
 
 COUNT = 60
@@ -15,17 +15,17 @@ COUNT = 60
 @pytest.fixture
 def between_steps(monkeypatch):
     """Makes the steps small, and calls what it is given in each pause."""
-    monkeypatch.setattr(steps, "MIN_STEP_ITEMS", 10)
-    monkeypatch.setattr(steps, "MAX_STEP_ITEMS", 10)
-    monkeypatch.setattr("awm.transfer.importing.FIRST_STEP", 10)
+    monkeypatch.setattr(database, "MIN_STEP_ITEMS", 10)
+    monkeypatch.setattr(database, "MAX_STEP_ITEMS", 10)
+    monkeypatch.setattr("awm.transfer.importer.FIRST_STEP", 10)
 
     def do(action):
         def pause(seconds):
             with monkeypatch.context() as patch:
-                patch.setattr(steps.time, "sleep", lambda seconds: None)
+                patch.setattr(database.time, "sleep", lambda seconds: None)
                 action()
 
-        monkeypatch.setattr(steps, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pause))
+        monkeypatch.setattr(database, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pause))
 
     return do
 

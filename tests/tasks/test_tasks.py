@@ -1,7 +1,7 @@
 import pytest
 
 from awm import Conflict, InvalidInput, NotFound
-from awm.writing import embedding
+from awm.write import embedding
 from tests.support import ids
 
 

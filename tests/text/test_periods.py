@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from awm.text.periods import named_period
+from awm.text.queries import named_period
 
 WEDNESDAY = datetime(2026, 3, 11, 15, tzinfo=UTC)
 

@@ -67,7 +67,7 @@ def test_a_failure_after_the_memories_are_written_takes_them_back(copy, store, e
     def fail(*arguments):
         raise StoreError("The disk is full.")
 
-    monkeypatch.setattr("awm.store.moving.add", fail)
+    monkeypatch.setattr("awm.store.transfer.add", fail)
     with pytest.raises(StoreError):
         copy.transfer.load(export)
 

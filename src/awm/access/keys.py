@@ -1,16 +1,24 @@
-"""Makes and verifies keys, and holds a scope within one."""
+"""Makes and verifies keys, and holds a scope within one.
+
+A server's side of the keys: the rate limit, and the trail, which is written afterwards and in batches.
+"""
 
 import hashlib
 import hmac
+import logging
+import math
 import re
 import secrets
-from collections.abc import Sequence
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from awm import checks
-from awm.errors import Conflict, InvalidInput, NotFound, Unauthorized
-from awm.records import Key, NewKey
+from awm import validation
+from awm.errors import Conflict, InvalidInput, NotFound, RateLimited, StoreError, Unauthorized
+from awm.records import Key, KeyUse, NewKey
 from awm.store import keys, pools
 from awm.store.database import Database, Transaction
 from awm.store.pools import Scope
@@ -18,6 +26,15 @@ from awm.store.pools import Scope
 MAX_NAMES = 100
 
 _TOKEN = re.compile(r"awm_([0-9a-f]{12})_[0-9a-f]{48}")
+
+TRAIL_KEPT = timedelta(days=90)
+DELAY_SECONDS = 0.5
+# While the store cannot be written, the oldest lines beyond this are dropped.
+MAX_WAITING = 50_000
+# How long a server without a key of its own may take to notice the store's first one.
+NOTICE_SECONDS = 1
+
+log = logging.getLogger("awm")
 
 
 def create(
@@ -32,12 +49,12 @@ def create(
 ) -> NewKey:
     key = Key(
         id=secrets.token_hex(6),
-        name=checks.name("name", name),
+        name=validation.name("name", name),
         agents=patterns("agents", agents),
         workspaces=patterns("workspaces", workspaces),
         read_only_workspaces=patterns("read_only_workspaces", read_only_workspaces),
-        read_only=checks.flag("read_only", read_only),
-        rate_limit=None if rate_limit is None else checks.integer("rate_limit", rate_limit, 1, 10**9),
+        read_only=validation.flag("read_only", read_only),
+        rate_limit=None if rate_limit is None else validation.integer("rate_limit", rate_limit, 1, 10**9),
         created_at=now,
     )
     if not key.agents:
@@ -57,7 +74,7 @@ def revoke(database: Database, id_or_name: str, now: datetime) -> Key:
 
 
 def find(tx: Transaction, id_or_name: str) -> Key:
-    if not (candidates := keys.named(tx, checks.name("key", id_or_name))):
+    if not (candidates := keys.named(tx, validation.name("key", id_or_name))):
         raise NotFound("No key has that id or name. `awm keys list` shows them.")
     return candidates[0]
 
@@ -72,7 +89,7 @@ def verified(database: Database, token: str) -> Key:
 
 
 def identified(database: Database, token: str) -> Key | None:
-    if not (parts := _TOKEN.fullmatch(checks.string("token", token))):
+    if not (parts := _TOKEN.fullmatch(validation.string("token", token))):
         return None
     with database.read() as tx:
         found = keys.with_digest(tx, parts[1])
@@ -105,7 +122,7 @@ def within_key(database: Database, wanted: Scope) -> Scope:
 
 
 def patterns(field: str, given: Sequence[str]) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(checks.name(field, each) for each in checks.items(field, given, MAX_NAMES)))
+    names = tuple(dict.fromkeys(validation.name(field, each) for each in validation.items(field, given, MAX_NAMES)))
     if any("*" in name[:-1] for name in names):
         raise InvalidInput(f"{field} has a * inside a name. It may stand only at the end, as in team-*.")
     return names
@@ -114,3 +131,85 @@ def patterns(field: str, given: Sequence[str]) -> tuple[str, ...]:
 def _digest(token: str) -> str:
     """A token is 192 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+class Gate:
+    def __init__(self, database: Database, now: Callable[[], datetime]) -> None:
+        self._database, self._now = database, now
+        # Each key's unspent requests, and when they were counted.
+        self._allowances: dict[str, tuple[float, datetime]] = {}
+        self._waiting: deque[KeyUse] = deque(maxlen=MAX_WAITING)
+        self._timer: threading.Timer | None = None
+        self._keyless_until = 0.0
+        self._has_keys = False
+        self._lock = threading.Lock()
+        self._flushing = threading.Lock()
+
+    @property
+    def surely_keyless(self) -> bool:
+        return not self._has_keys and time.monotonic() < self._keyless_until
+
+    def has_keys(self) -> bool:
+        """Revoked ones count: revoking the last key must not open the server."""
+        if not self._has_keys:
+            with self._database.read() as tx:
+                self._has_keys = keys.any_made(tx)
+            self._keyless_until = time.monotonic() + NOTICE_SECONDS
+        return self._has_keys
+
+    def spend(self, key: Key) -> None:
+        """A token bucket that holds one minute's requests."""
+        self._has_keys = True
+        if (most := key.rate_limit) is None:
+            return
+        with self._lock:
+            now = self._now()
+            left, then = self._allowances.get(key.id, (most, now))
+            left = min(most, left + max((now - then).total_seconds(), 0) * most / 60)
+            self._allowances[key.id] = left - (left >= 1), now
+        if left < 1:
+            seconds = math.ceil((1 - left) * 60 / most)
+            refusal = RateLimited(f"This key may make {most:,} requests a minute. Try again in {seconds} s.")
+            refusal.retry_after = seconds
+            raise refusal
+
+    def record(self, key: Key, action: str, status: int) -> None:
+        with self._lock:
+            self._waiting.append(KeyUse(key_id=key.id, at=self._now(), action=action, status=status))
+            self._schedule()
+
+    def record_revoked(self, token: str) -> None:
+        if key := identified(self._database, token):
+            self.record(key, "revoked key", 401)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+        self._flush()
+
+    def _schedule(self) -> None:
+        if self._timer is None:
+            self._timer = threading.Timer(DELAY_SECONDS, self._on_timer)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _on_timer(self) -> None:
+        with self._lock:
+            self._timer = None
+        self._flush()
+
+    def _flush(self) -> None:
+        """What cannot be written now goes with the next request's line."""
+        with self._flushing:
+            with self._lock:
+                uses, self._waiting = self._waiting, deque(maxlen=MAX_WAITING)
+            if not uses:
+                return
+            try:
+                with self._database.write() as tx:
+                    keys.add_uses(tx, list(uses), self._now() - TRAIL_KEPT)
+            except StoreError as error:
+                log.warning("The keys' audit trail has to wait: %s", error)
+                with self._lock:
+                    self._waiting = deque([*uses, *self._waiting], MAX_WAITING)

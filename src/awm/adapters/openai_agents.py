@@ -8,9 +8,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from awm import AsyncMemory, InvalidInput, Memory
-from awm.adapters.extras import needs_extra
-from awm.adapters.tools import memory_tools
-from awm.adapters.turns import MAX_TOKENS, Turn, awaitable, checked_budget
+from awm.adapters.common import MAX_TOKENS, Turn, awaitable, checked_budget, memory_tools, needs_extra
 
 with needs_extra("openai-agents"):
     from agents import Agent, AgentHookContext, AgentHooks, RunContextWrapper, function_tool

@@ -6,9 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from awm import AsyncMemory, Memory
-from awm.adapters.extras import needs_extra
-from awm.adapters.tools import memory_tools
-from awm.adapters.turns import MAX_TOKENS, Turn, awaitable, checked_budget
+from awm.adapters.common import MAX_TOKENS, Turn, awaitable, checked_budget, memory_tools, needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, RunContext

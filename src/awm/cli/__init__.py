@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from awm.cli import failures
+from awm.cli import app
 from awm.cli.commands import root
 from awm.cli.output import Output
 
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return int(root.main(arguments, prog_name="awm", obj=output, standalone_mode=False) or 0)
         except (click.Abort, KeyboardInterrupt):
-            return failures.INTERRUPTED
-        except failures.EXPECTED as error:
-            output.error(failures.describe(error))
-            return error.exit_code if isinstance(error, click.ClickException) else failures.FAILED
+            return app.INTERRUPTED
+        except app.EXPECTED as error:
+            output.error(app.describe(error))
+            return error.exit_code if isinstance(error, click.ClickException) else app.FAILED

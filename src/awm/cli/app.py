@@ -1,19 +1,162 @@
-"""The root of the command tree, and the decorator that gives each command what all of them share."""
+"""Errors in the command line's own words, and the exit codes.
 
-from collections.abc import Callable
+Text from an argument or from standard input.
+
+What a command works with: the settings, the memory and the output.
+
+The root of the command tree, and the decorator that gives each command what all of them share.
+
+What to say when nothing was found.
+"""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from functools import wraps
-from typing import Any, TypeVar, get_args
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args
 
 import click
 
-from awm import __version__
-from awm.cli import failures
-from awm.cli.call import Call
-from awm.errors import InvalidInput
+import awm
+from awm import __version__, paths, validation
+from awm.cli.output import Block, Output, to_json
+from awm.errors import AwmError, InvalidInput, TooLarge
+from awm.text.decoding import decode
+
+FAILED = 1
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+EXPECTED = (AwmError, click.ClickException, OSError)
+
+_LEADING_FIELD = re.compile(r"(\w+)(\[\d+\])?(?= )")
+
+# No encoding takes more than four bytes for a character, or for its mark.
+_MAX_BYTES = 4 * (validation.MAX_CONTENT_CHARS + 1)
+
+encoding_option = click.option("--encoding", metavar="NAME", help="Of input that is not UTF-8, such as cp1252.")
 
 Action = Callable[..., None]
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+
+_MAX_NAMED_AGENTS = 5
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, click.UsageError):
+        return _usage(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+def respelled(message: str, command: click.Command) -> str:
+    """The library names a bad field first. A parameter has the name of the field that it fills."""
+    spellings = {
+        parameter.name: parameter.opts[0]
+        if isinstance(parameter, click.Option)
+        else parameter.human_readable_name.strip("[].")
+        for parameter in command.params
+    }
+    found = _LEADING_FIELD.match(message)
+    return spellings[found[1]] + message[found.end() :] if found and found[1] in spellings else message
+
+
+def _usage(error: click.UsageError) -> str:
+    message = error.format_message()
+    if not message.endswith((".", "?", "?)")):
+        message += "."
+    if isinstance(error, click.NoSuchOption) and not error.possibilities:
+        message += " Put -- before text that starts with a dash."
+    elif "unexpected extra argument" in message:
+        message += " Put quotes around text of several words."
+    return f"{message} See `{error.ctx.command_path if error.ctx else 'awm'} --help`."
+
+
+def is_interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def content(given: str | None, encoding: str | None) -> str:
+    """`-` reads standard input, and so does a missing argument unless a person would be left waiting."""
+    if given is not None and given != "-":
+        return given
+    if sys.stdin is None or (given is None and is_interactive()):
+        raise InvalidInput("content is missing. Give it as an argument, or pipe it in.")
+    data = sys.stdin.buffer.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise TooLarge(f"Standard input is over the limit of {validation.MAX_CONTENT_CHARS:,} characters. Split it.")
+    try:
+        return decode(data, encoding).rstrip("\n")
+    except InvalidInput as error:
+        raise InvalidInput(f"Standard input: {error}") from error
+
+
+@dataclass
+class Call:
+    """`store` and `agent` are set only if they were given on the command line."""
+
+    output: Output
+    store: str | None
+    agent: str | None
+    as_json: bool
+
+    @cached_property
+    def settings(self) -> "awm.Settings":
+        settings = awm.Settings.from_env()
+        return replace(
+            settings,
+            store=settings.store if self.store is None else validation.text("store", self.store),
+            agent=settings.agent if self.agent is None else validation.name("agent", self.agent),
+        )
+
+    @property
+    def own_store(self) -> "awm.Settings":
+        """The settings, for a command that works on the store itself."""
+        if paths.is_server(self.settings.location):
+            name = click.get_current_context().command_path
+            raise InvalidInput(
+                f"`{name}` works on the store itself, and this memory is on a server. "
+                "Run it on the server's machine, without AWM_URL, or name a store with --db."
+            )
+        return self.settings
+
+    @cached_property
+    def memory(self) -> "awm.Memory":
+        from awm.cli.served import Served
+        from awm.client import server, verbs
+
+        if not paths.is_server(self.settings.location) and server.recorded(verbs.environment(self.settings)):
+            return cast("awm.Memory", Served(self.settings))
+        return awm.Memory(settings=self.settings, folder=Path.cwd())
+
+    def reply(self, data: object, lines: Iterable[Block]) -> None:
+        """Prints the data with `--json`, and else the lines."""
+        if self.as_json:
+            self.output.verbatim(to_json(data) + "\n")
+        else:
+            self.output.show(lines)
+
+    def confirm(self, question: str, otherwise: str) -> None:
+        """Asks if a person is there, and ends the command unless they agree."""
+        if is_interactive() and not self.output.confirm(question):
+            self.output.note(otherwise)
+            raise click.exceptions.Exit(FAILED)
+
+    def suggestion(self, arguments: str) -> str:
+        """A command to run next, on the same store and as the same agent. A URL may hold a password."""
+        store = "URL" if self.store and "://" in self.store else self.store
+        shared = [f"{flag} {shlex.quote(value)}" for flag, value in [("--db", store), ("--agent", self.agent)] if value]
+        return " ".join(["awm", arguments, *shared])
+
+    def close(self) -> None:
+        if "memory" in vars(self):
+            self.memory.close()
 
 
 class Group(click.Group):
@@ -120,9 +263,9 @@ def _callback(action: Action) -> Action:
             with closing(call):
                 action(call, **values)
         except InvalidInput as error:
-            raise InvalidInput(failures.respelled(str(error), context.command)) from error
+            raise InvalidInput(respelled(str(error), context.command)) from error
         except BrokenPipeError:
-            context.exit(failures.PIPE_CLOSED)
+            context.exit(PIPE_CLOSED)
 
     return run
 
@@ -152,3 +295,13 @@ def one_of(literal: object) -> click.Choice[str]:
 
 def tag_option(help: str, flag: str = "--tag", name: str = "tags") -> Callable[[Decorated], Decorated]:
     return click.option(flag, name, metavar="TAG", multiple=True, help=f"{help} Repeatable.")
+
+
+def explain_nothing(call: Call, otherwise: str) -> None:
+    """The agent follows from the working folder, so a user in another folder may think that all is lost."""
+    memory = call.memory
+    if not memory.search(limit=1) and (others := [name for name in memory.unscoped().agents() if name != memory.agent]):
+        names = ", ".join(others[:_MAX_NAMED_AGENTS]) + (" and more" if len(others) > _MAX_NAMED_AGENTS else "")
+        call.output.note(f"The agent {memory.agent} has no current memories. Choose another with --agent: {names}.")
+    elif call.output.is_terminal:
+        call.output.note(otherwise)

@@ -1,19 +1,33 @@
-"""The one place that prints. Data goes to standard output, and all that is said about it to standard error."""
+"""The one place that prints. Data goes to standard output, and all that is said about it to standard error.
+
+Records as JSON, under their own field names.
+"""
 
 import io
+import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Self, TextIO
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Self, TextIO
 
 import click
 
+from awm.records import Engram, Recall
+from awm.text.dates import timestamp
 from awm.text.printable import one_line, printable
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 
 # Text, or text and its rich style. The text is never read as markup.
 Span = str | tuple[str, str]
+
+_DERIVED: dict[type, tuple[str, ...]] = {Engram: ("status",), Recall: ("confidence",)}
 
 
 class Line:
@@ -154,3 +168,23 @@ def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
             yield move
     else:
         yield lambda done, total: None
+
+
+def to_json(data: object) -> str:
+    """All ASCII, so that no stored text can drive a terminal."""
+    return json.dumps(data, default=_plain, indent=2)
+
+
+def as_fields(record: "DataclassInstance") -> dict[str, object]:
+    derived = [name for kind, names in _DERIVED.items() if isinstance(record, kind) for name in names]
+    return {name: getattr(record, name) for name in [*(field.name for field in fields(record)), *derived]}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return timestamp(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return as_fields(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -1,15 +1,35 @@
-"""Memories as lines for a reader. Only a heading starts at the margin, so stored text cannot pose as one."""
+"""A hit's score, as the sum of its parts.
 
-from collections.abc import Iterable, Iterator
+Memories as lines for a reader. Only a heading starts at the margin, so stored text cannot pose as one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
-from awm.cli import scores
 from awm.cli.output import Line, Span
-from awm.recall.rendering import anchor_remark
+from awm.recall.render import anchor_remark
 from awm.records import ORIGIN_NOTES, SHORT_ID_CHARS, AnchorState, Association, Engram, History, Hit, Reference, Source
 from awm.text.printable import one_line
+
+# Recall reports these as measured, before their weights. Every other signal is what it added to the score.
+_MEASURES = ("meaning", "keywords", "identifiers")
+_LEAST_SHOWN = 0.0005
+_MEANINGS = {
+    "context": "a neighbour in its session fits",
+    "person": "the query names its person",
+    "time": "it is from the time asked about",
+    "brevity": "it is a short turn",
+    "standing": "feedback, the archive or an ephemeral's age",
+    "links": "the query or a better hit names it",
+    "graph": "it is associated with a better hit",
+    "copies": "near-copies rank above it",
+    "use": "how much it is recalled, for its age",
+    "screener": "the small cross-encoder's verdict",
+    "reranker": "the cross-encoder's verdict",
+    "newer": "it takes the lead from an older version",
+}
 
 INDENT = 2
 
@@ -17,6 +37,20 @@ T = TypeVar("T")
 
 _PREVIEW_CHARS = 120
 _STATUS_STYLES = {"current": "green", "superseded": "yellow", "retracted": "red", "removed": "yellow"}
+
+
+def parts(score: float, signals: Mapping[str, float], indent: int) -> Iterator[Line]:
+    gains = {name: gain for name, gain in signals.items() if name not in _MEASURES}
+    measured = ", ".join(f"{name} {signals[name]:.2f}" for name in _MEASURES if name in signals)
+    yield _part(f"{score - sum(gains.values()):6.3f}", "match", measured, indent)
+    for name, gain in sorted(gains.items(), key=lambda pair: -pair[1]):
+        if abs(gain) >= _LEAST_SHOWN:
+            yield _part(f"{gain:+6.3f}", name, _MEANINGS.get(name, ""), indent)
+    yield Line((f"= {score:6.3f}  score", "magenta"), indent=indent)
+
+
+def _part(amount: str, name: str, meaning: str, indent: int) -> Line:
+    return Line((amount, "magenta"), f"  {name:8}  ", (meaning, "dim"), indent=indent + len("= "))
 
 
 def short(id: str) -> str:
@@ -144,7 +178,7 @@ def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
     if state := task_state(engram):
         yield remark(f"task: {state}", "dim")
     if explained:
-        yield from scores.parts(hit.score, hit.signals, INDENT)
+        yield from parts(hit.score, hit.signals, INDENT)
 
 
 def _anchor(anchor: AnchorState) -> Line:

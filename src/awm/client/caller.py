@@ -2,7 +2,7 @@
 
 import os
 
-from awm import places, preferences
+from awm import paths, preferences
 from awm.errors import InvalidInput
 
 TYPE_CHECKING = False
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def describe(environ: "Mapping[str, str]", folder: "str | os.PathLike[str]") -> "dict[str, Any]":
     """`capture` says whether this client's prompts and answers may be kept, all things considered."""
-    folder, incognito = os.path.abspath(folder), places.incognito(environ)
+    folder, incognito = os.path.abspath(folder), paths.incognito(environ)
     return {
         "folder": folder,
         "agent": environ.get("AWM_AGENT_ID", "").strip() or None,
@@ -28,6 +28,6 @@ def _captures(environ: "Mapping[str, str]", folder: str) -> bool:
     if environ.get("AWM_CAPTURE", "").strip().lower() not in ("", "1", "true", "yes", "on"):
         return False
     try:
-        return preferences.captures(places.home(environ), folder)
+        return preferences.captures(paths.home(environ), folder)
     except InvalidInput:
         return False

@@ -1,32 +1,42 @@
-"""The folder that one store's server shares with its clients. Only its owner can read it."""
+"""The folder that one store's server shares with its clients. Only its owner can read it.
+
+Why a hook or the server last failed. Neither may complain aloud, so `awm doctor` and `awm status` do.
+"""
 
 import os
 import sys
+import time
 from _blake2 import blake2s
 
-from awm import places
+from awm import paths
+from awm.errors import AwmError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
+MAX_CHARS = 1000
+
+_FILE = "fault"
+
+
 def location(environ: "Mapping[str, str]") -> str:
-    return places.location(places.home(environ), places.named_store(environ))
+    return paths.location(paths.home(environ), paths.named_store(environ))
 
 
 def is_remote(environ: "Mapping[str, str]") -> bool:
-    return places.is_server(places.named_store(environ))
+    return paths.is_server(paths.named_store(environ))
 
 
 def path(environ: "Mapping[str, str]", *names: str) -> str:
     """Each key to a team's server has its own, so that no client acts with another's key."""
     store = location(environ)
-    if places.is_server(store):
+    if paths.is_server(store):
         name = f"{_digest(store.rstrip('/'))}-{_digest(environ.get('AWM_API_KEY', '').strip())}"
     else:
         name = _digest(store if "://" in store else os.path.realpath(store))
-    return os.path.join(places.home(environ), "servers", name, *names)
+    return os.path.join(paths.home(environ), "servers", name, *names)
 
 
 def make_folder(folder: str) -> None:
@@ -107,3 +117,39 @@ def is_locked(file: str) -> bool:
 
 def _digest(text: str) -> str:
     return blake2s(os.fsencode(text), digest_size=8).hexdigest()
+
+
+def last(environ: "Mapping[str, str]") -> str | None:
+    try:
+        return (read(path(environ, _FILE)) or b"").decode(errors="replace") or None
+    except OSError as error:
+        return f"The server's folder cannot be read: {error}."
+
+
+def record(environ: "Mapping[str, str]", reason: str) -> None:
+    if paths.incognito(environ) != "off":
+        return
+    from awm.text.redaction import redact
+
+    reason = redact(reason.encode(errors="replace").decode())[:MAX_CHARS]
+    try:
+        write(path(environ, _FILE), f"{reason} ({time.strftime('%Y-%m-%d %H:%M:%S')})".encode())
+    except OSError:
+        # There is nowhere left to say it. `awm doctor` finds a folder that cannot be written by itself.
+        return
+
+
+def clear(environ: "Mapping[str, str]") -> None:
+    if paths.incognito(environ) == "off":
+        remove(path(environ, _FILE))
+
+
+def describe(error: BaseException) -> str:
+    """Only our own messages and the system's are known to hold none of the user's text."""
+    if isinstance(error, AwmError | OSError | ImportError):
+        return str(error)
+    trace, where = error.__traceback__, ""
+    while trace:
+        where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
+        trace = trace.tb_next
+    return f"awm has a bug: {type(error).__name__}{where}. Please report it."

@@ -1,24 +1,41 @@
-"""One store's background server, as its clients see it.
+"""Starts the server's process, and remembers that it did, so that a failing start is not repeated at every prompt.
+
+One store's background server, as its clients see it.
 
 A state file may be stale, and its port or pid another program's by now. So no signal is ever sent, and the token goes
 only over a connection whose other end has just proved that it knows it.
+
+The paths that `awm ui` calls.
 """
 
 import json
 import os
+import sys
 import time
 from _blake2 import blake2s
 
 import awm
-from awm import places
-from awm.client import faults, files, launching
+from awm import paths
+from awm.client import files
 from awm.client.connection import Connection, Unreachable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-__all__ = ["Server", "Unreachable", "ensure", "find", "start", "stop"]
+
+PAUSE_SECONDS = 20
+
+_MARK = "launch"
+# The server outlives the client that starts it and serves others, so it gets none of that client's keys or choices.
+_WITHHELD = ("AWM_API_KEY", "AWM_CAPTURE", "AWM_INCOGNITO", "AWM_WORKSPACE")
+_PREFIXES = ("AWM_", "HF_", "XDG_", "LC_", "PG", "SSL_CERT_")
+_NAMES = (
+    "PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "OMP_NUM_THREADS",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX",
+    "SYSTEMROOT", "USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA", "PATHEXT", "TEMP", "TMP",
+)  # fmt: skip
 
 STATE = "server.json"
 LOCK = "server.lock"
@@ -30,6 +47,69 @@ REACH_PATH = "/daemon/reach"
 PROOF_SECONDS = 0.4
 STOP_SECONDS = 30.0
 _POLL_SECONDS = 0.03
+
+FOLDER_PATH = "/daemon/page-folder"
+TICKET_PATH = "/key/ticket"
+
+
+def state(environ: "Mapping[str, str]") -> str | None:
+    """`starting` or `failed`, for a while after a launch that has not come up."""
+    mark = files.path(environ, _MARK)
+    try:
+        recent = abs(time.time() - os.stat(mark).st_mtime) < PAUSE_SECONDS
+        return (files.read(mark) or b"").decode(errors="replace") or None if recent else None
+    except OSError:
+        return None
+
+
+def launch(environ: "Mapping[str, str]") -> None:
+    import subprocess
+    import threading
+
+    files.write(files.path(environ, _MARK), b"starting")
+    detached = 0
+    if sys.platform == "win32":
+        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "awm.daemon"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=files.path(environ),
+            env=inherited(environ),
+            start_new_session=True,
+            creationflags=detached,
+        )
+    except OSError:
+        failed(environ)
+        raise
+    # A client that lives long must not collect zombies.
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def failed(environ: "Mapping[str, str]") -> None:
+    files.write(files.path(environ, _MARK), b"failed")
+
+
+def forget(environ: "Mapping[str, str]") -> None:
+    files.remove(files.path(environ, _MARK))
+
+
+def inherited(environ: "Mapping[str, str]") -> dict[str, str]:
+    """The server's environment. Paths are made absolute, because it runs in another folder."""
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if (name.startswith(_PREFIXES) or name.upper() in _NAMES) and name not in _WITHHELD
+    }
+    for name in ("AWM_DB_PATH", "AWM_MODEL_CACHE"):
+        if given := kept.get(name, "").strip():
+            kept[name] = paths.location("", given)
+    if files.is_remote(environ):
+        # It serves only the clients that have this key. Whether there is a hive is for the team's server to say.
+        kept |= {"AWM_API_KEY": environ.get("AWM_API_KEY", ""), "AWM_COORDINATION": "1"}
+    return kept | {"AWM_HOME": paths.home(environ)}
 
 
 class Server:
@@ -93,7 +173,7 @@ def find(environ: "Mapping[str, str]") -> Server | None:
 
 def start(environ: "Mapping[str, str]") -> None:
     """Returns at once. It replaces an outdated server, and leaves one that runs, is starting or has just failed."""
-    if places.incognito(environ) == "on":
+    if paths.incognito(environ) == "on":
         return
     try:
         if (turn := files.lock(files.path(environ, "launch.lock"))) is not None:
@@ -102,18 +182,18 @@ def start(environ: "Mapping[str, str]") -> None:
             finally:
                 os.close(turn)
     except OSError as error:
-        faults.record(environ, f"The background server cannot be started: {error}.")
+        files.record(environ, f"The background server cannot be started: {error}.")
 
 
 def ensure(environ: "Mapping[str, str]", seconds: float) -> Server | None:
     """The server, started if need be. `None` if it is not up in time, or has failed: `faults.last` then says why."""
     deadline = time.monotonic() + seconds
-    while places.incognito(environ) != "on":
+    while paths.incognito(environ) != "on":
         server = recorded(environ)
         if server and not server.outdated and server.answers(max(deadline - time.monotonic(), PROOF_SECONDS)):
             return server
         start(environ)
-        if launching.state(environ) == "failed" or time.monotonic() >= deadline:
+        if state(environ) == "failed" or time.monotonic() >= deadline:
             break
         time.sleep(_POLL_SECONDS)
     return None
@@ -122,7 +202,7 @@ def ensure(environ: "Mapping[str, str]", seconds: float) -> Server | None:
 def stop(environ: "Mapping[str, str]") -> bool:
     """Waits until the server has gone, even one that was still starting. Returns whether there was one."""
     deadline, found = time.monotonic() + STOP_SECONDS, False
-    while is_alive(environ) or launching.state(environ) == "starting":
+    while is_alive(environ) or state(environ) == "starting":
         found, server = True, recorded(environ)
         if time.monotonic() >= deadline:
             which = f" (process {server.pid})" if server else ""
@@ -130,7 +210,7 @@ def stop(environ: "Mapping[str, str]") -> bool:
         if server:
             _ask_to_stop(server)
         time.sleep(_POLL_SECONDS)
-    launching.forget(environ)
+    forget(environ)
     return found
 
 
@@ -147,7 +227,7 @@ def recorded(environ: "Mapping[str, str]") -> Server | None:
         found = Server(pid, port, str(state["version"]), since, str(state["token"]))
     except (OSError, ValueError, TypeError, KeyError):
         return None
-    found.lacks_hive = places.coordinates(environ) and not state.get("hive")
+    found.lacks_hive = paths.coordinates(environ) and not state.get("hive")
     return found if 0 < port < 1 << 16 else None
 
 
@@ -164,13 +244,13 @@ def proof(token: str, challenge: str) -> bytes:
 
 
 def _launch_if_needed(environ: "Mapping[str, str]") -> None:
-    if launching.state(environ):
+    if state(environ):
         return
     if (server := recorded(environ)) and is_alive(environ):
         if not server.outdated:
             return
         _ask_to_stop(server)
-    launching.launch(environ)
+    launch(environ)
 
 
 def _ask_to_stop(server: Server) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from awm import places
+from awm import paths
 from awm.client import files
 from awm.errors import ReadOnly, StoreError, StoreFull, TooLarge
 
@@ -23,7 +23,7 @@ SET_ASIDE = "set-aside"
 
 def put(environ: "Mapping[str, str]", kind: str, payload: "dict[str, Any]") -> None:
     """The entry is redacted and durable when this returns. If it cannot be kept, an `AwmError` says why."""
-    if places.incognito(environ) != "off":
+    if paths.incognito(environ) != "off":
         raise ReadOnly("AWM_INCOGNITO is set, so nothing is written.")
     from awm.text.redaction import redact_data
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from awm.client import server
+from awm.client.connection import Unreachable
 from awm.errors import StoreError
 from awm.settings import Settings
 
@@ -39,7 +40,7 @@ def run(settings: Settings, verb: str, result: type[T], arguments: Mapping[str, 
     )
     try:
         status, reply = running.request("POST", PATH, body.encode(), None, REPLY_SECONDS)
-    except server.Unreachable as error:
+    except Unreachable as error:
         if error.sent and verb == "write":
             raise StoreError(f"{error} The memory may have been stored: see `awm list`.") from error
         return None

@@ -6,20 +6,19 @@ from itertools import islice
 
 import numpy as np
 
-from awm import checks
+from awm import tasks, validation
+from awm.anchors import with_anchors
 from awm.conversations import lasting, lines, log, revocations
 from awm.conversations.conversation import Conversation
 from awm.conversations.lines import Offer
-from awm.recall import budget, rendering
-from awm.recall.marking import with_anchors
+from awm.recall import render
 from awm.records import Checkpoint, Hit, Line, Primed
 from awm.store import pins, sentences, turns
 from awm.store.database import Transaction
 from awm.store.rows import from_millis
 from awm.store.sentences import Lasting
 from awm.store.turns import Log, TurnRow
-from awm.tasks import checkpoints, tasks
-from awm.text.excerpts import excerpt
+from awm.text.passages import excerpt
 from awm.text.printable import one_line
 
 # Another conversation's checkpoint is offered for this long.
@@ -55,9 +54,9 @@ def start(conversation: Conversation, max_tokens: int) -> Primed:
 
 
 def compose(conversation: Conversation, max_tokens: int) -> list[Offer]:
-    room = checks.integer("max_tokens", max_tokens, 1) - budget.FENCE_TOKENS
-    state = _state(conversation, int(max_tokens * CHECKPOINT_SHARE) - budget.FENCE_TOKENS)
-    marked = budget.share_evenly(
+    room = validation.integer("max_tokens", max_tokens, 1) - render.FENCE_TOKENS
+    state = _state(conversation, int(max_tokens * CHECKPOINT_SHARE) - render.FENCE_TOKENS)
+    marked = render.share_evenly(
         with_anchors(_pins_and_task(conversation), conversation.scope),
         max_tokens - lines.cost(state),
         lambda hit, chars: excerpt(hit.content, set(), chars),
@@ -152,7 +151,7 @@ def _state(conversation: Conversation, tokens: int) -> list[Offer]:
     whose = "checkpoint" if checkpoint.session_id == conversation.session else "checkpoint of an earlier conversation"
     parts = _parts(checkpoint)
     while parts:
-        text = rendering.escaped(f"[{checkpoint.saved_at.date()}, {whose}] {' '.join(parts)}")
+        text = render.escaped(f"[{checkpoint.saved_at.date()}, {whose}] {' '.join(parts)}")
         if (offer := Offer(Line(kind="checkpoint", text=text, session=checkpoint.session_id))).tokens <= tokens:
             return [offer]
         parts.pop()
@@ -161,10 +160,8 @@ def _state(conversation: Conversation, tokens: int) -> list[Offer]:
 
 def _checkpoint(conversation: Conversation) -> Checkpoint | None:
     engine, scope = conversation.engine, conversation.scope
-    own = checkpoints.latest(engine, scope, conversation.session, 1)
-    others = [
-        each for each in checkpoints.latest(engine, scope, None, 5) if engine.now() - each.saved_at < CHECKPOINT_KEEPS
-    ]
+    own = tasks.latest(engine, scope, conversation.session, 1)
+    others = [each for each in tasks.latest(engine, scope, None, 5) if engine.now() - each.saved_at < CHECKPOINT_KEEPS]
     # An automatic one only repeats a conversation's last request, which its turns tell better.
     return next(iter(own + [each for each in others if not each.automatic]), None)
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from awm import checks
+from awm import validation
 from awm.conversations import classifier, log
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.learn import LOGGED_PROMPT_CHARS
 from awm.conversations.prime import STEERS_FROM
 from awm.engine import Engine
 from awm.records import Checkpoint
-from awm.store import checkpoints, primings, turns
+from awm.store import primings, tasks, turns
 from awm.store.pools import Scope
 
 MAX_FILES = 20
@@ -30,7 +30,7 @@ def checkpoint(conversation: Conversation, task: str | None, files: Sequence[str
     related = tuple(id for priming in prompts for id in priming.captured)[:MAX_RELATED]
     now = conversation.engine.now()
     with conversation.engine.database.write() as tx:
-        old = next(iter(checkpoints.latest(tx, conversation.agent, conversation.session, 1, conversation.owner)), None)
+        old = next(iter(tasks.latest(tx, conversation.agent, conversation.session, 1, conversation.owner)), None)
         if not conversation.captures:
             return old
         if old is None or old.automatic:
@@ -41,13 +41,13 @@ def checkpoint(conversation: Conversation, task: str | None, files: Sequence[str
             old, touched = replace(old, related_memory_ids=related), [*touched, *kept]
         most = max(MAX_FILES, len(old.active_files))
         new = replace(old, active_files=tuple(dict.fromkeys([*old.active_files, *filter(None, touched)]))[:most])
-        checkpoints.save(tx, conversation.agent, new, conversation.owner if new.automatic else "")
-        checkpoints.drop_automatic(tx, conversation.agent, now - AUTOMATIC_KEEP, conversation.owner)
+        tasks.save(tx, conversation.agent, new, conversation.owner if new.automatic else "")
+        tasks.drop_automatic(tx, conversation.agent, now - AUTOMATIC_KEEP, conversation.owner)
     return new
 
 
 def checkpoint_active(engine: Engine, scope: Scope, minutes: float) -> int:
-    since = engine.now() - timedelta(minutes=checks.number("minutes", minutes, 0, 10**7))
+    since = engine.now() - timedelta(minutes=validation.number("minutes", minutes, 0, 10**7))
     engine.primings.try_flush()
     with engine.database.read() as tx:
         active = [

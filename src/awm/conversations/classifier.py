@@ -19,8 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awm.conversations.sentences import MAX_CHARS, Sentence, answers, named_option, own_sentences
-from awm.encoders.models import CheckedEmbedder
-from awm.encoders.protocols import Embedder, Vectors
+from awm.encoders.models import CheckedEmbedder, Embedder, Vectors
 from awm.records.conversations import Turn
 
 Kind = Literal["rule", "decision", "fact"]

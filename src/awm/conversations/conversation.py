@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
-from awm import anchors, checks, preferences
-from awm.access.visitors import workplace_of
+from awm import preferences, validation
 from awm.conversations import lines
 from awm.conversations.lines import Offer
 from awm.engine import Engine
 from awm.errors import InvalidInput
+from awm.git import branch
 from awm.records import LineKind, Occasion, Primed, Priming, Shown
 from awm.store import turns
-from awm.store.pools import Scope
+from awm.store.pools import Scope, workplace_of
 from awm.text.redaction import redact
 from awm.text.tokens import count_tokens
 
@@ -27,16 +27,16 @@ class Conversation:
         if scope.agent is None:
             raise InvalidInput("Name the agent whose conversation this is.")
         self.engine, self.scope, self.agent, self.owner = engine, scope, scope.agent, turns.owner_of(scope)
-        self.session = redact(checks.name("session", session))
+        self.session = redact(validation.name("session", session))
         self._branch = branch
 
     @cached_property
     def branch(self) -> str | None:
         """As the caller named it, or else as it is checked out."""
         if self._branch is not None:
-            return clean("branch", self._branch, checks.MAX_NAME_CHARS) or None
+            return clean("branch", self._branch, validation.MAX_NAME_CHARS) or None
         if self.scope.folder:
-            return anchors.branch(self.scope.folder)
+            return branch(self.scope.folder)
         return workplace.branch if (workplace := workplace_of(self.scope)) else None
 
     @cached_property
@@ -93,9 +93,11 @@ def captures(engine: Engine, scope: Scope) -> bool:
     return settings.capture and preferences.captures(str(settings.home), str(folder) if folder else None)
 
 
-def clean(field: str, text: str, most: int = checks.MAX_CONTENT_CHARS) -> str:
+def clean(field: str, text: str, most: int = validation.MAX_CONTENT_CHARS) -> str:
     """Any text may come, however long or damaged. It is redacted first: a cut could part a secret from its name."""
-    return ends(redact(checks.NOT_TEXT.sub(" ", checks.string(field, text, checks.MAX_INTEGER))).strip(), most)
+    return ends(
+        redact(validation.NOT_TEXT.sub(" ", validation.string(field, text, validation.MAX_INTEGER))).strip(), most
+    )
 
 
 def ends(text: str, most: int) -> str:

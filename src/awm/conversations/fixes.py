@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from awm import checks
-from awm.cognition import bm25
+from awm import validation
 from awm.conversations import attempts, causes, lines
 from awm.conversations.conversation import Conversation, clean, ends
 from awm.conversations.lines import Offer
-from awm.recall.budget import FENCE_TOKENS
+from awm.recall.render import FENCE_TOKENS
 from awm.records import Command, Primed, Turn
 from awm.store import entries, turns
 from awm.store.database import Transaction
+from awm.store.index import keywords
 from awm.store.pools import Change
 from awm.store.rows import digest
 from awm.store.turns import FixRow, KnownFix, NewFix, TurnRow
 from awm.text import shell
-from awm.text.excerpts import ELLIPSIS, excerpt
+from awm.text.passages import ELLIPSIS, excerpt
 from awm.text.terms import terms
 
 MAX_PER_TURN = 10
@@ -87,7 +87,7 @@ def found_in(turn: Turn) -> Iterator[NewFix]:
 
 
 def after_failure(conversation: Conversation, command: str, error: str, max_tokens: int) -> Primed:
-    room = checks.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
+    room = validation.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
     failed = Command(_read("command", command), _read("error", error))
     offers: list[Offer] = []
     if attempts.ran(failed):
@@ -147,7 +147,7 @@ def _likeness(asked: NDArray[np.uint32], known: Sequence[bytes]) -> NDArray[np.f
     every = np.frombuffer(b"".join([*known, asked.tobytes()]), np.uint32)
     keys, places, holders = np.unique(every, return_inverse=True, return_counts=True)
     # A young log has too few errors to tell what is rare.
-    weights = bm25.idf(holders, len(known) + 50)
+    weights = keywords.idf(holders, len(known) + 50)
     owners = np.repeat(np.arange(len(known) + 1), [*(len(each) // every.itemsize for each in known), len(asked)])
     totals = np.bincount(owners, weights[places], len(known) + 1)
     shared = np.bincount(owners, (weights * np.isin(keys, asked))[places], len(known) + 1)[:-1]
@@ -226,7 +226,7 @@ def _unusual_steps(command: str) -> list[list[str]]:
 
 def _read(field: str, text: str) -> str:
     """As the log would keep it. Only the ends of a huge text are redacted, since the rest is never read."""
-    return clean(field, ends(checks.string(field, text, checks.MAX_INTEGER), 10 * READ_CHARS), READ_CHARS)
+    return clean(field, ends(validation.string(field, text, validation.MAX_INTEGER), 10 * READ_CHARS), READ_CHARS)
 
 
 def _short(command: str, chars: int) -> str:

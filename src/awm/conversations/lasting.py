@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from awm import backlog
 from awm.conversations import classifier, fixes, lines, revocations
 from awm.conversations.classifier import Statement
-from awm.encoders.models import CheckedEmbedder
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import CheckedEmbedder, Vectors
 from awm.engine import INFERENCE_WAIT_SECONDS, Engine
 from awm.errors import ModelError
 from awm.records import Engram, Note, Turn
@@ -31,8 +31,7 @@ from awm.store.sentences import SentenceRow
 from awm.store.turns import Log, TurnRow
 from awm.text.phrases import GAP
 from awm.text.terms import SAID_BY_USER, terms
-from awm.upkeep import catch_up
-from awm.writing import retiring, write
+from awm.write import pipeline, placement
 
 CONCEPT = "The user said"
 
@@ -105,7 +104,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     if kept:
         revocations.apply(engine, scope, row, kept)
     if new:
-        catch_up.after_write(engine, new)
+        backlog.after_write(engine, new)
     return new
 
 
@@ -147,7 +146,7 @@ def withdraw(engine: Engine, row: TurnRow) -> None:
                 if lines.is_quote(engram) and not (engram.retired_at or in_use or said_elsewhere):
                     for earlier in memories.predecessors(tx, quote):
                         memories.save(change, earlier.changed(superseded_by=None, retired_at=None, retired_reason=None))
-                    retiring.let_go(change, quote)
+                    placement.let_go(change, quote)
                     memories.delete(change, quote)
 
 
@@ -342,7 +341,7 @@ def _keep(engine: Engine, scope: Scope, row: TurnRow, statement: Statement) -> _
         workspace=workspace,
         private=workspace is None,
     )
-    written = write.write(engine, scope, note)
+    written = pipeline.write(engine, scope, note)
     is_new = written.disposition != "reinforced"
     with engine.database.write() as tx:
         change, kept = memories.claim(tx, scope, written.id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from awm import checks
+from awm import validation
 from awm.conversations import lasting, log
 from awm.conversations.conversation import Conversation
 from awm.engine import Engine
@@ -13,8 +13,8 @@ from awm.store import activity, memories, pools, primings, turns
 from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.text.terms import terms
-from awm.writing import feedback
-from awm.writing.write import author
+from awm.write import feedback
+from awm.write.pipeline import author
 
 # An answer has used a memory if it repeats this many of the terms that only the memory gave it, or this share.
 ENOUGH_TERMS = 4
@@ -27,7 +27,9 @@ def learn(conversation: Conversation, priming_id: str | None, turn: Turn) -> Lea
     if not engine.writable:
         return Learned()
     turn = log.cleaned(turn, engine.now())
-    logged = priming_id and engine.primings.find(conversation.agent, conversation.owner, checks.name("id", priming_id))
+    logged = priming_id and engine.primings.find(
+        conversation.agent, conversation.owner, validation.name("id", priming_id)
+    )
     priming = logged or conversation.new_priming("prompt", turn.prompt)
     with engine.database.read() as tx:
         shown = [row.engram for row in memories.by_id(tx, scope, [each.id for each in priming.shown]).values()]
@@ -62,7 +64,9 @@ def awaiting(conversation: Conversation) -> Primed | None:
 
 
 def by_id(engine: Engine, scope: Scope, id: str) -> Primed:
-    if (priming := engine.primings.find(author(scope), turns.owner_of(scope), checks.name("priming_id", id))) is None:
+    if (
+        priming := engine.primings.find(author(scope), turns.owner_of(scope), validation.name("priming_id", id))
+    ) is None:
         raise NotFound("No priming has that id.")
     return _as_primed(priming)
 

@@ -6,13 +6,13 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from awm.recall import rendering
+from awm.recall import render
 from awm.records import SHORT_ID_CHARS, Command, Engram, Hit, Line, LineKind, Primed, Shown, Turn
 from awm.store import conflicts, memories
 from awm.store.database import Transaction
 from awm.store.rows import Row
 from awm.store.turns import TurnRow
-from awm.text.excerpts import ELLIPSIS, excerpt
+from awm.text.passages import ELLIPSIS, excerpt
 from awm.text.printable import one_line
 from awm.text.terms import SAID_BY_USER, terms
 from awm.text.tokens import count_tokens
@@ -31,7 +31,7 @@ HEADING_TOKENS = count_tokens(QUOTES) + 1
 REQUEST = "If the user just gave a lasting rule or correction, save it with {tool}, as one sentence that stands alone."
 
 _OURS = re.compile(
-    rf"{re.escape(rendering.OPENING)}.*?(?:{rendering.CLOSING}|\Z)|{re.escape(REQUEST.partition('{')[0])}[^\n]*",
+    rf"{re.escape(render.OPENING)}.*?(?:{render.CLOSING}|\Z)|{re.escape(REQUEST.partition('{')[0])}[^\n]*",
     re.DOTALL,
 )
 _CODE_BLOCK = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)", re.DOTALL | re.MULTILINE)
@@ -67,9 +67,7 @@ def text_of(lines: Sequence[Line]) -> str:
         for kind, run in groupby((each for each in lines if each.kind != "request"), key=attrgetter("kind"))
         for entry in (*[QUOTES] * (kind == "quote"), *(each.text for each in run))
     ]
-    return "\n".join(
-        filter(None, [rendering.fenced(entries), *(each.text for each in lines if each.kind == "request")])
-    )
+    return "\n".join(filter(None, [render.fenced(entries), *(each.text for each in lines if each.kind == "request")]))
 
 
 def without_ours(text: str) -> str:
@@ -110,9 +108,9 @@ def memory(hit: Hit, why: str) -> Offer:
 
 def memory_text(hit: Hit) -> str:
     if not is_quote(hit.engram):
-        return rendering.entry(hit)
+        return render.entry(hit)
     words = one_line(hit.content if hit.summary is None else hit.summary)
-    return rendering.escaped(f'[{rendering.heading(hit, origin=False)}] "{words}"')
+    return render.escaped(f'[{render.heading(hit, origin=False)}] "{words}"')
 
 
 def card(row: TurnRow, kind: LineKind, parts: Sequence[str], why: str, confidence: float, branch: str | None) -> Offer:
@@ -122,7 +120,7 @@ def card(row: TurnRow, kind: LineKind, parts: Sequence[str], why: str, confidenc
         [f"on {excerpt(one_line(turn.branch), set(), BRANCH_CHARS)}"] if turn.branch and turn.branch != branch else []
     )
     heading = ", ".join([f"{row.id[:SHORT_ID_CHARS]} {row.at.date()}", *where])
-    text = rendering.escaped(f"[{heading}] {one_line(' '.join(filter(None, parts)))}")
+    text = render.escaped(f"[{heading}] {one_line(' '.join(filter(None, parts)))}")
     line = Line(kind=kind, text=text, id=row.id, session=turn.session)
     return Offer(line, Shown(id=row.id, why=why, confidence=confidence, kind=kind))
 

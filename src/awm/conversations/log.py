@@ -10,28 +10,26 @@ from itertools import chain
 
 import numpy as np
 
-from awm import checks
-from awm.access.visitors import workplace_of
+from awm import validation
 from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean, ends
 from awm.conversations.transcripts.wrappers import unwrapped
-from awm.encoders.protocols import Vectors
+from awm.encoders.models import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
 from awm.records import Command, Engram, Fix, Reply, ReplyKind, Thread, Turn
-from awm.store import checkpoints, memories, pools, primings, sentences, tombstones, turns
-from awm.store.database import Transaction
+from awm.store import memories, pools, primings, sentences, tasks, tombstones, turns
+from awm.store.database import Transaction, in_steps
 from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
-from awm.store.pools import Change, Scope
+from awm.store.pools import Change, Scope, workplace_of
 from awm.store.rows import to_millis
-from awm.store.steps import in_steps
 from awm.store.turns import SAME_TURN, TELLING_CHARS, Log, TurnRow
 from awm.text.phrases import GAP
 from awm.text.redaction import redact
 from awm.text.terms import terms
-from awm.writing import notes
-from awm.writing.write import author
+from awm.write import notes
+from awm.write.pipeline import author
 
 MAX_FILES = 50
 MAX_REPLIES = 50
@@ -66,32 +64,34 @@ def cleaned(turn: Turn, now: datetime) -> Turn:
     """Redacted and bounded. Of a long list the end is kept, which is what the answer rests on."""
     if not isinstance(turn, Turn):
         raise InvalidInput("Each of turns must be a Turn.")
-    replies, commands = (checks.items(name, getattr(turn, name), MAX_ITEMS) for name in ("replies", "commands"))
+    replies, commands = (validation.items(name, getattr(turn, name), MAX_ITEMS) for name in ("replies", "commands"))
     if not all(isinstance(each, Reply) for each in replies) or not all(isinstance(each, Command) for each in commands):
         raise InvalidInput("Each of replies must be a Reply, and each of commands a Command.")
     return replace(
         turn,
-        session=redact(checks.name("session", turn.session)),
+        session=redact(validation.name("session", turn.session)),
         prompt=ends(lines.without_ours(unwrapped(clean("prompt", turn.prompt))), MAX_TEXT_CHARS),
         answer=ends(lines.without_ours(clean("answer", turn.answer)), MAX_TEXT_CHARS),
-        at=min(checks.moment("at", turn.at), now) if turn.at else None,
-        branch=(turn.branch and clean("branch", turn.branch, checks.MAX_NAME_CHARS)) or None,
+        at=min(validation.moment("at", turn.at), now) if turn.at else None,
+        branch=(turn.branch and clean("branch", turn.branch, validation.MAX_NAME_CHARS)) or None,
         replies=tuple(reply for each in replies[-MAX_REPLIES:] if (reply := _reply(each)).text),
         files=paths("files", turn.files),
         read=paths("read", turn.read),
         commands=tuple(command for each in commands[-MAX_COMMANDS:] if (command := _command(each)).run),
-        automated=checks.flag("automated", turn.automated),
+        automated=validation.flag("automated", turn.automated),
     )
 
 
 def paths(field: str, given: Sequence[str]) -> tuple[str, ...]:
-    found = (clean(field, each, checks.MAX_TAG_CHARS) for each in checks.items(field, given, MAX_ITEMS)[-MAX_FILES:])
+    found = (
+        clean(field, each, validation.MAX_TAG_CHARS) for each in validation.items(field, given, MAX_ITEMS)[-MAX_FILES:]
+    )
     return tuple(dict.fromkeys(filter(None, found)))
 
 
 def as_commands(given: Sequence[Fix]) -> list[Command]:
     """A host that finds fixes itself hands them over as a failure and, right after it, a success."""
-    if not all(isinstance(fix, Fix) for fix in checks.items("fixes", given, MAX_ITEMS)):
+    if not all(isinstance(fix, Fix) for fix in validation.items("fixes", given, MAX_ITEMS)):
         raise InvalidInput("Each of fixes needs the command that failed and the one that worked.")
     return [each for fix in given for each in (Command(fix.failed, fix.error), Command(fix.worked, fixes=True))]
 
@@ -114,7 +114,7 @@ def record(engine: Engine, scope: Scope, given: Sequence[Turn], rewound: Sequenc
     """Logs the turns of a transcript, and returns how many were new."""
     pool, now, tags = pools.pool_name(author(scope)), engine.now(), notes.clean_tags("tags", tags)
     said, undone = (
-        [cleaned(each, now) for each in checks.items(name, some, MAX_ITEMS)]
+        [cleaned(each, now) for each in validation.items(name, some, MAX_ITEMS)]
         for name, some in (("turns", given), ("rewound", rewound))
     )
     if not (engine.writable and captures(engine, scope)):
@@ -159,7 +159,7 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
 
 
 def find(engine: Engine, scope: Scope, id: str) -> Turn:
-    prefix = checks.name("id", id).lower()
+    prefix = validation.name("id", id).lower()
     if len(prefix) < memories.MIN_ID_CHARS:
         raise InvalidInput(f"The id {prefix} is too short. Give at least {memories.MIN_ID_CHARS} characters of it.")
     with engine.database.read() as tx:
@@ -173,12 +173,12 @@ def find(engine: Engine, scope: Scope, id: str) -> Turn:
 
 
 def threads(engine: Engine, scope: Scope, limit: int, branch: str | None) -> list[Thread]:
-    limit = checks.integer("limit", limit, 1, checks.MAX_RESULTS)
+    limit = validation.integer("limit", limit, 1, validation.MAX_RESULTS)
     with engine.database.read() as tx:
         log = _log(tx, scope)
         return [
             Thread(session=session, turns=turns.count(tx, log, session), first=first.turn, last=last.turn)
-            for session in turns.sessions(tx, log, limit, branch and checks.name("branch", branch))
+            for session in turns.sessions(tx, log, limit, branch and validation.name("branch", branch))
             for first in turns.first_of(tx, log, session, 1)
             for last in turns.latest(tx, log, 1, "and session_id = ?", [session])
         ]
@@ -186,14 +186,17 @@ def threads(engine: Engine, scope: Scope, limit: int, branch: str | None) -> lis
 
 def of_session(engine: Engine, scope: Scope, session: str, limit: int) -> list[Turn]:
     """Its latest turns, oldest first."""
-    limit, session = checks.integer("limit", limit, 1, checks.MAX_RESULTS), redact(checks.name("session", session))
+    limit, session = (
+        validation.integer("limit", limit, 1, validation.MAX_RESULTS),
+        redact(validation.name("session", session)),
+    )
     with engine.database.read() as tx:
         found = turns.latest(tx, _log(tx, scope), limit, "and session_id = ?", [session])
     return [row.turn for row in reversed(found)]
 
 
 def search(engine: Engine, scope: Scope, query: str, limit: int) -> list[Turn]:
-    query, limit = clean("query", query, QUERY_CHARS), checks.integer("limit", limit, 1, checks.MAX_RESULTS)
+    query, limit = clean("query", query, QUERY_CHARS), validation.integer("limit", limit, 1, validation.MAX_RESULTS)
     vector, model = lasting.embedded(engine, query)
     with engine.database.read() as tx:
         log = _log(tx, scope)
@@ -255,7 +258,7 @@ def retention(engine: Engine, scope: Scope) -> int | None:
 
 
 def set_retention(engine: Engine, scope: Scope, days: int | None) -> int:
-    days = None if days is None else checks.integer("days", days, 1, MAX_RETENTION_DAYS)
+    days = None if days is None else validation.integer("days", days, 1, MAX_RETENTION_DAYS)
     with engine.database.write() as tx:
         turns.set_retention(pools.change_named(tx, pools.pool_name(author(scope))), turns.owner_of(scope), days)
     return expire(engine, scope.narrowed(pools.pool_name(author(scope))))
@@ -274,7 +277,7 @@ def expire(engine: Engine, scope: Scope) -> int:
                 if not keys:
                     agent = pools.agent_of(tx, log.pool)
                     primings.drop_prompts(tx, agent, log.owner, cutoff)
-                    checkpoints.drop_automatic(tx, agent, cutoff, log.owner)
+                    tasks.drop_automatic(tx, agent, cutoff, log.owner)
                     break
             count += len(keys)
     if count:
@@ -313,7 +316,7 @@ def _quoted_by(tx: Transaction, scope: Scope, log: Log, id: str) -> list[TurnRow
 
 
 def _reply(reply: Reply) -> Reply:
-    kind = checks.choice("A reply's kind", reply.kind, ReplyKind)
+    kind = validation.choice("A reply's kind", reply.kind, ReplyKind)
     return Reply(kind, clean("replies", reply.text, REPLY_CHARS))
 
 

@@ -1,13 +1,13 @@
 """The log as a model's tool gives it: a search, one turn in full, or the latest conversations."""
 
-from awm import checks
+from awm import validation
 from awm.conversations import lines, log
 from awm.engine import Engine
-from awm.recall import rendering
-from awm.recall.budget import FENCE_TOKENS
+from awm.recall import render
+from awm.recall.render import FENCE_TOKENS
 from awm.records import SHORT_ID_CHARS, Turn
 from awm.store.pools import Scope
-from awm.text.excerpts import excerpt
+from awm.text.passages import excerpt
 from awm.text.printable import one_line, printable
 from awm.text.terms import terms
 from awm.text.tokens import count_tokens
@@ -21,12 +21,12 @@ MAX_TURNS = 1000
 
 
 def look_up(engine: Engine, scope: Scope, query: str | None, id: str | None, max_tokens: int) -> str:
-    room = checks.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
+    room = validation.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
     if id is not None:
         turn = log.find(engine, scope, id)
         around = [_card(each, each, set(), 60) for each in _neighbours(engine, scope, turn)]
         around = around if _cost(around) <= room // 3 else []
-        return rendering.fenced([_in_full(turn, room - _cost(around)), *around])
+        return render.fenced([_in_full(turn, room - _cost(around)), *around])
     if query is None:
         found = [_card(each.first, each.last, set()) for each in log.threads(engine, scope, MAX_FOUND, None)]
     else:
@@ -34,7 +34,7 @@ def look_up(engine: Engine, scope: Scope, query: str | None, id: str | None, max
         found = [_card(each, each, wanted) for each in turns]
     while _cost(found) > room and found:
         found.pop()
-    return rendering.fenced(found) or "No earlier conversation is about that."
+    return render.fenced(found) or "No earlier conversation is about that."
 
 
 def _cost(entries: list[str]) -> int:
@@ -53,7 +53,7 @@ def _card(asked: Turn, answered: Turn, wanted: set[str], chars: int = ANSWER_CHA
         lines.asked(asked, min(chars, ASKED_CHARS), wanted=wanted),
         answer and f"Answer: {answer}",
     ]
-    return rendering.escaped(one_line(" ".join(parts)))
+    return render.escaped(one_line(" ".join(parts)))
 
 
 def _neighbours(engine: Engine, scope: Scope, turn: Turn) -> list[Turn]:
@@ -74,7 +74,7 @@ def _in_full(turn: Turn, tokens: int) -> str:
     chars = max(len(text) for _, text in parts)
     while True:
         body = "\n".join(f"{label}: {excerpt(text, set(), max(chars, 10))}" for label, text in parts if text)
-        entry = rendering.escaped(f"{_heading(turn)} {printable(body)}".replace("\n", "\n "))
+        entry = render.escaped(f"{_heading(turn)} {printable(body)}".replace("\n", "\n "))
         if count_tokens(entry) < tokens or chars <= 10:
             return entry
         chars = chars * 4 // 5

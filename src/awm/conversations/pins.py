@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from awm import checks
+from awm import validation
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.records import Engram, Guard
-from awm.store import memories, pins, stages
+from awm.store import memories, pins, sleep
 from awm.store.pools import Scope
 from awm.text import mentions
-from awm.writing import notes, placing
+from awm.write import notes, placement
 
 MAX_PATTERNS = 50
 
@@ -17,10 +17,10 @@ MAX_PATTERNS = 50
 def pin(engine: Engine, scope: Scope, id: str) -> Engram:
     with engine.database.write() as tx:
         change, row = memories.claim(tx, scope, id)
-        placing.require_current(row.engram)
-        placing.require_own(row.engram)
+        placement.require_current(row.engram)
+        placement.require_own(row.engram)
         pins.add(change, row.seq, "pin", "", engine.now())
-        stages.wake(change, [row], engine.now())
+        sleep.wake(change, [row], engine.now())
     return row.engram
 
 
@@ -29,11 +29,11 @@ def guard(engine: Engine, scope: Scope, id: str, commands: Sequence[str], paths:
     commands, paths = _patterns("commands", commands), _patterns("paths", paths)
     with engine.database.write() as tx:
         change, row = memories.claim(tx, scope, id)
-        placing.require_current(row.engram)
-        placing.require_own(row.engram)
+        placement.require_current(row.engram)
+        placement.require_own(row.engram)
         if not commands and not paths:
             text = f"{row.engram.concept}\n{row.engram.content}"
-            commands = mentions.commands(text, row.engram.tags)
+            commands = mentions.mentions_commands(text, row.engram.tags)
             paths = [] if commands else mentions.paths(text, row.engram.tags)
         if not commands and not paths:
             raise InvalidInput(f"{row.engram.id} names no command or path. Say which commands or paths to guard.")
@@ -66,5 +66,6 @@ def guards(engine: Engine, scope: Scope) -> list[Guard]:
 
 def _patterns(field: str, given: Sequence[str]) -> list[str]:
     return [
-        notes.clean_text(field, each, checks.MAX_TAG_CHARS).strip() for each in checks.items(field, given, MAX_PATTERNS)
+        notes.clean_text(field, each, validation.MAX_TAG_CHARS).strip()
+        for each in validation.items(field, given, MAX_PATTERNS)
     ]

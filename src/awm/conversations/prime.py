@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from awm import checks
+from awm import validation
 from awm.conversations import causes, classifier, fixes, lasting, lines, log
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.lines import Offer
 from awm.conversations.transcripts.wrappers import unwrapped
-from awm.encoders.protocols import Vectors
-from awm.recall.budget import FENCE_TOKENS
+from awm.encoders.models import Vectors
 from awm.recall.pipeline import recall
+from awm.recall.render import FENCE_TOKENS
 from awm.recall.request import checked_request
 from awm.records import Hit, Line, Primed, Priming, Recall, Shown
 from awm.store import memories, turns
@@ -63,8 +63,8 @@ _REASONS = ("meaning", "keywords", "identifiers", "person", "time", "context", "
 
 
 def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: str | None) -> Primed:
-    engine, room = conversation.engine, checks.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
-    note_tool = note_tool and checks.name("note_tool", note_tool)
+    engine, room = conversation.engine, validation.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
+    note_tool = note_tool and validation.name("note_tool", note_tool)
     if not (prompt := lines.without_ours(unwrapped(clean("prompt", prompt))).strip()):
         return conversation.hand_over("prompt", [])
     vector, model = lasting.embedded(engine, prompt[:EMBEDDED_CHARS])

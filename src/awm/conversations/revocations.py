@@ -6,18 +6,18 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
-from awm.cognition import bm25
 from awm.conversations import lines
 from awm.engine import Engine
 from awm.store import memories, pins, pools, sentences, turns
 from awm.store.database import Transaction
+from awm.store.index import keywords
 from awm.store.pools import Scope
 from awm.store.rows import Row, to_millis
 from awm.store.sentences import Lasting
 from awm.store.turns import TurnRow
-from awm.text.excerpts import excerpt
+from awm.text.passages import excerpt
 from awm.text.terms import terms
-from awm.writing import placing
+from awm.write import placement
 
 REASON = "taken back by the user"
 REVOKES_FROM = 0.5
@@ -77,7 +77,7 @@ def _meant(revoking: Lasting, earlier: Sequence[Lasting]) -> list[Row]:
     """Of the quotes that share a word with it, the one that is most like it, and that one's restatements."""
     named, worded = set(terms(revoking.row.engram.content)), [set(terms(each.row.engram.content)) for each in earlier]
     holders = Counter(term for each in worded for term in each)
-    rarity = dict(zip(holders, bm25.idf(np.array(list(holders.values())), len(worded) + MAX_OPEN), strict=True))
+    rarity = dict(zip(holders, keywords.idf(np.array(list(holders.values())), len(worded) + MAX_OPEN), strict=True))
     shares = {
         each: sum(rarity[term] for term in words & named) / sum(rarity[term] for term in words)
         for each, words in zip(earlier, worded, strict=True)
@@ -100,4 +100,4 @@ def _retire(engine: Engine, meant: Row, successor: Row) -> None:
         found = memories.by_seq(tx, change.pool, [meant.seq, successor.seq])
         current = {each.seq: each for each in found if not each.engram.retired_at}
         if len(current) == 2 and not pins.is_marked(tx, meant) and meant.engram.origin != "user":
-            placing.succeed(change, current[meant.seq], current[successor.seq], REASON, engine.now())
+            placement.succeed(change, current[meant.seq], current[successor.seq], REASON, engine.now())

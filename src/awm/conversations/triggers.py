@@ -6,24 +6,23 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from awm import checks
-from awm.access.visitors import workplace_of
-from awm.anchors.checkout import root_of
+from awm import validation
+from awm.anchors import with_anchors
 from awm.conversations import attempts, fixes, lasting, lines
 from awm.conversations.conversation import Conversation
-from awm.recall import budget
-from awm.recall.marking import with_anchors
+from awm.git import root_of
+from awm.recall import render
 from awm.recall.request import Request
 from awm.records import Engram, Primed
 from awm.store import entries, pins, sentences
 from awm.store.database import Transaction, marks
 from awm.store.index.arrays import Mask
 from awm.store.index.corpus import Corpus
-from awm.store.pools import Scope
+from awm.store.pools import Scope, workplace_of
 from awm.store.rows import Row
 from awm.store.sentences import Lasting
-from awm.text import mentions, shell, triggers
-from awm.text.excerpts import excerpt
+from awm.text import mentions, shell
+from awm.text.passages import excerpt
 from awm.text.terms import terms
 
 MAX_SHOWN = 2
@@ -40,9 +39,11 @@ _SUITES = ("git", "gh")
 
 
 def before_tool(conversation: Conversation, command: str | None, paths: Sequence[str], max_tokens: int) -> Primed:
-    max_tokens = checks.integer("max_tokens", max_tokens, 1)
+    max_tokens = validation.integer("max_tokens", max_tokens, 1)
     command = "" if command is None else _usable("command", command)
-    paths = [_located(conversation.scope, _usable("paths", path)) for path in checks.items("paths", paths, MAX_PATHS)]
+    paths = [
+        _located(conversation.scope, _usable("paths", path)) for path in validation.items("paths", paths, MAX_PATHS)
+    ]
     with conversation.engine.corpus(conversation.scope, None) as corpus:
         guarding = _guarding(corpus.tx, conversation, command, paths)
         naming = _naming(corpus, conversation, command, paths) | _rules(corpus, conversation, command)
@@ -63,17 +64,17 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
         return Primed(session=conversation.session)
     headings = lines.HEADING_TOKENS * sum(lines.is_quote(hit.engram) for hit in hits)
     request = Request(query="", max_tokens=max_tokens - headings)
-    hits = budget.fit(
+    hits = render.fit(
         with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, wanted, chars)
     )
     offers = [lines.memory(hit, why) for hit, why in zip(hits, whys.values(), strict=False)]
-    offers += lines.within(remedies, max_tokens - budget.FENCE_TOKENS - lines.cost(offers))
+    offers += lines.within(remedies, max_tokens - render.FENCE_TOKENS - lines.cost(offers))
     return conversation.hand_over("tool", offers, guarded=bool(guarding))
 
 
 def _usable(field: str, text: str) -> str:
     """A stray byte must not get a command past its guard."""
-    return checks.NOT_TEXT.sub("\ufffd", checks.string(field, text, checks.MAX_INTEGER))
+    return validation.NOT_TEXT.sub("\ufffd", validation.string(field, text, validation.MAX_INTEGER))
 
 
 def _located(scope: Scope, path: str) -> str:
@@ -113,7 +114,7 @@ def meets(scope: Scope, kind: str, pattern: str, command: str, paths: Sequence[s
 
 
 def _touched(scope: Scope, command: str, paths: list[str]) -> list[str]:
-    return paths + [_located(scope, path) for path in triggers.arguments(command)]
+    return paths + [_located(scope, path) for path in mentions.path_arguments(command)]
 
 
 def _meets(scope: Scope, kind: str, pattern: str, command: str, touched: list[str]) -> bool:
@@ -122,7 +123,7 @@ def _meets(scope: Scope, kind: str, pattern: str, command: str, touched: list[st
 
 def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: list[str]) -> dict[Row, str]:
     """Newest first."""
-    rows = _holding(corpus, triggers.terms_of_use(command, paths), corpus.allowed())
+    rows = _holding(corpus, mentions.terms_of_use(command, paths), corpus.allowed())
     # A note names a command or a path on purpose. The user often does so in passing.
     quotes = _sentences(corpus.tx, conversation, [row for row in rows if lines.is_quote(row.engram)])
     sure = {each.row.engram.id for each in quotes if each.sentence.score >= LEAST_SCORE}
@@ -162,6 +163,6 @@ def _holding(corpus: Corpus, wanted: Sequence[str], allowed: Mask) -> list[Row]:
 
 def _named_by(conversation: Conversation, engram: Engram, command: str, paths: list[str]) -> str | None:
     text = f"{engram.concept}\n{engram.content}"
-    commands = (name for name in mentions.commands(text, engram.tags) if shell.runs(name, command))
+    commands = (name for name in mentions.mentions_commands(text, engram.tags) if shell.runs(name, command))
     files = (name for name in mentions.paths(text, engram.tags) if _touches(conversation.scope, name, paths))
     return next(commands, None) or next(files, None)

@@ -6,38 +6,38 @@ import sys
 import time
 from collections.abc import Mapping
 
-from awm import places
-from awm.client import faults, files, launching, server
+from awm import paths
+from awm.client import files, server
 
 
 def main() -> int:
     environ = dict(os.environ)
-    if places.incognito(environ) == "on" or not _become_the_server(environ):
+    if paths.incognito(environ) == "on" or not _become_the_server(environ):
         return 0
     try:
         # A hook is waiting. What the imports make lasts as long as we do, so the collector need never look at it.
         gc.disable()
-        from awm.daemon.running import run
+        from awm.daemon.server import run
 
         gc.freeze()
         gc.enable()
         run(environ)
     except Exception as error:
-        faults.record(environ, f"The background server failed. {faults.describe(error)}")
-        launching.failed(environ)
+        files.record(environ, f"The background server failed. {files.describe(error)}")
+        server.failed(environ)
         raise
     return 0
 
 
 def _become_the_server(environ: Mapping[str, str]) -> bool:
     """Waits for a predecessor that is on its way out. The lock is held until the process ends."""
-    deadline = time.monotonic() + launching.PAUSE_SECONDS
+    deadline = time.monotonic() + server.PAUSE_SECONDS
     while files.lock(files.path(environ, server.LOCK)) is None:
         if server.find(environ):
-            launching.forget(environ)
+            server.forget(environ)
             return False
         if time.monotonic() >= deadline:
-            faults.record(environ, "An earlier background server does not make way. Run `awm stop`.")
+            files.record(environ, "An earlier background server does not make way. Run `awm stop`.")
             return False
         time.sleep(0.05)
     files.remove(files.path(environ, server.STATE))

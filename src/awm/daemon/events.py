@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from awm.client import faults, spool
+from awm.client import files, spool
 from awm.conversations.transcripts import importer
 from awm.conversations.transcripts.reader import Entry
 from awm.conversations.transcripts.wrappers import is_generated, prompt_key, unwrapped
@@ -24,7 +24,7 @@ from awm.hooks.context import Event, context
 from awm.memory import Memory
 from awm.privacy import Private
 from awm.records import Primed, Priming, Turn
-from awm.remote.memory import link_of
+from awm.remote.client import link_of
 from awm.settings import Settings
 
 # Until the server is this old, a conversation's start waits for the models, so that its first prompt has them.
@@ -85,7 +85,7 @@ class Events:
         try:
             self._backlog.popleft()()
         except (InvalidInput, ReadOnly) as error:
-            faults.record(self._environ, str(error))
+            files.record(self._environ, str(error))
         return True
 
     def _note_overtaken(self, memory: Memory, event: Event) -> None:
@@ -97,7 +97,7 @@ class Events:
             try:
                 spool.put(self._environ, "hook", asdict(replace(event, kind="overtaken", text="")))
             except AwmError as error:
-                faults.record(self._environ, str(error))
+                files.record(self._environ, str(error))
 
     def _plan_upgrade(self, memory: Memory, event: Event) -> None:
         """A store from before turns were logged gains them from the transcripts, one a step."""
@@ -169,7 +169,7 @@ class Events:
             exists = event.transcript and path.exists()
             return private, importer.last_turns(path, private, count, event.session) if exists else []
         except (InvalidInput, OSError) as error:
-            faults.record(self._environ, str(error))
+            files.record(self._environ, str(error))
             return private, []
 
 

@@ -1,22 +1,38 @@
-"""The models of an open store: the embedder, the rerankers and the inference model."""
+"""What an embedder must offer, for callers who bring their own.
 
+A model that is loaded when first needed, and whose absence is never a reason for a call to fail.
+
+The models of an open store: the embedder, the rerankers and the inference model.
+"""
+
+import logging
+import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from awm.encoders.catalog import source_stamp
-from awm.encoders.lazy import Lazy, Model
-from awm.encoders.protocols import Embedder, Vectors
+from awm.encoders.cache import source_stamp
 from awm.errors import ModelError
 from awm.settings import DEFAULT_INFERENCE_MODEL, Settings
 
 if TYPE_CHECKING:
-    from awm.encoders.cross_encoder import CrossEncoder
+    from awm.encoders.runtime import CrossEncoder
+
+
+Vectors = NDArray[np.float32]
+
+RETRY_SECONDS = 60
+
+Model = TypeVar("Model")
+
+log = logging.getLogger("awm")
 
 # It is the largest, and most writes never need it.
 INFERENCE_IDLE_SECONDS = 30
@@ -36,6 +52,86 @@ _UNRELATED = (
 )
 
 _in_use: WeakValueDictionary[object, object] = WeakValueDictionary()
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str:
+        """Names the vector space. Vectors made under two names never meet."""
+
+    def embed_query(self, text: str) -> Vectors:
+        """One vector."""
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        """One row for each text."""
+
+
+class Lazy(Generic[Model]):
+    """It may be switched off, still loading, or broken. `problem` says which."""
+
+    def __init__(self, role: str, load: Callable[[], Model] | None, *, idle_seconds: float | None = None) -> None:
+        self.role = role
+        self._load = load
+        self._idle_seconds = idle_seconds
+        self._model: Model | None = None
+        self._failure: str | None = None
+        self._retry_at = self._used_at = 0.0
+        self._lock = threading.Lock()
+
+    @property
+    def switched_off(self) -> bool:
+        return self._load is None
+
+    @property
+    def settled(self) -> bool:
+        return self.switched_off or self._model is not None or self._failure is not None
+
+    @property
+    def failure(self) -> str | None:
+        return self._failure and f"the {self.role} is unavailable: {self._failure.rstrip('.')}"
+
+    @property
+    def problem(self) -> str | None:
+        if self._model is not None:
+            return None
+        return self.failure or f"the {self.role} is {'switched off' if self.switched_off else 'not loaded yet'}"
+
+    def get(self, *, load: bool = True) -> Model | None:
+        self._used_at = time.monotonic()
+        if self._model is None and load and self._load:
+            with self._lock:
+                if self._model is None and time.monotonic() >= self._retry_at:
+                    self._try(self._load)
+        return self._model
+
+    def get_within(self, seconds: float) -> Model | None:
+        """If it takes longer, as a download may, it goes on loading for the next caller."""
+        if self._model is None and not self._lock.locked():
+            loader = threading.Thread(target=self.get, name="awm-loader", daemon=True)
+            loader.start()
+            loader.join(seconds)
+        return self.get(load=False)
+
+    def _try(self, load: Callable[[], Model]) -> None:
+        try:
+            self._model, self._failure = load(), None
+        except ModelError as error:
+            if str(error) != self._failure:
+                log.warning("The %s is unavailable: %s", self.role, error)
+            self._failure, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+        else:
+            self._used_at = time.monotonic()
+            self._drop_when_idle()
+
+    def _drop_when_idle(self) -> None:
+        if self._idle_seconds is None:
+            return
+        if (left := self._used_at + self._idle_seconds - time.monotonic()) <= 0:
+            self._model = None
+        else:
+            timer = threading.Timer(left, self._drop_when_idle)
+            timer.daemon = True
+            timer.start()
 
 
 class CheckedEmbedder:
@@ -118,19 +214,19 @@ class Models:
 
 
 def _load_embedder(model: str, cache: Path) -> CheckedEmbedder:
-    from awm.encoders.embedder import load_embedder
+    from awm.encoders.runtime import load_embedder
 
     return CheckedEmbedder(load_embedder(model, cache))
 
 
 def _load_phrasing(model: str, cache: Path) -> Embedder:
-    from awm.encoders.embedder import load_first_layers
+    from awm.encoders.runtime import load_first_layers
 
     return load_first_layers(model, cache, PHRASING_LAYERS)
 
 
 def _load_reranker(model: str, cache: Path) -> "CrossEncoder":
-    from awm.encoders.cross_encoder import load_cross_encoder
+    from awm.encoders.runtime import load_cross_encoder
 
     if len((reranker := load_cross_encoder(model, cache)).labels) != 1:
         raise ModelError(f"{model} is no reranker: it gives more than one score. Set AWM_RERANKER_MODEL to another.")
@@ -138,7 +234,7 @@ def _load_reranker(model: str, cache: Path) -> "CrossEncoder":
 
 
 def _load_inference(model: str, cache: Path) -> "CrossEncoder":
-    from awm.encoders.cross_encoder import load_cross_encoder
+    from awm.encoders.runtime import load_cross_encoder
 
     loaded = load_cross_encoder(model, cache)
     if {label.lower() for label in loaded.labels} != INFERENCE_LABELS:

@@ -1,19 +1,54 @@
-"""Assignments are made, handed out, and reported on."""
+"""How an assignment leaves its worker: completed, failed, or back in the queue. The circuit breaker counts these.
 
+Assignments are made, handed out, and reported on.
+"""
+
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 
-from awm import checks
+from awm import validation
 from awm.errors import Conflict, InvalidInput
-from awm.hive import board, ending, given
-from awm.hive.refusals import Busy
-from awm.hive.visit import Visit
+from awm.hive import board
+from awm.hive import validation as hive_validation
+from awm.hive.transaction import Visit
+from awm.hive.validation import Busy
 from awm.records import Assignment, AssignmentPage, AssignmentStatus, FailureMode, HiveWorker, NextWork, ReportedStatus
-from awm.store.hive import tables
-from awm.store.hive.table import equal
-from awm.store.hive.tables import ASSIGNMENTS, LOCKS
+from awm.store import hive
+from awm.store.hive import ASSIGNMENTS, LOCKS, WORKERS, equal
 from awm.store.pools import EVERYONE
+
+MAX_RETRIES = 3
+BREAK_AFTER_FAILURES = 5
+BREAK_FOR = timedelta(seconds=30)
+LEAST_RESULT_CHARS = 20
+
+_WORK = re.compile(
+    r"\b(?:add|analy[sz]|audit|buil[dt]|chang|check|clean|commit|complet|configur|creat|debugg|delet|deploy|document"
+    r"|fix|found|implement|improv|install|investigat|merg|migrat|mov|pass|publish|push|ran\b|refactor|releas|remov"
+    r"|renam|replac|research|resolv|review|rewr[io]t|test|updat|upgrad|verif|wr[io]t)|\b[0-9a-f]{7,40}\b",
+    re.IGNORECASE,
+)
+# The first that matches a result names its failure.
+_SIGNS: dict[FailureMode, str] = {
+    "agent_stale": r"\bstale\b|disconnected",
+    "timeout": r"time[ds]?[ -]?out|deadline",
+    "merge_conflict": r"\bconflict",
+    "lint_fail": r"\b(?:es)?lint|typecheck|type error|\bruff\b|\bmypy\b|\btsc\b",
+    "test_fail": r"\b(?:py|vi)?tests?\b|\bjest\b|assert",
+    "output_invalid": r"invalid|malformed|schema|\bpars(?:e|ing)",
+}
+_HINTS: dict[FailureMode, str] = {
+    "agent_stale": "The last worker fell silent. Look for its unfinished changes, and pulse as you work.",
+    "timeout": "It ran out of time. Work in smaller steps.",
+    "merge_conflict": "It met a merge conflict. Start from the newest commit, and lock the files.",
+    "lint_fail": "Lint or type checks failed. Run them before you finish.",
+    "test_fail": "Tests failed. Read their output first, and run them before you finish.",
+    "output_invalid": "The output was not valid. Check it against the required format.",
+    "unknown": "The last attempt failed. Read its result before you begin.",
+}
 
 MAX_PRIORITY = 10
 MAX_PAGE = 100
@@ -28,16 +63,70 @@ _MAY_BECOME: dict[AssignmentStatus, tuple[ReportedStatus, ...]] = {
 }
 
 
+def complete(visit: Visit, assignment: Assignment, worker: HiveWorker, result: str | None) -> None:
+    if result is None or len(result) < LEAST_RESULT_CHARS or not (assignment.commit_sha or _WORK.search(result)):
+        raise InvalidInput(
+            f"result must say what was done, in {LEAST_RESULT_CHARS} characters or more, "
+            "with a word such as fixed, added or tested, or with a commit's hash."
+        )
+    ASSIGNMENTS.update(visit.tx, assignment.id, status="completed", result=result, completed_at=visit.now)
+    WORKERS.update(visit.tx, worker.id, failures=0, circuit_open_until=None)
+    visit.log("assignment_completed", f"{worker.name} completed {assignment.id}", worker, assignment)
+    for waiting in ASSIGNMENTS.find(visit.tx, EVERYONE, *equal(status="blocked", blocked_by=assignment.id)):
+        ASSIGNMENTS.update(visit.tx, waiting.id, status="assigned")
+        visit.log("assignment_unblocked", f"{waiting.id} no longer waits", about=waiting)
+
+
+def fail_attempt(
+    visit: Visit,
+    assignment: Assignment,
+    worker: HiveWorker,
+    result: str | None,
+    *,
+    retry: bool,
+    mode: FailureMode | None = None,
+) -> None:
+    mode = mode or _mode_of(result or "")
+    ASSIGNMENTS.update(visit.tx, assignment.id, result=result, failure_mode=mode)
+    if retry and assignment.attempts < MAX_RETRIES:
+        attempts = assignment.attempts + 1
+        hinted = f"{assignment.description or ''}\n\nRetry {attempts} of {MAX_RETRIES}: {_HINTS[mode]}".lstrip()
+        ASSIGNMENTS.update(visit.tx, assignment.id, attempts=attempts, description=hinted)
+        hive.requeue(visit.tx, assignment.id)
+        visit.log("assignment_retried", f"{assignment.id} failed ({mode}), and is pending again", worker, assignment)
+    else:
+        ASSIGNMENTS.update(visit.tx, assignment.id, status="failed", completed_at=visit.now)
+        visit.log("assignment_failed", f"{assignment.id} failed ({mode})", worker, assignment)
+    _count_failure(visit, worker)
+
+
+def give_back(visit: Visit, assignment: Assignment, why: str) -> None:
+    hive.requeue(visit.tx, assignment.id)
+    visit.log("assignment_requeued", f"{assignment.id} is pending again: {why}", about=assignment)
+
+
+def _count_failure(visit: Visit, worker: HiveWorker) -> None:
+    failures = worker.failures + 1
+    until = visit.now + BREAK_FOR if failures >= BREAK_AFTER_FAILURES else None
+    WORKERS.update(visit.tx, worker.id, failures=failures, circuit_open_until=until)
+    if until:
+        visit.log("circuit_open", f"{worker.name} failed {failures} times in a row", worker)
+
+
+def _mode_of(result: str) -> FailureMode:
+    return next((mode for mode, sign in _SIGNS.items() if re.search(sign, result, re.IGNORECASE)), "unknown")
+
+
 def brief(
     task: str, description: str | None, context: str | Mapping[str, object] | None, priority: int
 ) -> dict[str, object]:
     return {
-        "task": given.text("task", task, given.TITLE_CHARS),
-        "description": given.optional_text("description", description, given.TEXT_CHARS),
-        "context": given.json_text("context", context)
+        "task": hive_validation.text("task", task, hive_validation.TITLE_CHARS),
+        "description": hive_validation.optional_text("description", description, hive_validation.TEXT_CHARS),
+        "context": hive_validation.json_text("context", context)
         if isinstance(context, Mapping)
-        else given.optional_text("context", context, given.LONG_CHARS),
-        "priority": checks.integer("priority", priority, 0, MAX_PRIORITY),
+        else hive_validation.optional_text("context", context, hive_validation.LONG_CHARS),
+        "priority": validation.integer("priority", priority, 0, MAX_PRIORITY),
     }
 
 
@@ -66,14 +155,14 @@ def assign(
 
 def next_work(visit: Visit, worker: HiveWorker, with_mail: bool) -> NextWork:
     resting = worker.circuit == "open" and worker.assignment_id is None
-    if not (resting or worker.assignment_id) and (free := tables.next_for(visit.tx, visit.scope, worker)):
+    if not (resting or worker.assignment_id) and (free := hive.next_for(visit.tx, visit.scope, worker)):
         _take(visit, free, worker)
         worker = visit.worker(worker.id)
     return NextWork(
         worker=worker,
         assignment=visit.assignment(worker.assignment_id) if worker.assignment_id else None,
         commands=tuple(board.commands_for(visit, worker)),
-        mailbox=tuple(tables.take_mail(visit.tx, worker.id, MAIL_AT_ONCE) if with_mail and not resting else ()),
+        mailbox=tuple(hive.take_mail(visit.tx, worker.id, MAIL_AT_ONCE) if with_mail and not resting else ()),
         retry_after_seconds=None if worker.assignment_id else SOON_SECONDS if resting else _patience(visit),
     )
 
@@ -90,16 +179,16 @@ def claim(visit: Visit, id: str, worker: HiveWorker) -> Assignment:
 def update(
     visit: Visit, id: str, token: str | None, status: ReportedStatus, result: str | None, commit_sha: str | None
 ) -> Assignment:
-    status = checks.choice("status", status, ReportedStatus)
-    result = given.optional_text("result", result, given.LONG_CHARS)
+    status = validation.choice("status", status, ReportedStatus)
+    result = hive_validation.optional_text("result", result, hive_validation.LONG_CHARS)
     assignment, worker = _reported(visit, id, token, status)
-    if commit_sha := given.optional_text("commit_sha", commit_sha, checks.MAX_NAME_CHARS):
+    if commit_sha := hive_validation.optional_text("commit_sha", commit_sha, validation.MAX_NAME_CHARS):
         ASSIGNMENTS.update(visit.tx, assignment.id, commit_sha=commit_sha)
         assignment = replace(assignment, commit_sha=commit_sha)
     if status == "completed":
-        ending.complete(visit, assignment, worker, result)
+        complete(visit, assignment, worker, result)
     elif status == "failed":
-        ending.fail(visit, assignment, worker, result, retry=False)
+        fail_attempt(visit, assignment, worker, result, retry=False)
     else:
         ASSIGNMENTS.update(visit.tx, assignment.id, status=status, result=result or assignment.result)
         visit.log("assignment_update", f"{assignment.id} is {status}", worker, assignment)
@@ -107,10 +196,10 @@ def update(
 
 
 def fail(visit: Visit, id: str, token: str | None, result: str | None, mode: FailureMode | None) -> Assignment:
-    mode = given.optional_choice("mode", mode, FailureMode)
-    result = given.optional_text("result", result, given.LONG_CHARS)
+    mode = hive_validation.optional_choice("mode", mode, FailureMode)
+    result = hive_validation.optional_text("result", result, hive_validation.LONG_CHARS)
     assignment, worker = _reported(visit, id, token, "failed")
-    ending.fail(visit, assignment, worker, result, retry=True, mode=mode)
+    fail_attempt(visit, assignment, worker, result, retry=True, mode=mode)
     return _as_left(visit, assignment)
 
 
@@ -120,7 +209,7 @@ def reassign(visit: Visit, id: str, worker: HiveWorker | None) -> Assignment:
         raise InvalidInput(f"That assignment is {assignment.status}, which is final. Make a new one.")
     if assignment.status != "pending":
         LOCKS.delete(visit.tx, visit.scope, *equal(worker_id=assignment.worker_id))
-    ending.give_back(visit, assignment, "it was reassigned")
+    give_back(visit, assignment, "it was reassigned")
     assignment = _as_left(visit, assignment)
     if worker:
         assignment = _hand(visit, assignment, visit.worker(worker.id))
@@ -131,11 +220,11 @@ def reassign(visit: Visit, id: str, worker: HiveWorker | None) -> Assignment:
 def page(
     visit: Visit, status: AssignmentStatus | None, workspace: str | None, worker_id: str | None, limit: int, offset: int
 ) -> AssignmentPage:
-    conditions = given.within(visit.scope, workspace) + equal(
-        status=given.optional_choice("status", status, AssignmentStatus),
-        worker_id=given.optional_name("agent_id", worker_id),
+    conditions = hive_validation.within(visit.scope, workspace) + equal(
+        status=hive_validation.optional_choice("status", status, AssignmentStatus),
+        worker_id=hive_validation.optional_name("agent_id", worker_id),
     )
-    limit, offset = given.limit(limit, MAX_PAGE), checks.integer("offset", offset, 0)
+    limit, offset = hive_validation.limit(limit, MAX_PAGE), validation.integer("offset", offset, 0)
     found = ASSIGNMENTS.find(visit.tx, visit.scope, *conditions, limit=limit, offset=offset)
     return AssignmentPage(assignments=tuple(found), total=ASSIGNMENTS.count(visit.tx, visit.scope, *conditions))
 
@@ -180,4 +269,4 @@ def _as_left(visit: Visit, assignment: Assignment) -> Assignment:
 
 def _patience(visit: Visit) -> int:
     """While anyone is busy, more work may follow soon."""
-    return SOON_SECONDS if ASSIGNMENTS.count(visit.tx, visit.scope, tables.HELD) else LATER_SECONDS
+    return SOON_SECONDS if ASSIGNMENTS.count(visit.tx, visit.scope, hive.HELD) else LATER_SECONDS

@@ -29,15 +29,15 @@ def main() -> int:
         _thread.start_new_thread(_end_at_deadline, (environ,))
         # It is read even when it is not wanted, or the client would be left with a broken pipe.
         given = _read_input()
-        from awm.hooks.handling import handle
+        from awm.hooks.handler import handle
 
         _write_output(handle(given, sys.argv[1:], environ))
     except KeyboardInterrupt:
         return 0
     except Exception as error:  # noqa: BLE001
-        from awm.client import faults
+        from awm.client import files
 
-        faults.record(environ, f"A hook failed. {faults.describe(error)}")
+        files.record(environ, f"A hook failed. {files.describe(error)}")
     return 0
 
 
@@ -58,10 +58,8 @@ def _write_output(output: bytes) -> None:
 def _end_at_deadline(environ: "Mapping[str, str]") -> None:
     time.sleep(DEADLINE_SECONDS)
     try:
-        from awm.client import faults
+        from awm.client import files
 
-        faults.record(
-            environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung."
-        )
+        files.record(environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung.")
     finally:
         os._exit(0)

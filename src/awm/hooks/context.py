@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from awm import places, preferences
+from awm import paths, preferences
 from awm.conversations.transcripts.wrappers import unwrapped
 from awm.errors import InvalidInput
 from awm.mcp import NOTE_TOOL
@@ -82,7 +82,7 @@ def as_reply(memory: Memory, given: Sequence[Primed]) -> dict[str, Any]:
     return {
         "text": "\n".join(each.text for each in given if each.text),
         "guarded": any(each.guarded for each in given),
-        "logged": places.is_server(memory._settings.location) or memory._engine.primings.is_written,
+        "logged": paths.is_server(memory._settings.location) or memory._engine.primings.is_written,
     }
 
 

@@ -1,12 +1,14 @@
-"""Turns each client's input into the one form of event that `awm.hooks.context` reads."""
+"""Turns each client's input into the one form of event that `awm.hooks.context` reads.
+
+Which client is calling. Its input counts for more than `--client`, since clients load each other's hooks.
+"""
 
 import json
 import os
 import time
 
-from awm.client import caller
+from awm.client import caller, files
 from awm.errors import InvalidInput
-from awm.hooks import clients
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     Event = dict[str, Any]
+    from collections.abc import Sequence
+
 
 MAX_TEXT_CHARS = 100_000
 MAX_PATHS = 100
@@ -86,7 +90,7 @@ def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | No
 def _folder(raw: "Event", client: str, environ: "Mapping[str, str]") -> str:
     """The project, even after the agent's shell has left it. Codex may have inherited another client's variable."""
     named = {
-        "cursor": [*clients.roots(raw), environ.get("CURSOR_PROJECT_DIR")],
+        "cursor": [*roots(raw), environ.get("CURSOR_PROJECT_DIR")],
         "codex": [],
     }.get(client, [environ.get("CLAUDE_PROJECT_DIR")])
     return next((folder for folder in map(_path, [*named, raw.get("cwd")]) if folder), None) or os.getcwd()
@@ -156,3 +160,36 @@ def _text(value: object) -> str:
     # A cut could part a secret from what marks it as one.
     text, half = redact(text), MAX_TEXT_CHARS // 2
     return text if len(text) <= MAX_TEXT_CHARS else f"{text[:half]}\n{text[-half:]}"
+
+
+def calling(raw: "Event", arguments: "Sequence[str]") -> str:
+    if "cursor_version" in raw or "conversation_id" in raw:
+        return "cursor"
+    return "codex" if "turn_id" in raw else _named(arguments) or "claude-code"
+
+
+def is_second_copy(raw: "Event", arguments: "Sequence[str]", environ: "Mapping[str, str]") -> bool:
+    """Whether Cursor runs this as one of Claude Code's hooks, and has one of its own as well."""
+    if calling(raw, arguments) != "cursor" or _named(arguments) == "cursor":
+        return False
+    home = environ.get("HOME") or os.path.expanduser("~")
+    return any(map(_has_cursor_hook, (home, *roots(raw))))
+
+
+def _has_cursor_hook(folder: str) -> bool:
+    try:
+        text = files.read(os.path.join(folder, ".cursor", "hooks.json")) or b""
+    except (OSError, ValueError):  # Cursor cannot read it either.
+        return False
+    return b"awm" in text and (b"--client cursor" in text or b"--client=cursor" in text)
+
+
+def roots(raw: "Event") -> list[str]:
+    given = raw.get("workspace_roots")
+    return [root for root in given if isinstance(root, str) and root] if isinstance(given, list) else []
+
+
+def _named(arguments: "Sequence[str]") -> str | None:
+    """Other arguments are ignored: they may be a newer or an older version's."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    return words[words.index("--client") + 1] if "--client" in words[:-1] else None

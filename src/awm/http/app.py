@@ -6,13 +6,12 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
-from awm import __version__, ui
+from awm import __version__
 from awm.errors import InvalidInput
-from awm.http import failures
-from awm.http.draining import Draining
-from awm.http.guards import OPEN_PATHS, KeyGuard, SiteGuard
-from awm.http.options import APP_OPTIONS
-from awm.http.routes import ROUTERS, hive, key
+from awm.http import errors, page
+from awm.http.auth import OPEN_PATHS, KeyGuard, SiteGuard
+from awm.http.requests import APP_OPTIONS, Draining
+from awm.http.routes import ROUTERS, admin, hive
 from awm.memory import Memory
 from awm.records import Forgotten
 
@@ -47,10 +46,10 @@ def create_app(
     app.state.after_forget = after_forget or (lambda forgotten: forgotten)
     app.state.has_key = bool(api_key)
     # `include_router` would build every route a second time, and keep the first request waiting for it.
-    for router in (key.router, *ROUTERS, *(hive.ROUTERS if memory.unscoped().hive.enabled else ())):
+    for router in (admin.key_router, *ROUTERS, *(hive.ROUTERS if memory.unscoped().hive.enabled else ())):
         app.routes.extend(router.routes)
-    ui.mount(app)
-    failures.install(app)
+    page.mount(app)
+    errors.install(app)
     # The last one added is the outermost: the guards' refusals need draining too.
     app.add_middleware(KeyGuard, memory=memory, api_key=api_key, scoped_keys=scoped_keys)
     app.add_middleware(SiteGuard, hosts=hosts)
@@ -62,7 +61,7 @@ class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Adds the shape of failures, and the key, which FastAPI cannot see because middleware checks it."""
         document = super().openapi()
-        document["components"]["schemas"]["Failure"] = TypeAdapter(failures.Failure).json_schema()
+        document["components"]["schemas"]["Failure"] = TypeAdapter(errors.Failure).json_schema()
         if self.state.has_key:
             document["components"]["securitySchemes"] = _KEY_SCHEMES
             document["security"] = [{name: []} for name in _KEY_SCHEMES]

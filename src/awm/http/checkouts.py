@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import Depends, FastAPI, Request
 
-from awm.anchors import checkout
-from awm.facade.inspection import Inspection, has_store
-from awm.http.routing import Caller
+from awm import git
+from awm.api.inspection import Inspection, has_store
+from awm.http.requests import Caller
 from awm.memory import Memory
 
 _FOLDER_ALIAS = "folder:"
@@ -25,12 +25,12 @@ class Checkouts:
 
     def of(self, view: Memory) -> Path | None:
         """The chosen folder, or else of those where the store has seen the project, the one last worked in."""
-        if (chosen := self._chosen.get(view.agent)) and checkout.changed_at(chosen):
+        if (chosen := self._chosen.get(view.agent)) and git.changed_at(chosen):
             return chosen
         aliases = [alias for alias in Inspection(view).aliases() if alias.startswith(_FOLDER_ALIAS)]
         folders = [Path(alias.removeprefix(_FOLDER_ALIAS)) for alias in aliases]
-        present = [folder for folder in folders if checkout.changed_at(folder)]
-        return max(present, key=lambda folder: checkout.changed_at(checkout.git_folder(folder)), default=None)
+        present = [folder for folder in folders if git.changed_at(folder)]
+        return max(present, key=lambda folder: git.changed_at(git.git_folder(folder)), default=None)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """For a program that serves the memory beside pages of its own, as `mwa` does. These names are public."""
 
-from awm.access.hosts import is_loopback
 from awm.http.app import create_app
-from awm.http.draining import Draining
-from awm.http.failures import status_of
-from awm.http.listening import listen, resolve, url_of, web_server
-from awm.http.options import APP_OPTIONS
-from awm.ui.assets import HEADERS, Assets
+from awm.http.errors import status_of
+from awm.http.page import HEADERS, Assets
+from awm.http.requests import APP_OPTIONS, Draining
+from awm.http.server import listen, resolve, url_of, web_server
+from awm.validation import is_loopback
 
 __all__ = [
     "APP_OPTIONS",

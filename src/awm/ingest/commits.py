@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from awm import checks
-from awm.anchors import git
+from awm import backlog, git, validation
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.records import Engram, Note
@@ -16,8 +15,7 @@ from awm.store import pools, sources, tombstones
 from awm.store.database import batches
 from awm.store.pools import Scope
 from awm.text.redaction import redact
-from awm.upkeep import catch_up
-from awm.writing import notes, placing
+from awm.write import notes, placement
 
 MAX_COMMITS = 10_000
 MAX_MESSAGE_CHARS = 8_000
@@ -72,7 +70,7 @@ def store(engine: Engine, found: Sequence[Commit], agent: str, workspace: str | 
     """Returns how many commits were new. Each batch is stored with its marks, so a later run goes on from there."""
     pool = pools.pool_name(agent, workspace)
     scope, stored = Scope(agent, (pool,)), 0
-    listed = {checks.text("commit", commit.name): commit for commit in found}
+    listed = {validation.text("commit", commit.name): commit for commit in found}
     with engine.database.read() as tx:
         known = sources.progress(tx, scope, list(listed))
     for names in batches([name for name in listed if name not in known], _BATCH):
@@ -84,9 +82,9 @@ def store(engine: Engine, found: Sequence[Commit], agent: str, workspace: str | 
             engrams = [_engram(commit, agent, workspace, tags, engine.now()) for commit in new]
             forgotten = tombstones.load(tx)
             engrams = [each for each in engrams if not forgotten.has_memory(each)]
-            placing.place(change, engrams)
+            placement.place(change, engrams)
             sources.record(change, {commit.name: "" for commit in new})
-        catch_up.after_write(engine, engrams)
+        backlog.after_write(engine, engrams)
         stored += len(engrams)
     return stored
 

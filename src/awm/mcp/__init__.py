@@ -1,4 +1,21 @@
-"""The MCP door: the tools, their hosting over HTTP, and the stdio relay. The relay imports this, so it stays empty."""
+"""The MCP door: the tools, their hosting over HTTP, and the stdio relay. The relay imports this, so it stays empty.
+
+What the relay and the server agree on.
+"""
 
 # The tool that a model is asked to save a correction with.
 NOTE_TOOL = "memory_write"
+
+PATH = "/mcp"
+MAX_MESSAGE_BYTES = 4 << 20
+
+# The relay's own headers, each one JSON value: where it runs, its conversation, and a key that is new for each call.
+CALLER_HEADER = "x-awm-caller"
+SESSION_HEADER = "x-awm-session"
+KEY_HEADER = "x-awm-call"
+
+
+def session_of(meta: object, otherwise: object) -> str | None:
+    """Codex names the conversation in each call, which is surer than a variable that it may have inherited."""
+    told = [meta.get("sessionId"), meta.get("threadId")] if isinstance(meta, dict) else []
+    return next((each for each in [*told, otherwise] if isinstance(each, str) and each.strip()), None)

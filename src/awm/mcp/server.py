@@ -10,11 +10,10 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 
-from awm import __version__
+from awm import __version__, mcp
 from awm.errors import AwmError
-from awm.mcp import callers, wire
-from awm.mcp.originals import Originals
-from awm.mcp.toolbox import TOOLS, Call, Tool
+from awm.mcp import toolbox
+from awm.mcp.toolbox import TOOLS, Call, Originals, Tool
 from awm.mcp.tools import CALLABLE, offered
 from awm.memory import Memory
 
@@ -30,20 +29,20 @@ INSTRUCTIONS = (
 Context = ServerRequestContext[Any, Request]
 
 
-def create_server(memory: Memory, resolver: callers.Resolver | None = None) -> Server[Any]:
+def create_server(memory: Memory, resolver: toolbox.Resolver | None = None) -> Server[Any]:
     """The low-level server, because the SDK's high-level one makes schemas twice the size and coerces less."""
     originals, tools = Originals(), offered(memory)
 
     def run(tool: Tool, context: Context, arguments: dict[str, Any]) -> str:
         request = context.request or Request({"type": "http", "headers": [], "query_string": b""})
-        session = wire.session_of(context.meta, callers.header(request, wire.SESSION_HEADER))
+        session = mcp.session_of(context.meta, toolbox.header(request, mcp.SESSION_HEADER))
         # The HTTP door leaves the view that the request's key allows, and reads the action for its audit trail.
         allowed: Memory = getattr(request.state, "memory", memory)
         request.state.action = f"mcp {tool.name}"
         # A relay that gets no reply spools the call under the same name.
-        if tool.name in TOOLS and isinstance(name := callers.header(request, wire.KEY_HEADER), str):
+        if tool.name in TOOLS and isinstance(name := toolbox.header(request, mcp.KEY_HEADER), str):
             allowed = allowed.once(name)
-        call = Call(callers.view_of(request, allowed, resolver), session, originals)
+        call = Call(toolbox.view_of(request, allowed, resolver), session, originals)
         try:
             return tool.run(call, arguments)
         except AwmError as error:
@@ -69,13 +68,13 @@ def create_server(memory: Memory, resolver: callers.Resolver | None = None) -> S
     return server
 
 
-def create_transport(memory: Memory, resolver: callers.Resolver | None) -> StreamableHTTPSessionManager:
+def create_transport(memory: Memory, resolver: toolbox.Resolver | None) -> StreamableHTTPSessionManager:
     """Stateless, so that a client outlives a restart. The app's guards check `Host` and `Origin`."""
     return StreamableHTTPSessionManager(
         create_server(memory, resolver),
         stateless=True,
         json_response=True,
-        max_request_body_size=wire.MAX_MESSAGE_BYTES,
+        max_request_body_size=mcp.MAX_MESSAGE_BYTES,
     )
 
 

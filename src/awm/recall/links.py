@@ -1,16 +1,21 @@
 """Follows what the leading candidates name to the memories that are about it. No model runs.
 
 A linked memory rises part of the way up to the one that names it, so it still has to fit the query to be returned.
+
+A short walk on the learned edges, from the leading candidates. It proposes, and the ranking still decides.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from math import log, sqrt
 
 import numpy as np
 
-from awm.cognition import bm25
-from awm.recall.field import Field
+from awm.recall.candidates import Field
 from awm.recall.shortlist import Reader
+from awm.store import edges
+from awm.store.edges import Edge
+from awm.store.index import keywords
 from awm.store.index.arrays import best
 from awm.store.index.corpus import Corpus
 from awm.text.terms import entities, terms, title_term
@@ -30,6 +35,13 @@ MIN_DISTINCTIVENESS = 0.25
 READ_CHARS = 2000
 
 Shares = dict[int, float]
+
+SEEDS = 3
+STEPS = 2
+# The share of the way up to its seed that an edge of weight 1 lifts a memory. Similarity edges are not walked: they
+# add nothing that the vectors do not know. Nor are temporal ones, since the session's order is used already.
+SHARES = {"hebbian": 0.6, "causal": 0.3, "bridge": 0.1}
+MIN_SHARE_TO_GO_ON = 0.15
 
 
 def follow(field: Field, reader: Reader, hops: int) -> None:
@@ -89,7 +101,7 @@ def _by_entity(field: Field, text: str) -> Iterable[tuple[int, float]]:
 def _named(corpus: Corpus, said: set[str], new: set[str]) -> Shares:
     """Memories whose whole concept is among the terms `said`, each with how distinctive its `new` ones are, 0 to 1."""
     listed = sorted(said)
-    weights = bm25.idf(np.array(corpus.frequencies(listed)), corpus.indexed) * [term in new for term in listed]
+    weights = keywords.idf(np.array(corpus.frequencies(listed)), corpus.indexed) * [term in new for term in listed]
     held, weight = np.zeros(corpus.size, np.float32), np.zeros(corpus.size, np.float32)
     for (slots, title_lengths), each in zip(
         corpus.occurrences([title_term(term) for term in listed]), weights, strict=True
@@ -109,3 +121,34 @@ def _rare(corpus: Corpus, found: set[str]) -> dict[str, int]:
 
 def _strongest(shares: Iterable[tuple[int, float]]) -> Shares:
     return dict(sorted(shares, key=lambda pair: pair[1]))
+
+
+def walk(field: Field) -> dict[int, Edge]:
+    """Returns, for each place that rose, the edge that lifted it."""
+    lifted_by: dict[int, Edge] = {}
+    seeds = field.order(SEEDS).tolist()
+    for _ in range(STEPS):
+        links, used = _links(field, seeds)
+        risen = field.pull("graph", links) - lifted_by.keys()
+        lifted_by |= {place: used[int(field.slots[place])] for place in risen}
+        seeds = [place for place in sorted(risen) if _share(lifted_by[place]) >= MIN_SHARE_TO_GO_ON]
+        if not seeds:
+            break
+    return lifted_by
+
+
+def _links(field: Field, seeds: list[int]) -> tuple[dict[int, dict[int, float]], dict[int, Edge]]:
+    links: dict[int, dict[int, float]] = defaultdict(dict)
+    used = {}
+    seed_at = {int(field.slots[place]): place for place in seeds}
+    for pool, offset, seqs in field.corpus.by_pool(np.array(list(seed_at), np.intp)):
+        for edge in sorted(edges.touching(field.corpus.tx, pool, seqs), key=_share):
+            for seq in edge[:2]:
+                if _share(edge) and (seed := seed_at.get(offset + seq)) is not None:
+                    links[seed][offset + edge.other(seq)] = _share(edge)
+                    used[offset + edge.other(seq)] = edge
+    return links, used
+
+
+def _share(edge: Edge) -> float:
+    return SHARES.get(edge.type, 0) * edge.weight

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from awm import checks
+from awm import validation
 from awm.errors import InvalidInput
 from awm.records import Granularity, MemoryType, RecallOptions
 from awm.text.redaction import redact
@@ -49,27 +49,27 @@ def checked_request(query: str, options: Mapping[str, Any]) -> Request:
 
 def clean_query(field: str, query: str) -> str:
     """Any prompt may be a query, so stray bytes are dropped and not refused."""
-    return redact(checks.NOT_TEXT.sub(" ", checks.string(field, query))).strip()
+    return redact(validation.NOT_TEXT.sub(" ", validation.string(field, query))).strip()
 
 
 def _clean_queries(field: str, queries: list[str]) -> tuple[str, ...]:
-    return tuple(filter(None, (clean_query(field, query) for query in checks.items(field, queries, MAX_QUERIES))))
+    return tuple(filter(None, (clean_query(field, query) for query in validation.items(field, queries, MAX_QUERIES))))
 
 
 _CHECKS: dict[str, Any] = {
-    "limit": lambda field, value: checks.integer(field, value, 1, MAX_HITS),
-    "tags": checks.tags,
-    "as_of": checks.moment,
-    "max_tokens": lambda field, value: checks.integer(field, value, 1),
-    "granularity": lambda field, value: checks.choice(field, value, Granularity),
-    "require_confidence": checks.number,
-    "min_score": checks.number,
+    "limit": lambda field, value: validation.integer(field, value, 1, MAX_HITS),
+    "tags": validation.tags,
+    "as_of": validation.moment,
+    "max_tokens": lambda field, value: validation.integer(field, value, 1),
+    "granularity": lambda field, value: validation.choice(field, value, Granularity),
+    "require_confidence": validation.number,
+    "min_score": validation.number,
     "queries": _clean_queries,
-    "session_id": lambda field, value: redact(checks.name(field, value)),
-    "hops": lambda field, value: checks.integer(field, value, 1, MAX_HOPS),
-    "use_reranker": checks.flag,
-    "use_expansion": checks.flag,
-    "include_structural": checks.flag,
-    "include_staging": checks.flag,
-    "memory_type": lambda field, value: checks.choice(field, value, MemoryType),
+    "session_id": lambda field, value: redact(validation.name(field, value)),
+    "hops": lambda field, value: validation.integer(field, value, 1, MAX_HOPS),
+    "use_reranker": validation.flag,
+    "use_expansion": validation.flag,
+    "include_structural": validation.flag,
+    "include_staging": validation.flag,
+    "memory_type": lambda field, value: validation.choice(field, value, MemoryType),
 }

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awm.errors import StoreError
-from awm.recall.field import Field
+from awm.recall.candidates import Field
 from awm.records import Replaced
 from awm.store import entries, memories
 from awm.store.edges import Edge
 from awm.store.index.arrays import Slots
-from awm.store.index.pool import NOBODY
+from awm.store.index.corpus import NOBODY
 from awm.store.pools import Scope
 from awm.store.rows import Row
 from awm.text.passages import passage_span

@@ -2,16 +2,9 @@
 
 # ruff: noqa: F403
 
-from awm.records.access import *
-from awm.records.backups import *
 from awm.records.conversations import *
-from awm.records.forget import *
 from awm.records.hive import *
-from awm.records.ingest import *
-from awm.records.kinds import *
 from awm.records.memories import *
 from awm.records.recall import *
 from awm.records.reports import *
-from awm.records.sync import *
 from awm.records.transfer import *
-from awm.records.work import *

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from awm.records.kinds import LineKind, Occasion, ReplyKind
-from awm.records.memories import Engram
+from awm.records.memories import Engram, LineKind, Occasion, ReplyKind
 from awm.records.recall import Hit
 
 

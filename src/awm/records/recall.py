@@ -1,18 +1,24 @@
-"""What recall takes and gives."""
+"""What recall takes and gives.
+
+What a person who looks into the memory is shown. Only the HTTP API hands these out.
+
+Checkpoints, and what became of a tagged record.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, TypedDict, overload
 
-from awm.records.kinds import (
+from awm.records.memories import (
+    EdgeType,
+    EffectiveState,
+    Engram,
     Granularity,
     MemoryType,
     Moment,
+    ReferenceType,
     Step,
-)
-from awm.records.memories import (
-    Engram,
 )
 
 
@@ -146,3 +152,95 @@ class OpenConflict:
     newer: Engram
     chance: float
     noticed_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Neighbour:
+    engram: Engram
+    type: EdgeType
+    weight: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Details:
+    """`anchors` is `None` where there is no checkout to compare with. `guards` are commands and paths."""
+
+    engram: Engram
+    pinned: bool
+    guards: tuple[str, ...]
+    anchors: tuple[AnchorState, ...] | None
+    neighbours: tuple[Neighbour, ...]
+    outdated_by: tuple[Engram, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drift:
+    """A note with at least one anchor that is not fresh."""
+
+    engram: Engram
+    anchors: tuple[AnchorState, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Period:
+    """`judged` counts the memories that were shown in turns that have been learned from, and `used` is of those."""
+
+    start: datetime
+    writes: int
+    recalls: int
+    tokens: int
+    judged: int
+    used: int
+    p50_latency_ms: float | None
+    p95_latency_ms: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Series:
+    """Before `logged_from`, if it is set, the logs have been rotated away, and only `writes` is whole."""
+
+    periods: tuple[Period, ...]
+    total: Period
+    logged_from: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpoint:
+    """Where one conversation's work stands. An `automatic` one was saved by the host, and not on purpose."""
+
+    current_task: str
+    saved_at: datetime
+    session_id: str | None = None
+    decisions: tuple[str, ...] = ()
+    active_files: tuple[str, ...] = ()
+    next_steps: tuple[str, ...] = ()
+    related_memory_ids: tuple[str, ...] = ()
+    notes: str = ""
+    episode_id: str | None = None
+    automatic: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restored:
+    """All that is needed to take up work again."""
+
+    checkpoint: Checkpoint | None
+    recalled: tuple[Hit, ...]
+    last_write: Engram | None
+    idle_ms: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResolvingEvent:
+    id: str
+    type: ReferenceType
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resolution:
+    """What the references to a memory make of it. The events come newest first."""
+
+    engram: Engram
+    state: EffectiveState
+    events: tuple[ResolvingEvent, ...]

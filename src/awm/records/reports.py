@@ -1,8 +1,21 @@
-"""What the store says of itself."""
+"""What the store says of itself.
 
-from dataclasses import dataclass
+Backups, and what a check of the store found.
+
+What forgetting reports.
+
+Keys, and the trail that their use leaves.
+"""
+
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
+
+from awm.records.conversations import Turn
+from awm.records.memories import Engram
+
+# Requests a minute.
+DEFAULT_RATE_LIMIT = 600
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,3 +122,95 @@ class Activity:
     session_id: str | None = None
     query: str | None = None
     latency_ms: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Backup:
+    """A copy of a whole store. A restore keeps a `replaced` or a `damaged` one, and an upgrade an `upgrade` one."""
+
+    path: str
+    kind: Literal["automatic", "manual", "replaced", "damaged", "upgrade"]
+    made_at: datetime
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restoration:
+    """`kept` is the file that holds what the store held before, unless there was none."""
+
+    store: str
+    memories: int
+    kept: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fault:
+    """One kind of fault, how often it occurs, and what to do about it."""
+
+    problem: str
+    count: int
+    fix: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checked:
+    """The store is sound if it has no `faults`. `memories` is how many were compared with their indexes."""
+
+    store: str
+    memories: int
+    faults: tuple[Fault, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forgotten:
+    """What a forget deleted, or with `dry_run` would. `phrases` were cut out of whatever else held them.
+
+    `changed` counts those other rows by their table, and `backups` are the ones that changed. `kept` are other notes
+    that say the same, and `unreached` describes the places that may still hold a copy. A dry run gives the first
+    `excerpts` of the turns and hive records that would lose words.
+    """
+
+    memories: tuple[Engram, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    phrases: tuple[str, ...] = ()
+    changed: dict[str, int] = field(default_factory=dict)
+    backups: tuple[str, ...] = ()
+    kept: tuple[Engram, ...] = ()
+    unreached: tuple[str, ...] = ()
+    excerpts: tuple[str, ...] = ()
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Key:
+    """What a key allows. In `agents` and `workspaces`, a name that ends in `*` stands for all that begin so."""
+
+    id: str
+    name: str
+    agents: tuple[str, ...]
+    workspaces: tuple[str, ...]
+    read_only: bool
+    # Requests a minute, on each server.
+    rate_limit: int | None
+    created_at: datetime
+    revoked_at: datetime | None = None
+    # It may read these and not change them, even where `workspaces` has them too.
+    read_only_workspaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewKey:
+    """The `token` is shown this once: the store keeps only its hash."""
+
+    key: Key
+    token: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KeyUse:
+    """One request. `action` is its route or tool, and holds none of the caller's text."""
+
+    key_id: str
+    at: datetime
+    action: str
+    status: int

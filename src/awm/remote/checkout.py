@@ -8,16 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from awm import anchors, checks
-from awm.access.project import Project
-from awm.access.visitors import Workplace
-from awm.anchors.checkout import root_of
+from awm import anchors, validation
+from awm.access.projects import Project
 from awm.conversations import lines
-from awm.recall import budget, marking, rendering
+from awm.git import branch, root_of
+from awm.recall import render
 from awm.recall.request import Request
 from awm.records import Engram, Hit, Learned, Line, Primed, Recall, Restored, Retraction
-from awm.store.pools import Scope
-from awm.text.excerpts import excerpt
+from awm.store.pools import Scope, Workplace
+from awm.text.passages import excerpt
 from awm.text.terms import terms
 from awm.text.tokens import count_tokens
 
@@ -43,14 +42,14 @@ def identity(folder: Path) -> Identity:
     if commit:
         return Identity(f"commit:{commit}", f"commit-{commit[:12]}")
     if remote:
-        fits = len(remote) <= checks.MAX_NAME_CHARS
+        fits = len(remote) <= validation.MAX_NAME_CHARS
         return Identity(f"remote:{remote}", remote if fits else f"{project.name}-{_digest(remote)}")
     path = os.fsencode(project.root).decode(errors="replace")
     return Identity(f"folder:{path}", f"{project.name}-{_digest(f'{socket.gethostname()}:{path}')}")
 
 
 def workplace(folder: Path) -> Workplace:
-    return Workplace(folder.as_posix(), root_of(folder).as_posix(), anchors.branch(folder))
+    return Workplace(folder.as_posix(), root_of(folder).as_posix(), branch(folder))
 
 
 def written_in(result: object) -> Iterator[Engram]:
@@ -82,18 +81,18 @@ def with_marks(result: T, folder: Path, asked: str, max_tokens: int | None) -> T
     """Says of each hit what has become of its code, in the text for a prompt too, and within the same budget."""
     here = Scope(None, None, folder)
     if isinstance(result, Restored):
-        return replace(result, recalled=tuple(marking.with_anchors(result.recalled, here)))
+        return replace(result, recalled=tuple(anchors.with_anchors(result.recalled, here)))
     if not isinstance(result, Recall | Primed) or not any(hit.engram.anchors for hit in result.hits):
         return result
-    hits = marking.with_anchors(result.hits, here)
+    hits = anchors.with_anchors(result.hits, here)
     if max_tokens is not None and count_tokens(_text(result, hits)) > max_tokens:
-        left = max_tokens - max(count_tokens(_text(result, [])) - budget.FENCE_TOKENS, 0)
+        left = max_tokens - max(count_tokens(_text(result, [])) - render.FENCE_TOKENS, 0)
         wanted = set(terms(asked[:_QUERY_CHARS]))
 
         def shorten(hit: Hit, chars: int) -> str:
             return excerpt(hit.summary or hit.content, wanted, chars)
 
-        hits = budget.fit(hits, Request(query="", max_tokens=left), shorten)
+        hits = render.fit(hits, Request(query="", max_tokens=left), shorten)
     text = _text(result, hits)
     marked = replace(result, hits=tuple(hits), text=text, tokens=count_tokens(text))
     return replace(marked, lines=_lines(marked, hits)) if isinstance(marked, Primed) else marked
@@ -102,7 +101,7 @@ def with_marks(result: T, folder: Path, asked: str, max_tokens: int | None) -> T
 def _text(result: Recall | Primed, hits: list[Hit]) -> str:
     if isinstance(result, Primed):
         return lines.text_of(_lines(result, hits))
-    return rendering.fenced([rendering.entry(hit) for hit in hits])
+    return render.fenced([render.entry(hit) for hit in hits])
 
 
 def _lines(primed: Primed, hits: list[Hit]) -> tuple[Line, ...]:

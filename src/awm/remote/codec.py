@@ -13,14 +13,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from typing_extensions import is_typeddict
 
-from awm import checks
+from awm import validation
 from awm.errors import InvalidInput
 
 _SIMPLE: dict[object, Callable[[str, Any], object]] = {
-    str: lambda field, value: checks.string(field, value, checks.MAX_INTEGER),
-    bool: checks.flag,
-    int: lambda field, value: value if type(value) is int else checks.integer(field, value),
-    float: lambda field, value: value if type(value) in (int, float) else checks.number(field, value),
+    str: lambda field, value: validation.string(field, value, validation.MAX_INTEGER),
+    bool: validation.flag,
+    int: lambda field, value: value if type(value) is int else validation.integer(field, value),
+    float: lambda field, value: value if type(value) in (int, float) else validation.number(field, value),
     datetime: lambda field, value: _time(field, value),
 }
 
@@ -55,7 +55,7 @@ def decode(field: str, hint: Any, value: Any, *, strict: bool = False) -> Any:
     if origin in _SIMPLE:
         return _SIMPLE[origin](field, value)
     if origin is Literal:
-        return checks.choice(field, value, hint) if strict and isinstance(arguments[0], str) else value
+        return validation.choice(field, value, hint) if strict and isinstance(arguments[0], str) else value
     if origin in (Union, UnionType):
         return _either(field, arguments, value, strict)
     if is_dataclass(origin):
@@ -64,7 +64,7 @@ def decode(field: str, hint: Any, value: Any, *, strict: bool = False) -> Any:
         return named(hints_of(origin), _object(field, value), strict=strict)
     if issubclass(origin, Mapping):
         return {name: decode(field, arguments[1], each, strict=strict) for name, each in _object(field, value).items()}
-    return _collection(field, origin, arguments, checks.items(field, value, checks.MAX_INTEGER), strict)
+    return _collection(field, origin, arguments, validation.items(field, value, validation.MAX_INTEGER), strict)
 
 
 def named(hints: Mapping[str, Any], given: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def _object(field: str, value: object) -> Mapping[str, Any]:
 
 def _time(field: str, value: object) -> datetime:
     """Unlike `checks.moment`, it keeps the microseconds."""
-    rounded = checks.moment(field, value)
+    rounded = validation.moment(field, value)
     return rounded.replace(microsecond=datetime.fromisoformat(str(value).strip()).microsecond)
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, get_args
 
+from awm.api import Group
 from awm.engine import Progress
 from awm.errors import InvalidInput
-from awm.facade.group import Group
 from awm.ingest.intake import Intake
 from awm.memory import Memory
 from awm.remote import codec
-from awm.remote.desk import Desk
+from awm.remote.support import Desk
 
 # A server offers these two besides the public verbs, for the ones that begin on the client.
 SUPPORT: dict[str, Any] = {"desk": Desk, "intake": Intake}

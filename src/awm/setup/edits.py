@@ -1,15 +1,95 @@
-"""The things that set-up puts into a file. Each can be added, removed and looked for."""
+"""Nested keys in a client's parsed settings.
 
-from collections.abc import Callable
+Tells whose the hooks in a client's parsed settings are, and takes some out.
+
+The things that set-up puts into a file. Each can be added, removed and looked for.
+
+A hook is a line for a shell, and on Windows the clients use different ones.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
-from awm.setup.documents import Keys, container, empty_keys, prune
-from awm.setup.formats import json_text, markdown, toml_text
-from awm.setup.hook_entries import ORIGINAL_HOOK, OUR_HOOK, commands, drop_hooks, is_ours_or_original
+from awm.errors import InvalidInput
+from awm.setup import formats
+
+Keys = Sequence[str]
+
+OUR_HOOK = re.compile(r"""(?:^|[\s/\\'"])awm-hook(?:\.exe)?['"]?(?:\s|$)""", re.IGNORECASE)
+# The original AWM posts to its sidecar, and echoes a reminder to use its tools.
+ORIGINAL_HOOK = re.compile(r"(?:127\.0\.0\.1|localhost):\d+/hooks/checkpoint|^echo\b.*\bmemory_(?:write|recall)\b")
 
 SERVER = "agent-working-memory"
+
+Shell = Literal["sh", "git-bash", "powershell"]
+
+
+def container(document: dict[str, Any], keys: Keys, empty: Any, *, make: bool = True) -> Any:
+    found: Any = document
+    for depth, key in enumerate(keys, 1):
+        wanted = empty if depth == len(keys) else {}
+        found = found.setdefault(key, wanted) if make else found.get(key, wanted)
+        if not isinstance(found, type(wanted)):
+            raise ValueError(f"{'.'.join(keys[:depth])} is not {'a list' if wanted == [] else 'an object'}")
+    return found
+
+
+def prune(document: dict[str, Any], keys: Keys, spared: list[list[str]]) -> None:
+    """Removes what is left empty, from the inside out."""
+    for depth in range(len(keys), 0, -1):
+        parent = container(document, keys[: depth - 1], {}, make=False)
+        if parent.get(keys[depth - 1], True) or list(keys[:depth]) in spared:
+            return
+        del parent[keys[depth - 1]]
+
+
+def empty_keys(value: dict[str, Any], above: list[str]) -> Iterator[list[str]]:
+    """No edit goes deeper than two keys."""
+    for key, each in value.items():
+        if each in ({}, []):
+            yield [*above, key]
+        elif isinstance(each, dict) and not above:
+            yield from empty_keys(each, [key])
+
+
+def is_ours_or_original(command: str) -> object:
+    return OUR_HOOK.search(command) or ORIGINAL_HOOK.search(command)
+
+
+def drop_hooks(document: dict[str, Any], matches: Callable[[str], object], spared: dict[str, Any]) -> list[Keys]:
+    """An entry that is as wanted keeps its position, by which Codex remembers that the user reviewed it."""
+    touched: list[Keys] = []
+    for event, entries in container(document, ["hooks"], {}, make=False).items():
+        if not isinstance(entries, list):
+            continue
+        kept: list[Any] = []
+        for entry in entries:
+            handlers = _handlers(entry)
+            foreign = [handler for handler in handlers if not matches(_command(handler))]
+            if foreign == handlers or (entry == spared.get(event) and entry not in kept):
+                kept.append(entry)
+            elif foreign:
+                kept.append(entry | {"hooks": foreign})
+        if kept != entries:
+            entries[:] = kept
+            touched.append(["hooks", event])
+    return touched
+
+
+def _handlers(entry: object) -> list[Any]:
+    return entry["hooks"] if isinstance(entry, dict) and isinstance(entry.get("hooks"), list) else [entry]
+
+
+def _command(handler: object) -> str:
+    return str(handler.get("command") or handler.get("url") or "") if isinstance(handler, dict) else ""
+
+
+def commands(entries: list[Any]) -> set[str]:
+    return {_command(handler) for entry in entries for handler in _handlers(entry)}
 
 
 @dataclass(frozen=True)
@@ -45,14 +125,14 @@ class Instructions(Edit):
     front_matter: str = ""
 
     def added(self, text: str) -> str:
-        return markdown.with_section(text or self.front_matter, self.body)
+        return formats.with_section(text or self.front_matter, self.body)
 
     def removed(self, text: str, empty: list[list[str]]) -> str:
-        rest = markdown.without_section(text)
+        rest = formats.without_section(text)
         return "" if rest.splitlines() == self.front_matter.splitlines() and self.front_matter else rest
 
     def works(self, text: str) -> bool:
-        return markdown.without_section(text) != text
+        return formats.without_section(text) != text
 
 
 @dataclass(frozen=True)
@@ -61,16 +141,16 @@ class TomlServer(Edit):
     entry: dict[str, Any]
 
     def added(self, text: str) -> str:
-        return toml_text.with_table(text, "mcp_servers", SERVER, self.entry)
+        return formats.with_table(text, "mcp_servers", SERVER, self.entry)
 
     def removed(self, text: str, empty: list[list[str]]) -> str:
-        return toml_text.with_table(text, "mcp_servers", SERVER, None)
+        return formats.with_table(text, "mcp_servers", SERVER, None)
 
     def works(self, text: str) -> bool:
-        return _starts_alike(toml_text.table(text, "mcp_servers", SERVER), self.entry)
+        return _starts_alike(formats.table(text, "mcp_servers", SERVER), self.entry)
 
     def variables(self, text: str) -> dict[str, Any]:
-        return variables_of(toml_text.table(text, "mcp_servers", SERVER))
+        return variables_of(formats.table(text, "mcp_servers", SERVER))
 
 
 @dataclass(frozen=True)
@@ -83,18 +163,18 @@ class JsonEdit(Edit):
         raise NotImplementedError
 
     def added(self, text: str) -> str:
-        document = json_text.load(text)
+        document = formats.load(text)
         self.add(document)
-        return json_text.dump(text, document)
+        return formats.dump(text, document)
 
     def removed(self, text: str, empty: list[list[str]]) -> str:
-        document = json_text.load(text)
+        document = formats.load(text)
         for keys in self.remove(document):
             prune(document, keys, empty)
-        return json_text.dump(text, document)
+        return formats.dump(text, document)
 
     def empty_keys(self, text: str) -> list[list[str]]:
-        return list(empty_keys(json_text.load(text), []))
+        return list(empty_keys(formats.load(text), []))
 
 
 @dataclass(frozen=True)
@@ -158,7 +238,7 @@ class Hooks(JsonEdit):
         return not self.missing(text)
 
     def missing(self, text: str) -> dict[str, dict[str, Any]]:
-        document = json_text.load(text)
+        document = formats.load(text)
         return {
             event: entry
             for event, entry in self.entries.items()
@@ -191,14 +271,14 @@ def without_server(text: str) -> str:
 
 
 def without_original_hooks(text: str) -> str:
-    document = json_text.load(text)
+    document = formats.load(text)
     for keys in drop_hooks(document, ORIGINAL_HOOK.search, {}):
         prune(document, keys, [])
-    return json_text.dump(text, document)
+    return formats.dump(text, document)
 
 
 def servers(text: str) -> dict[str, Any]:
-    return dict(container(json_text.load(text), ["mcpServers"], {}))
+    return dict(container(formats.load(text), ["mcpServers"], {}))
 
 
 def variables_of(entry: object) -> dict[str, Any]:
@@ -212,3 +292,27 @@ def _starts_alike(found: object, wanted: dict[str, Any]) -> bool:
         and all(variables_of(found).get(name) == value for name, value in variables_of(wanted).items())
         and found.get("enabled") is not False
     )
+
+
+def command_line(shell: Shell, program: str, arguments: Sequence[str], variables: Mapping[str, str]) -> str:
+    """The arguments are our own, and need no quotes."""
+    if shell == "powershell":
+        # Without the `&`, a quoted path is printed and not run.
+        settings = [f"$env:{name}={_for_powershell(value)};" for name, value in variables.items()]
+        return " ".join([*settings, "&", _for_powershell(program), *arguments])
+    # Through `env`, because not every login shell knows `NAME=value command`.
+    settings = ["env", *(f"{name}={value}" for name, value in variables.items())] if variables else []
+    if settings and "=" in program:
+        raise InvalidInput(f"A hook cannot run {program}, which has `=` in its path. Install awm elsewhere.")
+    return shlex.join([*settings, program.replace("\\", "/") if shell == "git-bash" else program, *arguments])
+
+
+def invocation(shell: Shell, line: str) -> list[str]:
+    if shell == "powershell":
+        return ["powershell", "-NoProfile", "-Command", line]
+    return ["bash" if shell == "git-bash" else "/bin/sh", "-c", line]
+
+
+def _for_powershell(word: str) -> str:
+    # PowerShell takes typographic quotes for quotes, too.
+    return "'" + "".join(char * 2 if char in "'‘’‚‛" else char for char in word) + "'"

@@ -8,7 +8,7 @@ from cronsim import CronSim, CronSimError
 
 from awm.engine import Engine
 from awm.errors import InvalidInput
-from awm.store import sleeping
+from awm.store import sleep
 
 IDLE = timedelta(minutes=30)
 LOOK_EVERY = timedelta(seconds=30)
@@ -43,7 +43,7 @@ class Schedule:
         if self._cron is None or (last and now - last < LOOK_EVERY):
             return []
         with engine.database.read() as tx:
-            changed = sleeping.changed(tx, MAX_WATCHED)
+            changed = sleep.changed(tx, MAX_WATCHED)
         self._looked_at = now
         self._quiet = {pool: self._quiet.get(pool, now) for pool in changed.items()}
         strikes = last and next(CronSim(self._cron, last.astimezone()), None)
@@ -56,5 +56,5 @@ def _every_pool(engine: Engine) -> Iterator[int]:
     page = [0]
     while page:
         with engine.database.read() as tx:
-            page = sleeping.keys_after(tx, page[-1], MAX_WATCHED)
+            page = sleep.keys_after(tx, page[-1], MAX_WATCHED)
         yield from page

@@ -16,7 +16,7 @@ def open_database(location: str) -> SharedDatabase:
     if not _is_url(location):
         return SqliteDatabase(user_path(location).absolute())
     with _extra():
-        from awm.store.postgres.database import PostgresDatabase
+        from awm.store.postgres import PostgresDatabase
     return PostgresDatabase(location)
 
 
@@ -27,8 +27,8 @@ def untouched(location: str) -> AbstractContextManager[Transaction | None]:
 
         return snapshots.untouched(user_path(location).absolute())
     with _extra():
-        from awm.store.postgres import database
-    return database.untouched(location)
+        from awm.store import postgres
+    return postgres.untouched(location)
 
 
 def described(location: str) -> str:
@@ -36,7 +36,7 @@ def described(location: str) -> str:
     if not _is_url(location):
         return str(user_path(location).absolute())
     with _extra():
-        from awm.store.postgres.server import Server
+        from awm.store.postgres import Server
     return Server(location).description
 
 

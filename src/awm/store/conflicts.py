@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from awm.store import ordering
+from awm.store import memories
 from awm.store.database import Transaction, batches, marks, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import to_millis
@@ -57,7 +57,7 @@ def undismissed(tx: Transaction, pool: int, olders: Sequence[int]) -> list[Pair]
 
 def outdating(tx: Transaction, pool: int, older: int) -> list[int]:
     """The current memories that seem to outdate this one, newest first."""
-    position = f"(select {ordering.POSITION} from memories m where m.pool = c.pool and m.seq = c.newer)"
+    position = f"(select {memories.POSITION} from memories m where m.pool = c.pool and m.seq = c.newer)"
     found = tx.all(
         f"select c.newer {_OPEN} and c.pool = ? and c.older = ? order by {position} desc, c.newer desc", [pool, older]
     )

@@ -1,14 +1,31 @@
-"""What the two databases have in common. All other SQL in this package is written once, for both."""
+"""Jobs that one process at a time does. A claim ends with its process, so a crash leaves nothing to time out.
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+Claims only spare work: a job must stay correct if two do it after all, as they may when a connection is lost.
+
+What the two databases have in common. All other SQL in this package is written once, for both.
+
+Big jobs as many short transactions, between which other writers get their turn.
+"""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awm.errors import StoreError
-from awm.store.claims import Claims
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+_RETRY_SECONDS = 0.05
 
 Values = Sequence[Any]
 # Each table's columns, with their types in lower case.
@@ -16,6 +33,94 @@ Tables = dict[str, dict[str, str]]
 
 WRITE_WAIT_SECONDS = 60
 PAGE_ROWS = 500
+
+STEP_SECONDS = 0.1
+# SQLite has no queue for its lock. This is several times as long as a waiting writer sleeps between two tries.
+PAUSE_SECONDS = 0.015
+# A step has costs of its own, and on a busy machine those alone could shrink it to nothing.
+MIN_STEP_ITEMS = 20
+MAX_STEP_ITEMS = 1000
+
+T = TypeVar("T")
+
+
+class Claims(ABC):
+    def __init__(self) -> None:
+        self._held: set[str] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def claim(self, job: str, seconds: float = 0) -> Iterator[bool]:
+        """Whether the job is ours, after waiting that long for whichever thread or process has it."""
+        deadline = time.monotonic() + seconds
+        while not (ours := self._try(job)) and time.monotonic() < deadline:
+            time.sleep(_RETRY_SECONDS)
+        try:
+            yield ours
+        finally:
+            if ours:
+                self._end(job)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._release_all()
+            self._held.clear()
+
+    def _try(self, job: str) -> bool:
+        with self._lock:
+            if self._closed:
+                raise StoreError("The store is closed.")
+            if job in self._held or not self._acquire(job):
+                return False
+            self._held.add(job)
+            return True
+
+    def _end(self, job: str) -> None:
+        with self._lock:
+            if job in self._held:
+                self._held.remove(job)
+                self._release(job)
+
+    @abstractmethod
+    def _acquire(self, job: str) -> bool: ...
+
+    @abstractmethod
+    def _release(self, job: str) -> None: ...
+
+    @abstractmethod
+    def _release_all(self) -> None: ...
+
+
+class FileClaims(Claims):
+    """For SQLite: a lock on an empty file for each job."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._files: dict[str, BaseFileLock] = {}
+
+    def _acquire(self, job: str) -> bool:
+        from filelock import FileLock, Timeout  # It imports asyncio, which most commands need not wait for.
+
+        file = FileLock(self._folder / job, thread_local=False)
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            file.acquire(blocking=False)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise StoreError(f"Cannot lock a file in {self._folder}: {error.strerror}.") from error
+        self._files[job] = file
+        return True
+
+    def _release(self, job: str) -> None:
+        self._files.pop(job).release()
+
+    def _release_all(self) -> None:
+        while self._files:
+            self._files.popitem()[1].release()
 
 
 class StoreDamaged(StoreError):
@@ -124,3 +229,45 @@ def scalar(tx: Transaction, sql: str, values: Values = ()) -> Any:
 def batches(values: Sequence[Any], size: int = 5000) -> Iterator[Sequence[Any]]:
     """Keeps `in (...)` lists under both databases' limits on values."""
     return (values[start : start + size] for start in range(0, len(values), size))
+
+
+class Steps:
+    """For a job that cannot be cut into items beforehand. It calls `next` wherever it may stop, if `is_due`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._open = database, ExitStack()
+
+    def __enter__(self) -> Self:
+        self.tx = self._open.enter_context(self._database.write())
+        self._start = time.monotonic()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._open.__exit__(kind, error, trace)
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._start > STEP_SECONDS
+
+    def next(self) -> None:
+        self._open.close()
+        time.sleep(PAUSE_SECONDS)
+        self.__enter__()
+
+
+def in_steps(
+    database: Database, items: Sequence[T], step: Callable[[Transaction, Sequence[T]], object], first: int = 32
+) -> None:
+    """Calls `step` for one run of the items after another, each in a transaction of about `STEP_SECONDS`."""
+    done, size = 0, first
+    while done < len(items):
+        if done:
+            time.sleep(PAUSE_SECONDS)
+        with database.write() as tx:
+            start = time.monotonic()
+            step(tx, items[done : done + size])
+        done += size
+        growth = min(STEP_SECONDS / max(time.monotonic() - start, 1e-6), 2)
+        size = min(max(int(size * growth), MIN_STEP_ITEMS), MAX_STEP_ITEMS)

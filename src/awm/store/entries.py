@@ -11,12 +11,12 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from awm.cognition.learning import standing
 from awm.records import Engram
+from awm.scoring import standing
 from awm.store.database import Transaction, marks
 from awm.store.pools import Change
 from awm.store.rows import Row, digest, to_millis
-from awm.text import triggers
+from awm.text import mentions
 from awm.text.terms import SAID_BY_ASSISTANT, index_terms, person_terms, terms, title_term
 
 TERM = np.dtype([("key", "<u4"), ("count", "u1")])
@@ -156,7 +156,7 @@ def packed_terms(engram: Engram) -> tuple[int, bytes]:
     marks |= dict.fromkeys(map(term_key, person_terms(engram.tags)), 1)
     if _triggers(engram):
         marks |= dict.fromkeys(
-            map(term_key, triggers.terms_of_note(f"{engram.concept}\n{engram.content}", engram.tags)), 1
+            map(term_key, mentions.terms_of_note(f"{engram.concept}\n{engram.content}", engram.tags)), 1
         )
     return counts.total(), packed(marks | counts)
 

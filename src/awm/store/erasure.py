@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from awm.store import entries, turns
-from awm.store.database import Database, Transaction, marks, scalar
+from awm.store.database import Database, Transaction, in_steps, marks, scalar
 from awm.store.memories import MIN_ID_CHARS
 from awm.store.rewrite import owned_rows
 from awm.store.rows import digest, to_json, to_millis
-from awm.store.steps import in_steps
 from awm.store.tombstones import Tombstone
 from awm.store.turns import TurnRow
 from awm.text.phrases import cut_words, words

@@ -1,15 +1,19 @@
-"""What recalls leave behind: use counts and log lines. They are written later, so no recall waits for the lock."""
+"""What recalls leave behind: use counts and log lines. They are written later, so no recall waits for the lock.
+
+A store that answers and keeps nothing, for `AWM_INCOGNITO=read` and read-only keys.
+"""
 
 import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from awm.errors import StoreBusy, StoreError
+from awm.errors import ReadOnly, StoreBusy, StoreError
 from awm.records import Activity
-from awm.store import activity, edges, memories, pools, stages, tombstones
+from awm.store import activity, edges, memories, pools, sleep, tombstones
 from awm.store.database import Database, Transaction
 from awm.store.edges import Edge
 from awm.store.rows import Row
@@ -128,7 +132,7 @@ class Journal:
 def _count(change: pools.Change, uses: _Uses) -> None:
     memories.count_uses(change, uses.memories, uses.at)
     edges.count_uses(change, sorted(uses.edges), uses.at)
-    stages.wake(change, memories.by_seq(change.tx, change.pool, sorted(uses.dormant)), uses.at)
+    sleep.wake(change, memories.by_seq(change.tx, change.pool, sorted(uses.dormant)), uses.at)
 
 
 def _log(tx: Transaction, lines: list[Activity]) -> None:
@@ -141,3 +145,26 @@ def _log(tx: Transaction, lines: list[Activity]) -> None:
             query = forgotten.from_log(line.agent, line.at, line.query or "")
             if query is not None:
                 activity.add(tx, replace(line, query=line.query and query))
+
+
+class ReadOnlyDatabase:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.description, self.searches_vectors = database.description, database.searches_vectors
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._database.read()
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        raise ReadOnly("This memory is read-only (AWM_INCOGNITO=read, or a read-only key), so nothing was stored.")
+
+    def erase_deleted(self) -> None:
+        """Nothing can have been deleted."""
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class NoJournal(Journal):
+    def record(self, lines: list[Activity], used: Iterable[tuple[Row, Edge | None]]) -> None:
+        """Not even a use count."""

@@ -1,16 +1,25 @@
-"""Reading and writing memories. Every write here keeps the derived rows in step, in the same transaction."""
+"""Which of two memories is the newer: the one that was written later, unless its writer gave it an earlier date.
+
+A pool's `recorded_at` never goes back, whatever the clock does. `created_at` stays what the clock or the writer said.
+
+Reading and writing memories. Every write here keeps the derived rows in step, in the same transaction.
+
+Listing memories by exact conditions, with no ranking.
+"""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
+from typing import Any, NamedTuple
 
-from awm import checks
+from awm import validation
 from awm.errors import InvalidInput, NotFound
-from awm.records import Engram, Revision
-from awm.store import backlog, entries, ordering, pools, vectors
+from awm.records import Engram, Order, Revision, SortKey, Stage, Status
+from awm.store import backlog, entries, pools, vectors
 from awm.store.database import Transaction, Values, batches, marks, scalar
 from awm.store.pools import Change, Scope
 from awm.store.rows import (
@@ -26,6 +35,12 @@ from awm.store.rows import (
     to_values,
 )
 
+# Tells a memory that was written while the clock was behind from one that its writer backdated.
+CLOCK_BEHIND = "clock:behind"
+# `dated` and `position`, for a row `m` of memories.
+DATED = f"case when strpos(m.reason_codes, '{CLOCK_BEHIND}') > 0 then m.recorded_at else m.created_at end"
+POSITION = f"case when m.created_at > m.recorded_at then m.recorded_at else {DATED} end"
+
 MIN_ID_CHARS = 4
 
 _ID = re.compile(r"[0-9a-f-]{1,36}")
@@ -36,6 +51,48 @@ _UPDATE = f"update memories set {', '.join(f'{column} = ?' for column in COLUMNS
 _BY_MEMORY = ("memories", "revisions", "sections", "vectors", "clusters", "citations", "pins", "captured", "sentences")
 _POINTING_AT_MEMORY = (("edges", "source"), ("edges", "target"), ("conflicts", "older"), ("conflicts", "newer"))
 
+_STATUS = {
+    "current": "m.retired_at is null",
+    "superseded": "m.superseded_by is not null and m.retracted_at is null",
+    "retracted": "m.retracted_at is not null",
+    "removed": "m.retired_at is not null and m.superseded_by is null and m.retracted_at is null",
+}
+_LAST_CHARACTER = "\U0010ffff"
+_HAS_TAG = "exists (select 1 from tags t where t.pool = m.pool and t.seq = m.seq and t.tag in ({}))"
+
+
+def dated(engram: Engram) -> datetime:
+    """Its date, for sorting."""
+    return engram.recorded_at if CLOCK_BEHIND in engram.reason_codes else engram.created_at
+
+
+def position(engram: Engram) -> datetime:
+    """A date in the future does not put a memory ahead of what is written after it. Ties go by the row's number."""
+    return min(dated(engram), engram.recorded_at)
+
+
+def stamped(change: Change, engrams: Sequence[Engram], seen: Scope | None) -> list[Engram]:
+    """Puts them after all that their pool holds, and after all that their writer has `seen` in others."""
+    condition, values = seen.condition("key") if seen and seen.agent and seen.pools else ("1 = 0", [])
+    query = f"select max(written_at) from pools where key = ? or {condition}"
+    latest = scalar(change.tx, query, [change.pool, *values])
+    placed = [each if to_millis(each.recorded_at) >= latest else _recorded(each, latest + 1) for each in engrams]
+    newest = max([latest, *(to_millis(each.recorded_at) for each in placed)])
+    change.tx.run("update pools set written_at = ? where key = ?", [newest, change.pool])
+    return placed
+
+
+def _recorded(engram: Engram, millis: int) -> Engram:
+    undated = engram.created_at == engram.recorded_at
+    return replace(
+        engram, recorded_at=from_millis(millis), reason_codes=(*engram.reason_codes, *[CLOCK_BEHIND] * undated)
+    )
+
+
+def is_backdated(new: Engram, stored: Engram) -> bool:
+    """Whether a memory that is about to be written will be the older of the two."""
+    return new.created_at < new.recorded_at and new.created_at < position(stored)
+
 
 def select(tx: Transaction, clauses: str, values: Values = ()) -> list[Row]:
     return [to_row(found) for found in tx.all(f"{SELECT} {clauses}", values)]
@@ -43,7 +100,7 @@ def select(tx: Transaction, clauses: str, values: Values = ()) -> list[Row]:
 
 def find(tx: Transaction, scope: Scope, id: str) -> Row:
     """The memory with this id, or with the only id in scope that starts so."""
-    prefix = checks.name("id", id).lower()
+    prefix = validation.name("id", id).lower()
     if not _ID.fullmatch(prefix):
         raise NotFound("No memory has that id: an id looks like 3f2a9c1d, or is a whole UUID.")
     if len(prefix) < MIN_ID_CHARS:
@@ -87,7 +144,7 @@ def by_concept(tx: Transaction, scope: Scope, concept: str, tags: Sequence[str] 
     """The newest current memory with this concept, in any letter case, that has all of these tags."""
     condition, values = scope.condition("m.pool")
     wanted = {tag.casefold() for tag in tags}
-    order = f"{ordering.POSITION} desc, m.seq desc"
+    order = f"{POSITION} desc, m.seq desc"
     clauses = f"where {condition} and m.concept_key = ? and m.retired_at is null order by {order}"
     for found in tx.all(f"{SELECT} {clauses}", [*values, concept_key(concept)]):
         row = to_row(found)
@@ -255,3 +312,74 @@ def revisions(tx: Transaction, row: Row) -> list[Revision]:
 def count(tx: Transaction, scope: Scope) -> int:
     condition, values = scope.condition()
     return int(scalar(tx, f"select count(*) from memories where {condition}", values))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    text: str | None = None
+    concept: str | None = None
+    tags: Sequence[str] = ()
+    any_tags: Sequence[str] = ()
+    no_tags: Sequence[str] = ()
+    stage: Stage | None = None
+    statuses: Sequence[Status] = ("current",)
+
+    def condition(self, scope: Scope) -> tuple[str, list[Any]]:
+        """SQL on `memories m`, and its values."""
+        statuses = [_STATUS[validation.choice("status", status, Status)] for status in self.statuses]
+        parts: list[tuple[str, Sequence[Any]]] = [scope.condition("m.pool"), (" or ".join(statuses) or "1 = 0", [])]
+        if self.text:
+            text = validation.text("text", self.text)
+            parts.append(("strpos(lower(m.concept), lower(?)) + strpos(lower(m.content), lower(?)) > 0", [text, text]))
+        if self.concept is not None:
+            concept = validation.text("concept", self.concept).strip()
+            parts.append(("m.concept_key = ? and m.concept = ?", [concept_key(concept), concept]))
+        if self.stage is not None:
+            parts.append(("m.stage = ?", [validation.choice("stage", self.stage, Stage)]))
+        tags, any_tags = _folded("tags", self.tags), _folded("any_tags", self.any_tags)
+        parts += [(_HAS_TAG.format("?"), [tag]) for tag in tags]
+        if any_tags:
+            parts.append((_HAS_TAG.format(marks(any_tags)), any_tags))
+        if entries.SYNTHESIS_TAG not in tags + any_tags:
+            parts.append(
+                ("m.memory_class <> 'structural' or strpos(m.reason_codes, ?) = 0", [entries.SYNTHESIS_REASON])
+            )
+        if no_tags := _folded("no_tags", self.no_tags):
+            parts.append(("not " + _HAS_TAG.format(marks(no_tags)), no_tags))
+        return " and ".join(f"({sql})" for sql, _ in parts), [value for _, values in parts for value in values]
+
+
+def search(
+    tx: Transaction, scope: Scope, wanted: Filter, sort_by: SortKey, order: Order, limit: int, offset: int
+) -> list[Row]:
+    condition, values = wanted.condition(scope)
+    validation.choice("sort_by", sort_by, SortKey)
+    validation.choice("order", order, Order)
+    page = [validation.integer("limit", limit, 1, validation.MAX_RESULTS), validation.integer("offset", offset, 0)]
+    nulls = " nulls last" if sort_by == "sequence" else ""
+    ordering = f"m.{sort_by} {order}{nulls}, m.seq {order}, m.pool {order}"
+    return select(tx, f"where {condition} order by {ordering} limit ? offset ?", [*values, *page])
+
+
+class Tagged(NamedTuple):
+    pool: int
+    seq: int
+    value: str
+    created_at: int
+    sequence: int | None
+
+
+def tagged(tx: Transaction, scope: Scope, wanted: Filter, prefix: str) -> list[Tagged]:
+    """Each tag that starts with the prefix, with the rest of it as its value."""
+    condition, values = wanted.condition(scope)
+    prefix = prefix.casefold()
+    found = tx.all(
+        f"select m.pool, m.seq, p.tag, {DATED}, m.sequence from tags p "
+        f"join memories m on m.pool = p.pool and m.seq = p.seq where p.tag >= ? and p.tag < ? and {condition}",
+        [prefix, prefix + _LAST_CHARACTER, *values],
+    )
+    return [Tagged(pool, seq, tag[len(prefix) :].strip(), *rest) for pool, seq, tag, *rest in found]
+
+
+def _folded(field: str, tags: Sequence[str]) -> list[str]:
+    return [tag.casefold() for tag in validation.tags(field, tags)]

@@ -1,4 +1,7 @@
-"""Pools, the scope that walls them off, and the change counter that caches follow."""
+"""Pools, the scope that walls them off, and the change counter that caches follow.
+
+The scope of a caller who works on another machine.
+"""
 
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -246,3 +249,21 @@ def beginning_with(tx: Transaction, prefixes: list[str]) -> list[str]:
     """As a range of bytes, which an index serves."""
     query = f"select name from pools where name {tx.bytewise} >= ? and name {tx.bytewise} < ?"
     return [name for prefix in prefixes for (name,) in tx.all(query, [prefix, prefix + "\U0010ffff"])]
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where a caller works, in its own machine's paths. They are compared as text, and never opened."""
+
+    folder: str
+    root: str
+    branch: str | None = None
+
+
+@dataclass(frozen=True)
+class VisitorScope(Scope):
+    workplace: Workplace | None = None
+
+
+def workplace_of(scope: Scope) -> Workplace | None:
+    return scope.workplace if isinstance(scope, VisitorScope) else None

@@ -1,19 +1,32 @@
-"""The log of what was put in front of a model, and the digests by which nothing is captured twice."""
+"""The log of what was put in front of a model, and the digests by which nothing is captured twice.
+
+Primings on their way into the store. A prompt never waits for the write lock, so some may wait here instead.
+"""
 
 import json
+import logging
+import threading
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 
+from awm.errors import ReadOnly, StoreError
 from awm.records import Priming, Shown
-from awm.store import memories, pools, tombstones, turns
-from awm.store.database import Transaction, Values, marks
+from awm.store import activity, memories, pools, tombstones, turns
+from awm.store.database import Database, Transaction, Values, marks
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row, from_millis, to_json, to_millis
 
 MAX_KEPT = 5000
 
 _COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, files, prompt, branch, owner"
+
+MAX_WAITING = 1000
+# How far back a conversation is read.
+MAX_PER_CONVERSATION = 500
+
+log = logging.getLogger("awm")
 
 
 def add(tx: Transaction, owner: str, priming: Priming) -> None:
@@ -115,3 +128,53 @@ def _without_forgotten(tx: Transaction, priming: Priming) -> Priming:
 def _outcome(priming: Priming) -> list[str | None]:
     used = None if priming.used is None else to_json(priming.used)
     return [used, to_json(priming.captured), to_json(priming.files), priming.prompt]
+
+
+class PrimingLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: deque[tuple[str, Priming]] = deque(maxlen=MAX_WAITING)
+        self._lock = threading.Lock()
+
+    def add(self, owner: str, priming: Priming) -> None:
+        with self._lock:
+            self._waiting.append((owner, priming))
+        self.try_flush()
+
+    @property
+    def is_written(self) -> bool:
+        return not self._waiting
+
+    def try_flush(self) -> None:
+        with self._lock:
+            try:
+                if self._waiting:
+                    with self._database.write(wait=False) as tx:
+                        activity.exclude_forgetting(tx)
+                        for owner, priming in self._waiting:
+                            add(tx, owner, priming)
+                    self._waiting.clear()
+            except (StoreError, ReadOnly) as error:
+                log.debug("The log of primings has to wait: %s", error)
+
+    def find(self, agent: str, owner: str, id: str) -> Priming | None:
+        # Before a connection is taken: whoever holds our lock may be waiting for one.
+        waiting = [priming for priming in self._unwritten(agent, owner) if priming.id == id]
+        with self._database.read() as tx:
+            return next(iter(latest(tx, agent, owner, 1, "and id = ? and owner = ?", [id, owner]) or waiting), None)
+
+    def of_conversation(self, agent: str, owner: str, session: str) -> list[Priming]:
+        """Newest first."""
+        waiting = [priming for priming in self._unwritten(agent, owner) if priming.session == session]
+        with self._database.read() as tx:
+            stored = latest(
+                tx, agent, owner, MAX_PER_CONVERSATION, "and session_id = ? and owner = ?", [session, owner]
+            )
+        written = {priming.id for priming in stored}
+        return sorted(
+            [*(each for each in waiting if each.id not in written), *stored], key=lambda each: each.at, reverse=True
+        )
+
+    def _unwritten(self, agent: str, owner: str) -> list[Priming]:
+        with self._lock:
+            return [each for writer, each in reversed(self._waiting) if (each.agent, writer) == (agent, owner)]

@@ -7,11 +7,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from awm.store import memories, pools, turns
-from awm.store.database import Database, Transaction, batches, marks
+from awm.store.database import Database, Transaction, batches, in_steps, marks
 from awm.store.pools import Change
 from awm.store.rows import to_json
 from awm.store.sqlite import new_store
-from awm.store.steps import in_steps
 from awm.text.redaction import edit_data
 
 Edit = Callable[[str], str]

@@ -1,18 +1,153 @@
-"""The backup file: a SQLite store with no log, whose header holds a checksum of the rest as its `user_version`."""
+"""Whole stores, table by table. The databases are asked for their tables, so a new one is never left out.
 
+The backup file: a SQLite store with no log, whose header holds a checksum of the rest as its `user_version`.
+
+Reads a SQLite file that is not the open store. It works on a copy, since even a reader leaves side files.
+
+A copy of some pools in RAM. A dry run works on it as a real one would on the store, and holds nobody up.
+"""
+
+import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import partial
+from hashlib import blake2b
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import apsw
+import numpy as np
 
-from awm.errors import ReadOnly, StoreError, StoreFull
-from awm.store import copying, migrations
-from awm.store.database import WRITE_WAIT_SECONDS, Database, StoreDamaged, Transaction, scalar
-from awm.store.sqlite import APPLICATION_ID, SqliteDatabase, SqliteTransaction, add_functions, new_store
+from awm.errors import InvalidInput, ReadOnly, StoreBusy, StoreError, StoreFull
+from awm.store import migrations
+from awm.store.database import WRITE_WAIT_SECONDS, Database, StoreDamaged, Transaction, batches, marks, quoted, scalar
+from awm.store.sqlite import (
+    APPLICATION_ID,
+    SqliteDatabase,
+    SqliteTransaction,
+    add_functions,
+    expected_tables,
+    new_store,
+)
+
+_LOGS = ("activity", "primings", "key_uses")
+# What a store has after it was only served or asked.
+_TRACES = (*_LOGS, "models", "pool_aliases", "hive", "redactions")
 
 _HEADER_BYTES = 100
+
+SIGNATURE = b"SQLite format 3\x00"
+ATTEMPTS = 10
+
+_ORIGINAL_TABLES = ("engrams", "associations", "conscious_state")
+
+# No dry run reads these, and they are the largest.
+_LEFT_OUT = ("vectors", "backlog", "turn_entries", "sentences")
+
+
+def damage(tx: Transaction, format: int | None = None) -> list[str]:
+    """What the database's own checks find, and what it lacks of our schema."""
+    found, lacking = tx.tables(), []
+    for table, columns in expected_tables(format).items():
+        if table not in found:
+            lacking.append(f"the table {table} is missing")
+        else:
+            lacking += [f"the column {table}.{name} is missing" for name in columns if name not in found[table]]
+    return tx.damage() + lacking
+
+
+def replace_all(source: Transaction, target: Transaction, *, but: Collection[str] = ()) -> None:
+    """Gives `target` the rows of `source` in place of its own, `but` for those tables.
+
+    A target of an older format gets the tables and columns that it has.
+    """
+    source_types, target_types = source.tables(), target.tables()
+    for table, columns in _contents(migrations.format_of(target)).items():
+        if table in but or table not in source_types:
+            continue
+        conversions = {
+            place: convert
+            for place, name in enumerate(columns)
+            if (convert := _conversion(source, target, {source_types[table][name], target_types[table][name]}))
+        }
+        names = ", ".join(map(quoted, columns))
+        target.run(f"delete from {quoted(table)}")
+        for page in source.pages(f"select {names} from {quoted(table)}"):
+            rows = [list(row) for row in page]
+            for place, convert in conversions.items():
+                for row in rows:
+                    row[place] = None if row[place] is None else convert(row[place])
+            target.run_many(f"insert into {quoted(table)} ({names}) values ({marks(columns)})", rows)
+    target.skip_used_keys()
+    migrations.start_generation(target)
+
+
+def compared(source: Transaction, target: Transaction) -> Iterator[tuple[str, int, bool]]:
+    """Each table, how many rows the source has in it, and whether the target has the very same."""
+    for table, columns in _contents(migrations.format_of(source)).items():
+        digest = _digest(source, table, columns)
+        yield table, digest[0], digest == _digest(target, table, columns)
+
+
+def is_empty(tx: Transaction) -> bool:
+    tables = set(tx.tables()) - {*_TRACES, "migrations"}
+    return not any(tx.all(f"select 1 from {quoted(table)} limit 1") for table in tables)
+
+
+def fingerprint(tx: Transaction) -> list[object]:
+    """It changes with what a store holds, and not with a recall or with a sleep that found nothing to do."""
+    tables = [table for table in _contents() if table not in _LOGS]
+    return [
+        tx.all("select pool, max(version) from entries group by pool order by pool"),
+        sorted(tx.all("select alias, agent from pool_aliases")),
+        scalar(tx, "select max(saved_at) from checkpoints"),
+        scalar(tx, "select max(marked_at) from pins"),
+        scalar(tx, "select max(dismissed_at) from conflicts"),
+        scalar(tx, "select max(revoked_at) from api_keys"),
+        [scalar(tx, f"select count(*) from {quoted(table)}") for table in tables],
+    ]
+
+
+def _contents(format: int | None = None) -> dict[str, list[str]]:
+    """The ledger describes a database and not what it holds, so each keeps its own."""
+    return {table: list(columns) for table, columns in expected_tables(format).items() if table != "migrations"}
+
+
+def _conversion(source: Transaction, target: Transaction, types: set[str]) -> Callable[[Any], object] | None:
+    if "halfvec" in types:
+        return partial(_repacked, source, target)
+    return bool if "bool" in types else None
+
+
+def _repacked(source: Transaction, target: Transaction, stored: Any) -> object:
+    return target.pack(source.unpack([stored])[0].astype(np.float32))
+
+
+def _digest(tx: Transaction, table: str, columns: list[str]) -> tuple[int, int]:
+    """The number of rows and the sum of their hashes, which depends neither on their order nor on the database."""
+    types = tx.tables()[table]
+    # Only SQLite's declared type is the same for a vector and for other bytes.
+    kinds = ["halfvec" if (table, name) == ("vectors", "vector") else types[name] for name in columns]
+    count = total = 0
+    for page in tx.pages(f"select {', '.join(map(quoted, columns))} from {quoted(table)}"):
+        for row in page:
+            plain = [_plain(tx, kind, value) for kind, value in zip(kinds, row, strict=True)]
+            total += int.from_bytes(blake2b(repr(plain).encode(), digest_size=16).digest())
+        count += len(page)
+    return count, total
+
+
+def _plain(tx: Transaction, kind: str, value: Any) -> object:
+    if value is None:
+        return None
+    if kind == "halfvec":
+        return tx.unpack([value]).astype("<f2").tobytes().hex()
+    if isinstance(value, float):
+        # PostgreSQL keeps a `real` in single precision, and SQLite drops the sign of a zero.
+        return (float(np.float32(value)) if kind in ("real", "float4") else value) + 0.0
+    return int(value) if isinstance(value, bool) else value
 
 
 class _Readable:
@@ -43,7 +178,7 @@ def write(database: Database, target: Path, format: int | None = None) -> None:
         _compact(database, target)
     with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
         connection.pragma("journal_mode", "delete")
-        if found := copying.damage(SqliteTransaction(connection), format):
+        if found := damage(SqliteTransaction(connection), format):
             raise _damaged(database.description, found[0])
         connection.pragma("user_version", _checksum(target))
 
@@ -52,7 +187,7 @@ def copy_rows(source: Transaction, target: Path, format: int | None = None) -> N
     """Makes a new SQLite store of them, by default in the source's format."""
     target.touch(0o600)
     with _translated(target), new_store(str(target), format or migrations.format_of(source)) as tx:
-        copying.replace_all(source, tx)
+        replace_all(source, tx)
 
 
 def format_of(backup: Path) -> int:
@@ -81,7 +216,7 @@ def stage(backup: Path, target: Path) -> SqliteDatabase:
         connection.pragma("journal_mode", "wal")
     staged = SqliteDatabase(target)
     with staged.read() as tx:
-        found = copying.damage(tx)
+        found = damage(tx)
     if found:
         staged.close()
         raise _damaged(backup, found[0])
@@ -122,12 +257,12 @@ def is_backup(file: Path) -> bool:
 def is_up_to_date(backup: Path, database: Database) -> bool:
     try:
         with _reading(backup) as tx:
-            then = copying.fingerprint(tx)
+            then = fingerprint(tx)
     except StoreError:
         # It is damaged or of an older format, and either way it is time for another.
         return False
     with database.read() as now:
-        return copying.fingerprint(now) == then
+        return fingerprint(now) == then
 
 
 def _compact(source: SqliteDatabase, target: Path) -> None:
@@ -179,3 +314,99 @@ def _checksum(file: Path) -> int:
         while block := opened.read(1 << 20):
             total = zlib.crc32(block, total)
     return total >> 1 or 1
+
+
+@contextmanager
+def copied(file: Path) -> Iterator[Path]:
+    """With its log, which holds the newest rows."""
+    real = file.resolve()
+    with TemporaryDirectory(prefix="awm-import-") as folder:
+        copy = Path(folder) / "source.db"
+        for _ in range(ATTEMPTS):
+            if _copy_at_rest(real, copy):
+                yield copy
+                return
+    raise StoreBusy(f"{file} keeps changing while it is read. Stop the program that writes to it, and try again.")
+
+
+def original_tables(copy: Path, name: str) -> dict[str, list[dict[str, Any]]] | None:
+    """The rows of the original AWM's tables, by column name. Nothing, if the file is a store of ours."""
+    try:
+        with closing(apsw.Connection(str(copy))) as connection:
+            if connection.pragma("application_id") == APPLICATION_ID:
+                return None
+            found = {table: _rows(connection, table) for table in _ORIGINAL_TABLES}
+    except (apsw.Error, UnicodeDecodeError) as error:
+        raise InvalidInput(f"{name}: the database is damaged ({error}). Import a backup of it.") from error
+    if found["engrams"] is None:
+        raise InvalidInput(f"{name}: this is a database of another program. Export its notes as CSV or JSON Lines.")
+    return {table: rows or [] for table, rows in found.items()}
+
+
+def _rows(connection: apsw.Connection, table: str) -> list[dict[str, Any]] | None:
+    described = connection.execute("select name from pragma_table_info(?)", [table])
+    columns = [str(name) for (name,) in described if name != "embedding"]
+    if not columns:
+        return None
+    found = connection.execute(f"select {', '.join(map(quoted, columns))} from {table}")
+    return [dict(zip(columns, row, strict=True)) for row in found]
+
+
+def _copy_at_rest(file: Path, copy: Path) -> bool:
+    before = _state(file)
+    for suffix in ("", "-wal", "-journal"):
+        Path(f"{copy}{suffix}").unlink(missing_ok=True)
+        try:
+            shutil.copyfile(f"{file}{suffix}", f"{copy}{suffix}")
+        except FileNotFoundError:
+            if not suffix:
+                raise
+    return _state(file) == before
+
+
+def _state(file: Path) -> tuple[int, int, bytes]:
+    """A log that only grows does no harm, as SQLite ignores a torn end. One that starts anew gets another header."""
+    try:
+        with Path(f"{file}-wal").open("rb") as log:
+            header = log.read(32)
+    except FileNotFoundError:
+        header = b""
+    status = file.stat()
+    return status.st_mtime_ns, status.st_size, header
+
+
+class _Scratch:
+    description = "a dry run's copy"
+    searches_vectors = False
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return nullcontext(self._tx)
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        return nullcontext(self._tx)
+
+    def erase_deleted(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def copy_of(database: Database, pools: Collection[str]) -> Iterator[Database]:
+    with new_store(":memory:") as copy:
+        with database.read() as tx:
+            keys = [key for key, name in tx.all("select key, name from pools") if name in pools]
+            others: dict[str, tuple[str, Sequence[object]]] = {
+                "pools": ("key", keys),
+                "checkpoints": ("agent", [name.removeprefix("agent:") for name in pools]),
+                "tombstones": ("pending", [False, True]),
+            }
+            for table, columns in copy.tables().items():
+                names = ", ".join(map(quoted, columns))
+                column, values = ("pool", keys) if "pool" in columns else others.get(table, ("", []))
+                for batch in () if table in _LEFT_OUT else batches(values):
+                    for page in tx.pages(f"select {names} from {table} where {column} in ({marks(batch)})", batch):
+                        copy.run_many(f"insert into {table} ({names}) values ({marks(list(columns))})", page)
+        yield _Scratch(copy)

@@ -1,10 +1,29 @@
-"""How far each source has been read. A source is known by a digest alone, which outlives what it gave."""
+"""How far each source has been read. A source is known by a digest alone, which outlives what it gave.
 
+Which memories stand for the sections that an ingested file had when it was last read.
+
+What it takes to link the current sections of ingested files.
+
+What each synced folder shares, and what its files and their notes said when they last agreed.
+"""
+
+import json
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from awm.store.database import Transaction, batches, marks
+from awm.records import MemoryClass
+from awm.store import memories, migrations
+from awm.store.database import Transaction, batches, marks, scalar
+from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
-from awm.store.rows import digest
+from awm.store.rows import Row, digest, to_json
+
+_CURRENT = (
+    "from sections s join memories m on m.pool = s.pool and m.seq = s.seq where s.pool = ? and m.retired_at is null"
+)
+
+# In place of a digest: there was no file, or no note to share.
+ABSENT = 0
 
 
 def progress(tx: Transaction, scope: Scope, names: Sequence[str]) -> dict[str, str]:
@@ -24,4 +43,128 @@ def record(change: Change, reached: Mapping[str, str]) -> None:
     change.tx.run_many(
         "insert into sources values (?, ?, ?) on conflict (pool, source) do update set progress = excluded.progress",
         [(change.pool, digest(name), each) for name, each in reached.items()],
+    )
+
+
+def of_document(tx: Transaction, pool: int, path: str) -> list[Row]:
+    return memories.select(
+        tx,
+        "where m.pool = ? and m.seq in (select seq from sections where pool = ? and document = ?) "
+        "and m.source_path = ? order by m.source_line, m.seq",
+        [pool, pool, digest(path), path],
+    )
+
+
+def documents(tx: Transaction, pool: int) -> list[str]:
+    found = tx.all(
+        "select source_path from memories where pool = ? "
+        "and seq in (select min(seq) from sections where pool = ? group by document) order by source_path",
+        [pool, pool],
+    )
+    return [path for (path,) in found]
+
+
+def track(change: Change, path: str, rows: Sequence[Row]) -> None:
+    """Makes these rows the document's sections, in place of any that it had."""
+    change.tx.run("delete from sections where pool = ? and document = ?", [change.pool, digest(path)])
+    change.tx.run_many("insert into sections values (?, ?, ?)", [(row.pool, row.seq, digest(path)) for row in rows])
+
+
+class Entry(NamedTuple):
+    seq: int
+    path: str
+    concept: str
+    tags: list[str]
+    may_link: bool
+
+
+def entries(tx: Transaction, pool: int) -> list[Entry]:
+    """In the order of their files and lines."""
+    found = tx.all(
+        f"select m.seq, m.source_path, m.concept, m.tags, strpos(m.content, '[[') {_CURRENT} "
+        "order by m.source_path, m.source_line, m.seq",
+        [pool],
+    )
+    return [Entry(seq, path, concept, json.loads(tags), at > 0) for seq, path, concept, tags, at in found]
+
+
+def texts(tx: Transaction, pool: int, path: str) -> list[tuple[int, str]]:
+    query = f"select m.seq, m.content {_CURRENT} and s.document = ? order by m.source_line, m.seq"
+    return tx.all(query, [pool, digest(path)])
+
+
+def edges_from_sections(tx: Transaction, pool: int, type: str) -> list[Edge]:
+    found = tx.all(
+        "select e.source, e.target, e.type, e.weight, e.uses, e.decayed_at from sections s "
+        "join edges e on e.pool = s.pool and e.source = s.seq where s.pool = ? and e.type = ?",
+        [pool, type],
+    )
+    return [Edge(*each) for each in found]
+
+
+class Choice(NamedTuple):
+    tags: tuple[str, ...]
+    classes: tuple[MemoryClass, ...]
+
+
+class Link(NamedTuple):
+    """Ties a file to a version of its note. The last three are digests. Forgetting clears the first two."""
+
+    name: str | None
+    seq: int | None
+    in_file: int
+    in_store: int
+    remark: int
+
+
+def choice(change: Change, folder: str) -> Choice | None:
+    found = change.tx.all("select tags, classes from sync_folders where pool = ? and folder = ?", [change.pool, folder])
+    return next((Choice(tuple(json.loads(tags)), tuple(json.loads(classes))) for tags, classes in found), None)
+
+
+def choose(change: Change, folder: str, chosen: Choice) -> None:
+    change.tx.run(
+        "insert into sync_folders values (?, ?, ?, ?) "
+        "on conflict (pool, folder) do update set tags = excluded.tags, classes = excluded.classes",
+        [change.pool, folder, *map(to_json, chosen)],
+    )
+
+
+def chosen(change: Change, by: Choice) -> list[int]:
+    """The numbers of the current memories with any of the tags or classes."""
+    tags = [tag.casefold() for tag in by.tags]
+    found = change.tx.all(
+        "select seq from memories m "
+        f"where m.pool = ? and m.retired_at is null and (m.memory_class in ({marks(by.classes)}) "
+        f"or m.seq in (select seq from tags where pool = ? and tag in ({marks(tags)}))) order by m.seq",
+        [change.pool, *by.classes, change.pool, *tags],
+    )
+    return [seq for (seq,) in found]
+
+
+def deletions(change: Change) -> tuple[object, ...]:
+    """It changes when one of the pool's memories is deleted, something is forgotten, or the store is restored."""
+    holes = "select size - (select count(*) from memories where pool = ?) from pools where key = ?"
+    forgotten = scalar(change.tx, "select count(*) from tombstones")
+    return change.pool, scalar(change.tx, holes, [change.pool] * 2), forgotten, migrations.generation(change.tx)
+
+
+def links(change: Change, folder: str, *, elsewhere: bool = False) -> dict[int, Link]:
+    """By the digest of the file's name: this folder's, or those of the pool's other folders."""
+    found = change.tx.all(
+        "select file, name, seq, in_file, in_store, remark from sync_links "
+        f"where pool = ? and folder {'<>' if elsewhere else '='} ? order by folder",
+        [change.pool, folder],
+    )
+    return {file: Link(*link) for file, *link in found}
+
+
+def link(change: Change, folder: str, name: str, tie: Link) -> None:
+    unlink(change, folder, name)
+    change.tx.run("insert into sync_links values (?, ?, ?, ?, ?, ?, ?, ?)", [change.pool, folder, digest(name), *tie])
+
+
+def unlink(change: Change, folder: str, name: str) -> None:
+    change.tx.run(
+        "delete from sync_links where pool = ? and folder = ? and file = ?", [change.pool, folder, digest(name)]
     )

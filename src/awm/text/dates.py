@@ -1,11 +1,14 @@
-"""Dates as people and spreadsheets spell them. Without a zone, a time is in UTC."""
+"""Dates as people and spreadsheets spell them. Without a zone, a time is in UTC.
+
+A time as the HTTP API, `--json` and an export write it.
+"""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from awm import checks
+from awm import validation
 from awm.errors import InvalidInput
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -36,9 +39,9 @@ def read(field: str, value: object, day_first: bool | None = None) -> datetime:
     with suppress(InvalidInput):
         # As a number, ISO 8601 would take the start of a Unix time for a date.
         if not re.fullmatch(r"\d{9,}(\.\d+)?", text):
-            return checks.moment(field, text)
+            return validation.moment(field, text)
     try:
-        return checks.moment(field, _number(text) or _spelled(field, text.lower(), day_first))
+        return validation.moment(field, _number(text) or _spelled(field, text.lower(), day_first))
     except InvalidInput:
         raise
     except (ValueError, OverflowError) as error:
@@ -87,3 +90,7 @@ def _day(field: str, text: str, day_first: bool | None) -> datetime:
         if found := pattern.fullmatch(text):
             return datetime(_year(found["year"]), _MONTHS.index(found["month"]) + 1, int(found["day"]), tzinfo=UTC)
     raise ValueError(text)
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

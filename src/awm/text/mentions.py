@@ -1,7 +1,12 @@
-"""The paths, commands and symbols that a note names: each once, tagged ones first. It runs on every write."""
+"""The paths, commands and symbols that a note names: each once, tagged ones first. It runs on every write.
+
+Index terms by which a tool's command or path finds the memories that name it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+
+from awm.text import shell
 
 MAX_MENTION_CHARS = 300
 
@@ -45,6 +50,10 @@ _DECLARED = re.compile(rf"(?:(?:async|def|class|fn|func|function|struct|type|int
 _IN_FILE = re.compile(rf"\.(\w++)(?:::?|#(?!L\d))({_NAME})")
 _CODE_CASE = re.compile(r"[A-Za-z\d]_|_[A-Za-z]\w*_|[a-z][A-Z]|::")
 
+MAX_ARGUMENTS = 200
+
+_ANY_PATH = "path=*"
+
 
 def paths(text: str, tags: Sequence[str] = ()) -> list[str]:
     """Files, folders and globs, with forward slashes and without line numbers."""
@@ -60,7 +69,7 @@ def paths(text: str, tags: Sequence[str] = ()) -> list[str]:
     return _distinct(found)
 
 
-def commands(text: str, tags: Sequence[str] = ()) -> list[str]:
+def mentions_commands(text: str, tags: Sequence[str] = ()) -> list[str]:
     """Shell commands: tagged, in backticks, after a `$ ` prompt or in a shell block."""
     found = _tagged(tags, "cmd=")
     if "`" in text or "$ " in text:
@@ -145,3 +154,25 @@ def _is_command(code: str) -> bool:
         return bool(_SCRIPT.fullmatch(program))
     is_operator = not argument.strip("=!<>+-*/%:?") and argument not in ("-", "--", "<", ">", "*", "/")
     return program not in _NOT_PROGRAMS and not is_operator and not argument.startswith(("(", "{"))
+
+
+def terms_of_note(text: str, tags: Sequence[str]) -> list[str]:
+    commands = [f"command={key}" for command in mentions_commands(text, tags) if (key := shell.named_key(command))]
+    return commands + [_path_term(path) for path in paths(text, tags)]
+
+
+def terms_of_use(command: str, paths: Sequence[str]) -> list[str]:
+    """A note may name the file itself, any folder above it, or a pattern."""
+    segments = {f"path={segment}" for path in paths for segment in path.split("/") if segment}
+    return [*(f"command={key}" for key in shell.command_keys(command)), *segments, *[_ANY_PATH] * bool(paths)]
+
+
+def path_arguments(command: str) -> list[str]:
+    """The words of a command line that may be paths."""
+    words = (word.strip("'\"<>;&|()") for word in command.replace(">", " ").split()[1:MAX_ARGUMENTS])
+    return [word for word in words if word and not word.startswith("-")]
+
+
+def _path_term(path: str) -> str:
+    last = path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return _ANY_PATH if any(wildcard in last for wildcard in "*?[") else f"path={last}"

@@ -1,13 +1,22 @@
-"""Cuts a memory into the passages that are embedded, so that its end is as findable as its start."""
+"""Cuts a memory into the passages that are embedded, so that its end is as findable as its start.
+
+The part of a text that is most worth showing for a query.
+"""
 
 import re
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Set
 from itertools import islice
+
+from awm.text.terms import located_words, terms_of_word
 
 PASSAGE_CHARS = 600
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+
+ELLIPSIS = "…"
+
+_SENTENCE_START = re.compile(r"(?<=[.!?:])\s+|\n+|(?<=[。！？])")
 
 
 def passages(concept: str, content: str) -> list[str]:
@@ -36,3 +45,46 @@ def _break_near(content: str, start: int, target: int) -> int:
     if breaks:
         return min(breaks, key=lambda position: abs(position - target))
     return content.rfind(" ", least, target) + 1 or target
+
+
+def excerpt(text: str, wanted: Set[str], chars: int, around: int = 0) -> str:
+    """At most `chars` characters: the stretch with the most of the wanted terms, else the one at `around`."""
+    if len(text) <= chars:
+        return text
+    room = chars - 2 * len(ELLIPSIS)
+    first, last = _densest(text, wanted, room) or (around, around)
+    start = _opening(text, first, earliest=max(0, last - room))
+    end = start + room
+    if end < len(text):
+        end = max(text.rfind(" ", max(last, start + room // 2), end + 1), 0) or end
+    return ELLIPSIS * (start > 0) + text[start:end].strip() + ELLIPSIS * (end < len(text))
+
+
+def _densest(text: str, wanted: Set[str], room: int) -> tuple[int, int] | None:
+    """Where the first stretch with the most different wanted terms starts and ends."""
+    matches = [
+        (match.start(), match.end(), term)
+        for match in located_words(text)
+        for term in terms_of_word(match[0])
+        if term in wanted
+    ]
+    inside: Counter[str] = Counter()
+    best, most, left = None, 0, 0
+    for right, (_, end, term) in enumerate(matches):
+        inside[term] += 1
+        while left < right and end - matches[left][0] > room:
+            inside[matches[left][2]] -= 1
+            if not inside[matches[left][2]]:
+                del inside[matches[left][2]]
+            left += 1
+        if len(inside) > most:
+            best, most = (matches[left][0], min(end, matches[left][0] + room)), len(inside)
+    return best
+
+
+def _opening(text: str, first: int, earliest: int) -> int:
+    """The start of the sentence that holds `first` where that is in reach, else of a word."""
+    starts = [match.end() for match in _SENTENCE_START.finditer(text, earliest, first)]
+    if starts:
+        return starts[-1]
+    return 0 if earliest == 0 else text.rfind(" ", earliest, first) + 1 or first

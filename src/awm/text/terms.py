@@ -1,4 +1,7 @@
-"""Index terms, made here so that every database indexes the same ones and no text reaches a query language."""
+"""Index terms, made here so that every database indexes the same ones and no text reaches a query language.
+
+When two texts are copies. Any sign, capital or space inside a text can carry its meaning, so none is ignored.
+"""
 
 import re
 import threading
@@ -45,6 +48,9 @@ _SHORTENED = itemgetter(slice(MAX_WORD_CHARS))
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
+
+# After a word. `git add .` and `cd ..` keep theirs.
+_FULL_STOP = re.compile(r"(?<=[^\W_])\.\Z")
 
 
 def words(text: str) -> list[str]:
@@ -157,3 +163,15 @@ def _fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold())))
+
+
+def canonical(text: str) -> str:
+    """The same for two texts that differ only in their line ends, the space around them, or a last full stop."""
+    return _FULL_STOP.sub("", unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip())
+
+
+def wording(concept: str, content: str) -> tuple[str, str]:
+    """The same for two memories of which one is a copy of the other. A title may or may not open with a capital."""
+    first, space, rest = canonical(concept).partition(" ")
+    is_word = len(first) > 1 and first.isalpha() and first.istitle()
+    return (first.lower() if is_word else first) + space + rest, canonical(content)

@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any
 
 from awm.records import Engram
-from awm.store import moving, pins
+from awm.store import pins, transfer
 from awm.store.pools import Change
 from awm.store.rows import Row
-from awm.transfer.cargo import Cargo
+from awm.transfer.batch import Cargo
 from awm.transfer.format import LINKS
 
 _RETIREMENT = ("superseded_by", "retracted_by", "retired_at", "retracted_at", "retired_reason")
@@ -78,7 +78,7 @@ class _Chains:
 
     def break_circles(self, links: Sequence[str]) -> None:
         """The stored links have no circle, so each circle has a new link. That of its newest memory goes."""
-        known = moving.links_from(self._change.tx, list(self._stored), links)
+        known = transfer.links_from(self._change.tx, list(self._stored), links)
         while circle := _circle(known + self._new_links(links)):
             id, link = max(
                 (

@@ -5,24 +5,24 @@ from datetime import datetime
 from typing import Any
 
 from awm.records import Checkpoint, Engram, Turn
-from awm.store import entries, moving
+from awm.store import entries, transfer
 from awm.store.database import Transaction
 from awm.store.pools import Scope, pool_name
 from awm.store.rewrite import edit_json, edit_stored_json
 from awm.store.rows import from_millis
 from awm.store.tombstones import Tombstones
 from awm.text.phrases import Phrases, digest_of
-from awm.transfer.cargo import Cargo, Row, derived_id
+from awm.transfer.batch import Cargo, PartRow, derived_id
 from awm.transfer.format import LINKS
-from awm.writing.erase import phrases_of
-from awm.writing.placing import pool_of
+from awm.write.erase import phrases_of
+from awm.write.placement import pool_of
 
 
 def leave_out_forgotten(tx: Transaction, scope: Scope, cargo: Cargo, forgotten: Tombstones) -> None:
     if not forgotten:
         return
     copies = {id: derived_id(pool_of(engram), id) for id, engram in cargo.memories.items()}
-    stored = moving.pools_of(tx, [*copies, *copies.values()])
+    stored = transfer.pools_of(tx, [*copies, *copies.values()])
     gone = {
         id: engram
         for id, engram in cargo.memories.items()
@@ -106,7 +106,7 @@ def _cleaned(cargo: Cargo, engram: Engram, gone: dict[str, Engram], forgotten: T
     )
 
 
-def _cleaned_part(cargo: Cargo, kind: str, row: Row, forgotten: Tombstones) -> Row:
+def _cleaned_part(cargo: Cargo, kind: str, row: PartRow, forgotten: Tombstones) -> PartRow:
     if kind not in ("revision", "pin") or (engram := cargo.memories.get(row.ends[0].lower())) is None:
         return row
     if kind == "pin":

@@ -1,10 +1,18 @@
-"""The records of an export. `docs/transfer.md` promises them: a field may be added, and none may change."""
+"""How each kind of value is written to an export, and checked and cleaned of secrets on its way back.
 
-from collections.abc import Mapping
+The records of an export. `docs/transfer.md` promises them: a field may be added, and none may change.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from awm import checks
+from awm import validation
+from awm.errors import InvalidInput
 from awm.records import (
     Anchor,
     Command,
@@ -24,9 +32,14 @@ from awm.records import (
     Stage,
     TaskStatus,
 )
-from awm.store import moving
-from awm.transfer import fields
-from awm.transfer.fields import DIGEST, TAGS, TEXT, TIME, Column, Reader, checked, count, listed, name, one_of, text
+from awm.store import transfer
+from awm.store.rows import from_millis, to_json, to_millis
+from awm.text.dates import timestamp
+from awm.text.redaction import redact
+
+Reader = Callable[[str, Any], Any]
+
+MAX_ITEMS = 100_000
 
 NAME = "awm"
 VERSION = 1
@@ -34,26 +47,100 @@ VERSION = 1
 Record = dict[str, Any]
 
 
+LINKS = ("supersedes", "superseded_by", "retracted_by", "blocked_by")
+
+
+class Column(NamedTuple):
+    """A value that a table holds in another form than an export does."""
+
+    read: Reader
+    write: Callable[[Any], object] = lambda value: value
+    required: bool = True
+
+
+def text(field: str, value: object, most: int = validation.MAX_CONTENT_CHARS) -> str:
+    """It may be empty. What a database cannot hold is replaced, which is better than losing the rest."""
+    return redact(validation.NOT_TEXT.sub("\ufffd", validation.string(field, value, most)))
+
+
+def name(field: str, value: object) -> str:
+    return validation.name(field, text(field, value))
+
+
+def texts(field: str, value: Any) -> tuple[str, ...]:
+    return tuple(
+        cleaned for each in validation.items(field, value, MAX_ITEMS) if (cleaned := text(field, each)).strip()
+    )
+
+
+def one_of(literal: object) -> Reader:
+    return partial(validation.choice, literal=literal)
+
+
+def listed(read: Reader) -> Reader:
+    return lambda field, value: tuple(read(field, each) for each in validation.items(field, value, MAX_ITEMS))
+
+
+def count(field: str, value: object) -> int:
+    return validation.integer(field, value, 0)
+
+
+def checked(given: object, readers: Mapping[str, Reader], *required: str) -> dict[str, Any]:
+    """The fields that are given. One that we do not know is a later version's, and is passed over."""
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"expected an object with {', '.join(required or readers)}.")
+    for field in required:
+        if given.get(field) is None:
+            raise InvalidInput(f"{field} is missing.")
+    return {field: read(field, given[field]) for field, read in readers.items() if given.get(field) is not None}
+
+
+def plain(value: Any) -> object:
+    """For `json.dumps`."""
+    return timestamp(value) if isinstance(value, datetime) else asdict(value)
+
+
+def _digest(field: str, value: object) -> int:
+    if not re.fullmatch("[0-9a-f]{16}", digits := validation.string(field, value)):
+        raise InvalidInput(f"{field} must be 16 hexadecimal digits.")
+    return int.from_bytes(bytes.fromhex(digits), signed=True)
+
+
+TEXT = Column(text)
+
+
+TIME = Column(
+    lambda field, value: to_millis(validation.moment(field, value)), lambda millis: timestamp(from_millis(millis))
+)
+
+
+TAGS = Column(lambda field, value: to_json(texts(field, value)), json.loads)
+
+
+# As a number, most JSON readers would round it.
+DIGEST = Column(_digest, lambda number: number.to_bytes(8, signed=True).hex())
+
+
 class Part(NamedTuple):
     """A kind of record that is a row of a pool. Its ends and columns are in the order of the table's."""
 
-    table: moving.Table
+    table: transfer.Table
     ends: tuple[str, ...]
     columns: Mapping[str, Column]
 
 
 PARTS = {
     "revision": Part(
-        moving.REVISIONS,
+        transfer.REVISIONS,
         ("memory",),
         {"recorded_at": TIME, "origin": Column(one_of(Origin)), "tags": TAGS, "concept": TEXT, "content": TEXT},
     ),
     "edge": Part(
-        moving.EDGES,
+        transfer.EDGES,
         ("source", "target"),
         {
             "kind": Column(one_of(EdgeType)),
-            "weight": Column(partial(checks.number, most=checks.MAX_INTEGER)),
+            "weight": Column(partial(validation.number, most=validation.MAX_INTEGER)),
             "uses": Column(count),
             "created_at": TIME,
             "used_at": TIME,
@@ -61,19 +148,19 @@ PARTS = {
         },
     ),
     "conflict": Part(
-        moving.CONFLICTS,
+        transfer.CONFLICTS,
         ("older", "newer"),
         {
-            "chance": Column(checks.number),
-            "flagged": Column(checks.flag, bool),
+            "chance": Column(validation.number),
+            "flagged": Column(validation.flag, bool),
             "noticed_at": TIME,
             "dismissed_at": TIME._replace(required=False),
         },
     ),
-    "section": Part(moving.SECTIONS, ("memory",), {"document": DIGEST}),
-    "capture": Part(moving.CAPTURED, ("memory",), {"digest": DIGEST}),
-    "pin": Part(moving.PINS, ("memory",), {"kind": Column(one_of(PinKind)), "pattern": TEXT, "marked_at": TIME}),
-    "source": Part(moving.SOURCES, (), {"digest": DIGEST, "progress": TEXT}),
+    "section": Part(transfer.SECTIONS, ("memory",), {"document": DIGEST}),
+    "capture": Part(transfer.CAPTURED, ("memory",), {"digest": DIGEST}),
+    "pin": Part(transfer.PINS, ("memory",), {"kind": Column(one_of(PinKind)), "pattern": TEXT, "marked_at": TIME}),
+    "source": Part(transfer.SOURCES, (), {"digest": DIGEST, "progress": TEXT}),
 }
 
 
@@ -82,12 +169,12 @@ def _source(field: str, value: object) -> Source:
 
 
 def _features(field: str, value: object) -> Features:
-    shares = dict.fromkeys(("surprise", "causal_depth", "resolution_effort"), checks.number)
-    return Features(**checked(value, {**shares, "decision_made": checks.flag, "event_type": one_of(EventType)}))
+    shares = dict.fromkeys(("surprise", "causal_depth", "resolution_effort"), validation.number)
+    return Features(**checked(value, {**shares, "decision_made": validation.flag, "event_type": one_of(EventType)}))
 
 
 def _reference(field: str, value: object) -> Reference:
-    readers: dict[str, Reader] = {"type": one_of(ReferenceType), "id": name, "concept": text, "tags": fields.texts}
+    readers: dict[str, Reader] = {"type": one_of(ReferenceType), "id": name, "concept": text, "tags": texts}
     return Reference(**checked(value, readers, "type"))
 
 
@@ -96,22 +183,20 @@ def _anchor(field: str, value: object) -> Anchor:
     return Anchor(symbol=given.pop("symbol", None), commit=given.pop("commit", None), **given)
 
 
-LINKS = ("supersedes", "superseded_by", "retracted_by", "blocked_by")
-
 MEMORY: dict[str, Reader] = {
     **dict.fromkeys(("id", "agent", "workspace", *LINKS), name),
     **dict.fromkeys(("concept", "content", "session_id", "episode_id", "retired_reason", "branch"), text),
-    **dict.fromkeys(("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at"), checks.moment),
+    **dict.fromkeys(("created_at", "recorded_at", "last_accessed", "retired_at", "retracted_at"), validation.moment),
     **dict.fromkeys(("access_count", "useful_count", "unhelpful_count", "ttl_ms"), count),
-    **dict.fromkeys(("confidence", "salience"), checks.number),
-    **dict.fromkeys(("tags", "reason_codes"), fields.texts),
+    **dict.fromkeys(("confidence", "salience"), validation.number),
+    **dict.fromkeys(("tags", "reason_codes"), texts),
     "origin": one_of(Origin),
     "memory_class": one_of(MemoryClass),
     "memory_type": one_of(MemoryType),
     "stage": one_of(Stage),
     "task_status": one_of(TaskStatus),
     "task_priority": one_of(Priority),
-    "sequence": checks.integer,
+    "sequence": validation.integer,
     "source": _source,
     "features": _features,
     "references": listed(_reference),
@@ -124,23 +209,24 @@ def _reply(field: str, value: object) -> Reply:
 
 
 def _command(field: str, value: object) -> Command:
-    return Command(**checked(value, {"run": text, "error": text, "fixes": checks.flag}, "run"))
+    return Command(**checked(value, {"run": text, "error": text, "fixes": validation.flag}, "run"))
 
 
 TURN: dict[str, Reader] = {
     **dict.fromkeys(("id", "agent", "session", "branch"), name),
     **dict.fromkeys(("prompt", "answer"), text),
-    **dict.fromkeys(("files", "read"), fields.texts),
-    "at": checks.moment,
-    "automated": checks.flag,
+    **dict.fromkeys(("files", "read"), texts),
+    "at": validation.moment,
+    "automated": validation.flag,
     "replies": listed(_reply),
     "commands": listed(_command),
 }
 
+
 CHECKPOINT: dict[str, Reader] = {
     **dict.fromkeys(("current_task", "notes", "session_id", "episode_id"), text),
-    **dict.fromkeys(("decisions", "active_files", "next_steps", "related_memory_ids"), fields.texts),
+    **dict.fromkeys(("decisions", "active_files", "next_steps", "related_memory_ids"), texts),
     "agent": name,
-    "saved_at": checks.moment,
-    "automatic": checks.flag,
+    "saved_at": validation.moment,
+    "automatic": validation.flag,
 }

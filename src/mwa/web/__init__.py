@@ -73,7 +73,7 @@ def create_app(agent: Agent, *, messengers: Sequence[type[ChatService[Any]]] = M
     for router in (*settings.ROUTERS, *runs.ROUTERS, *knowledge.ROUTERS, *connections.ROUTERS):
         app.routes.extend(router.routes)
     app.add_route("/", page, include_in_schema=False)
-    app.mount("/static/kit", Assets(packages=[("awm.ui", "static/kit")]))
+    app.mount("/static/kit", Assets(packages=[("awm.http", "static/kit")]))
     app.mount("/static", Assets(directory=_STATIC))
     app.routes.append(Mount("/memory", MemoryPage(agent), max_body_size=MOST_BODY_BYTES))
     handle_errors(app)

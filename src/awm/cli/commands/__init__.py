@@ -7,15 +7,15 @@ from awm.cli.app import root
 __all__ = ["root"]
 
 _SECTIONS = {
-    "Connect an agent": ("setting_up",),
-    "Write and find": ("writing", "ingesting", "recalling", "finding", "conversations", "ui"),
-    "Correct and teach": ("correcting", "forget", "reviewing", "teaching"),
-    "Steer what agents are shown": ("pinning", "priming", "projects"),
-    "Track work": ("tasks", "checkpoints"),
+    "Connect an agent": ("setup",),
+    "Write and find": ("write", "recall", "conversations", "ui"),
+    "Correct and teach": ("corrections",),
+    "Steer what agents are shown": ("prime", "projects"),
+    "Track work": ("tasks",),
     "Query tagged records": ("records",),
-    "Move and share": ("transferring", "syncing", "backing_up"),
-    "Run a team": ("keys", "hive", "migrating"),
-    "Look after the store": ("sleeping", "figures", "upkeep", "serving", "background", "mcp"),
+    "Move and share": ("transfer",),
+    "Run a team": ("team",),
+    "Look after the store": ("maintenance", "server"),
 }
 
 for _heading, _topics in _SECTIONS.items():

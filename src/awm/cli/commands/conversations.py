@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from awm import checks
+from awm import validation
 from awm.cli import views
-from awm.cli.app import command, parent_command
-from awm.cli.call import Call
+from awm.cli.app import Call, command, parent_command
 from awm.cli.output import Line, Span
 from awm.errors import InvalidInput, NotFound
 from awm.records import BRIEF_TOKENS, Thread, Turn
@@ -55,7 +54,7 @@ def conversations(call: Call, branch: str | None, limit: int) -> None:
 @click.option("--limit", metavar="N", default=10, help="The most turns.")
 def search(call: Call, query: Sequence[str], limit: int) -> None:
     """Find turns by their meaning and their words."""
-    text = checks.text("query", " ".join(query))
+    text = validation.text("query", " ".join(query))
     found = call.memory.conversations.search(text, limit=limit)
     call.reply(found, views.spaced([_heading(turn), *_exchange(turn, turn, text)] for turn in found))
     if not found:

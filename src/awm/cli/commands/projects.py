@@ -7,10 +7,8 @@ import click
 
 from awm import preferences
 from awm.cli import views
-from awm.cli.app import command
-from awm.cli.call import Call
-from awm.cli.output import Line
-from awm.cli.serializing import as_fields
+from awm.cli.app import Call, command
+from awm.cli.output import Line, as_fields
 from awm.errors import InvalidInput, NotFound, ReadOnly
 from awm.records import Pool
 from awm.text.printable import one_line
@@ -106,7 +104,7 @@ def _capture_here(call: Call) -> tuple[bool, str]:
 
 
 def _project_root() -> Path:
-    from awm.anchors.checkout import root_of
+    from awm.git import root_of
 
     return root_of(Path.cwd())
 

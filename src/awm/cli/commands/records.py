@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from awm.cli import hints, views
-from awm.cli.app import command, one_of, stacked, tag_option
-from awm.cli.call import Call
+from awm.cli import app, views
+from awm.cli.app import Call, command, one_of, stacked, tag_option
 from awm.cli.output import Line
 from awm.records import Engram, Order, Resolution, Status
 from awm.text.printable import one_line
@@ -88,7 +87,7 @@ def _reply(call: Call, prefix: str, found: Sequence[Engram]) -> None:
     rows = (views.row(each, (value.ljust(width), "magenta")) for each, value in zip(found, values, strict=True))
     call.reply(found, rows)
     if not found:
-        hints.explain_nothing(call, "Nothing found.")
+        app.explain_nothing(call, "Nothing found.")
 
 
 def _resolution(call: Call, resolution: Resolution) -> Iterator[Line]:

@@ -9,12 +9,12 @@ from urllib.parse import urlencode
 
 import click
 
-from awm import places
-from awm.cli.app import command
-from awm.cli.call import Call
+from awm import paths
+from awm.cli.app import Call, command
 from awm.cli.output import Line
-from awm.client import faults, server
-from awm.client.page import FOLDER_PATH, TICKET_PATH
+from awm.client import files, server
+from awm.client.connection import Unreachable
+from awm.client.server import FOLDER_PATH, TICKET_PATH
 from awm.errors import InvalidInput, StoreError
 
 START_SECONDS = 60
@@ -32,7 +32,7 @@ def ui(call: Call, no_browser: bool) -> None:
     settings = call.settings
     if settings.incognito == "on":
         raise InvalidInput("AWM_INCOGNITO is set, so the memory is closed. Unset it, or set it to `read`.")
-    address, agent, ticket = _on_team_server(call) if places.is_server(settings.location) else _on_own_server(call)
+    address, agent, ticket = _on_team_server(call) if paths.is_server(settings.location) else _on_own_server(call)
     reading = "1" if settings.incognito == "read" else None
     wanted = {"agent": agent, "workspace": settings.workspace, "readOnly": reading, "ticket": ticket}
     url = f"{address}/ui/#/?{urlencode({name: value for name, value in wanted.items() if value})}"
@@ -54,7 +54,7 @@ def _on_own_server(call: Call) -> tuple[str, str | None, str | None]:
 
     environ = environment(call.settings)
     if (running := server.ensure(environ, START_SECONDS)) is None:
-        raise StoreError(faults.last(environ) or "The background server did not start in time. See `awm status`.")
+        raise StoreError(files.last(environ) or "The background server did not start in time. See `awm status`.")
     folder = {"folder": str(Path.cwd()), "agent": call.settings.agent, "read_only": call.settings.incognito == "read"}
     agent = _post(running, FOLDER_PATH, folder)["agent"]
     return f"http://127.0.0.1:{running.port}", agent, _post(running, TICKET_PATH, {})["ticket"]
@@ -63,7 +63,7 @@ def _on_own_server(call: Call) -> tuple[str, str | None, str | None]:
 def _post(running: server.Server, path: str, body: dict[str, Any]) -> Any:
     try:
         status, reply = running.request("POST", path, json.dumps(body).encode(), None, REPLY_SECONDS)
-    except server.Unreachable as error:
+    except Unreachable as error:
         raise StoreError(f"{error} Try `awm stop`.") from error
     if status >= 400:
         raise StoreError(json.loads(reply)["error"])

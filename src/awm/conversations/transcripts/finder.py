@@ -8,9 +8,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from awm import preferences
-from awm.access.project import Project, remote_name
-from awm.anchors import checkout, git
+from awm import git, preferences
+from awm.access.projects import Project, remote_name
 from awm.conversations.transcripts import reader
 from awm.conversations.transcripts.events import Place
 from awm.conversations.transcripts.reader import Entry
@@ -60,7 +59,7 @@ class ProjectFolders:
             return False
         if cwd not in self._known:
             # Of a folder that is gone, the checkout around it can tell.
-            top = checkout.root_of(Path(cwd))
+            top = git.root_of(Path(cwd))
             is_worktree = os.path.isfile(top / ".git") and os.access(top, os.X_OK)  # noqa: PTH113
             self._known[cwd] = top == self.root or (is_worktree and Project(top).root == self.root)
         return self._known[cwd] or self._is_removed(cwd)
@@ -92,7 +91,7 @@ class ProjectFolders:
         entries = islice(reader.entries(transcript, Private(str(self._settings.home))), SAMPLED_TURNS)
         # Most projects have the same few files at the top.
         files = {file for each in entries for file in (*each.turn.files, *each.turn.read) if "/" in file}
-        return 2 * sum(checkout.file_inside(self.root, file) is not None for file in files) > len(files)
+        return 2 * sum(git.file_inside(self.root, file) is not None for file in files) > len(files)
 
     @cached_property
     def _registered(self) -> list[Path]:

@@ -15,8 +15,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from awm import checks
-from awm.anchors.checkout import root_of
+from awm import validation
 from awm.conversations.transcripts import codex
 from awm.conversations.transcripts.claude_code import ClaudeCode
 from awm.conversations.transcripts.events import (
@@ -34,6 +33,7 @@ from awm.conversations.transcripts.events import (
     moment,
 )
 from awm.errors import InvalidInput
+from awm.git import root_of
 from awm.privacy import Private
 from awm.records import Command, Reply, Turn
 from awm.text.redaction import redact
@@ -45,7 +45,7 @@ MAX_COMMAND_CHARS = 8000
 MAX_ITEMS = 200
 
 _FIRST_WINDOW_BYTES = 256 << 10
-_SESSION = re.compile(rf"[\w.:-]{{1,{checks.MAX_NAME_CHARS}}}")
+_SESSION = re.compile(rf"[\w.:-]{{1,{validation.MAX_NAME_CHARS}}}")
 _PROMPT_ROW = re.compile(rb'"type": ?"(?:user|user_message|UserMessage)"')
 _ONE_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\r?\n +\")")
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")

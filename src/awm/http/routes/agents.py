@@ -1,21 +1,25 @@
-"""An agent's id, and how its memory is doing."""
+"""An agent's id, and how its memory is doing.
+
+An agent's figures over time.
+"""
 
 from datetime import timedelta
+from typing import Annotated
 from uuid import uuid4
 
-from fastapi import Response
+from fastapi import Query, Response
 from typing_extensions import TypedDict
 
-from awm import checks
-from awm.cognition import ageing, graph, learning, salience
-from awm.http import shapes
-from awm.http.bodies import Body
-from awm.http.failures import spelled
-from awm.http.routing import AgentPath, Caller, WorkspaceQuery, reply, topic
+from awm import scoring, validation
+from awm.api.inspection import Inspection
+from awm.http import schemas
+from awm.http.errors import spelled
+from awm.http.requests import AgentPath, Body, Caller, WorkspaceQuery, reply, topic
 from awm.recall.request import Request
-from awm.sleep import clustering, schedule
-from awm.text.timestamps import timestamp
-from awm.writing import linking
+from awm.records import recall
+from awm.sleep import consolidate, schedule
+from awm.text.dates import timestamp
+from awm.write import compare
 
 router = topic("agents")
 
@@ -23,22 +27,22 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 # Our defaults, under the original's names. 0 stands for a cap or a timer that does not exist.
 _CONFIG = {
-    "salienceThreshold": salience.ACTIVE_FROM,
-    "stagingThreshold": salience.STAGING_FROM,
-    "stagingTtlMs": ageing.STAGING_TTL // _MILLISECOND,
+    "salienceThreshold": scoring.ACTIVE_FROM,
+    "stagingThreshold": scoring.STAGING_FROM,
+    "stagingTtlMs": scoring.STAGING_TTL // _MILLISECOND,
     "maxActiveEngrams": 0,
     "maxStagingEngrams": 0,
-    "maxEdgesPerEngram": graph.MAX_EDGES,
+    "maxEdgesPerEngram": scoring.MAX_EDGES,
     "activationLimit": Request.limit,
-    "hebbianRate": graph.HEBBIAN_RATE,
+    "hebbianRate": scoring.HEBBIAN_RATE,
     "decayExponent": 0.5,
-    "edgeDecayHalfLifeDays": graph.HALF_LIFE_DAYS,
-    "connectionThreshold": linking.SIMILAR_COSINE,
+    "edgeDecayHalfLifeDays": scoring.HALF_LIFE_DAYS,
+    "connectionThreshold": compare.SIMILAR_COSINE,
     "connectionCheckIntervalMs": 0,
     "consolidationIntervalMs": schedule.IDLE // _MILLISECOND,
-    "consolidationSimilarity": clustering.JOINING_COSINE,
-    "feedbackPositiveBoost": learning.USEFUL_STEP,
-    "feedbackNegativePenalty": -learning.UNHELPFUL_STEP,
+    "consolidationSimilarity": consolidate.JOINING_COSINE,
+    "feedbackPositiveBoost": scoring.USEFUL_STEP,
+    "feedbackNegativePenalty": -scoring.UNHELPFUL_STEP,
 }
 
 
@@ -76,7 +80,7 @@ class Metrics(TypedDict):
     """A mean or a share of nothing is 0."""
 
     agentId: str
-    timestamp: shapes.Time
+    timestamp: schemas.Time
     window: str
     activationCount: int
     avgPrecisionAtK: float
@@ -111,7 +115,7 @@ class Measured(TypedDict):
 class ActivityLine(TypedDict):
     """It holds ids and queries, and never a memory's text."""
 
-    at: shapes.Time
+    at: schemas.Time
     event: str
     engramIds: list[str]
     activationEventId: str | None
@@ -128,7 +132,7 @@ class ActivityLog(TypedDict):
 @router.post("/agent/register", status_code=201, response_model=Registered)
 def register(body: RegisterRequest) -> Response:
     """Makes up an id, and stores nothing. Any name will do as an `agentId` without it."""
-    name = checks.name("name", body.name) if body.name else None
+    name = validation.name("name", body.name) if body.name else None
     return reply(Registered(id=str(uuid4()), name=name, config=_CONFIG), 201)
 
 
@@ -210,3 +214,52 @@ def activity(agent_id: AgentPath, caller: Caller, limit: int = 50) -> Response:
         for line in caller.view(agent_id).activity(limit)
     ]
     return reply(ActivityLog(agentId=agent_id, activity=lines))
+
+
+class Period(TypedDict):
+    """`tokens` were put in front of prompts. Of the `judged` memories, whose turn was learned from, `used` were."""
+
+    start: schemas.Time
+    writes: int
+    recalls: int
+    tokens: int
+    judged: int
+    used: int
+    p50LatencyMs: float | None
+    p95LatencyMs: float | None
+
+
+class Series(TypedDict):
+    """Before `loggedFrom`, unless it is null, the logs have been rotated away, and only `writes` is whole."""
+
+    periods: list[Period]
+    total: Period
+    loggedFrom: schemas.Time | None
+
+
+@router.get("/agent/{agentId:path}/series", response_model=Series)
+def series(
+    agent_id: AgentPath,
+    caller: Caller,
+    workspace: WorkspaceQuery = None,
+    periods: int = 24,
+    hours: Annotated[int, Query(description="The length of one period.")] = 1,
+    until: Annotated[str | None, Query(description="When the last period ends, in ISO 8601. Now, if unset.")] = None,
+) -> Response:
+    """Writes, recalls, tokens and latency by period, oldest first."""
+    found = Inspection(caller.view(agent_id, workspace)).series(periods, hours, until)
+    logged_from = timestamp(found.logged_from) if found.logged_from else None
+    return reply(Series(periods=list(map(_period, found.periods)), total=_period(found.total), loggedFrom=logged_from))
+
+
+def _period(period: recall.Period) -> Period:
+    return Period(
+        start=timestamp(period.start),
+        writes=period.writes,
+        recalls=period.recalls,
+        tokens=period.tokens,
+        judged=period.judged,
+        used=period.used,
+        p50LatencyMs=period.p50_latency_ms,
+        p95LatencyMs=period.p95_latency_ms,
+    )

@@ -8,16 +8,15 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from awm import records
+from awm.api.inspection import Inspection, has_store
 from awm.errors import InvalidInput
-from awm.facade.inspection import Inspection, has_store
-from awm.http import shapes
-from awm.http.bodies import Body, Items
+from awm.http import schemas
 from awm.http.checkouts import Onlooker
-from awm.http.failures import spelled
-from awm.http.presenting import Presenter
-from awm.http.routing import AgentPath, Caller, WorkspaceQuery, reply, topic
+from awm.http.errors import spelled
+from awm.http.requests import AgentPath, Body, Caller, Items, WorkspaceQuery, reply, topic
+from awm.http.schemas import Presenter
 from awm.memory import Memory
-from awm.text.timestamps import timestamp
+from awm.text.dates import timestamp
 
 router = topic("conversations")
 
@@ -100,7 +99,7 @@ class Primed(TypedDict):
     sessionId: str
     text: str
     tokens: int
-    results: list[shapes.Hit]
+    results: list[schemas.Hit]
     guarded: bool
     degraded: str | None
 
@@ -109,7 +108,7 @@ class Learned(TypedDict):
     """`used` holds the ids of the primed memories that the answer drew on."""
 
     used: list[str]
-    captured: list[shapes.Engram]
+    captured: list[schemas.Engram]
     turnId: str | None
 
 
@@ -118,7 +117,7 @@ class Turn(TypedDict):
 
     turnId: str
     sessionId: str
-    at: shapes.Time
+    at: schemas.Time
     branch: str | None
     automated: bool
     prompt: str
@@ -165,7 +164,7 @@ class Priming(TypedDict):
 
     primingId: str
     sessionId: str
-    at: shapes.Time
+    at: schemas.Time
     occasion: records.Occasion
     prompt: str
     tokens: int

@@ -1,25 +1,41 @@
-"""Superseding a fact that changed, and retracting one that was wrong."""
+"""Superseding a fact that changed, and retracting one that was wrong.
 
-from fastapi import Response
+Telling the memory whether a hit helped.
+
+Memories that seem to outdate others, and deciding whether they do.
+
+What a person decides about one memory.
+"""
+
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from awm import checks
+from awm import records, validation
+from awm.api.inspection import Inspection
 from awm.errors import InvalidInput
-from awm.http import shapes
-from awm.http.bodies import Body, Items
-from awm.http.failures import spelled
-from awm.http.notes import NewEngram
-from awm.http.presenting import Presenter
-from awm.http.routing import Caller, reply, topic
+from awm.http import schemas
+from awm.http.checkouts import Onlooker
+from awm.http.errors import spelled
+from awm.http.requests import Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, reply, topic
+from awm.http.schemas import NewEngram, Presenter
 from awm.memory import Memory
 from awm.records import Origin
+from awm.text.dates import timestamp
 from awm.text.redaction import redact
 
 router = topic("corrections")
 
 _FORMS = "Give either {oldEngramId, newEngramId} or {agentId, matchConcept, newEngram}"
 _IN_NEW_ENGRAM = {name: f"newEngram.{field.alias}" for name, field in NewEngram.model_fields.items()}
+
+feedback_router = topic("feedback")
+
+conflicts_router = topic("conflicts")
+
+curating_router = topic("curating")
 
 
 class SupersedeRequest(Body):
@@ -55,7 +71,7 @@ class SupersededById(TypedDict):
 class SupersededByConcept(TypedDict):
     """`superseded` is null if nothing matched. The new memory is stored either way."""
 
-    newEngram: shapes.Engram
+    newEngram: schemas.Engram
     superseded: str | None
     supersededBy: str
     reason: str
@@ -131,7 +147,7 @@ def _by_id(view: Memory, old_id: str, new_id: str, reason: str, origin: Origin) 
 
 def _by_concept(view: Memory, match: str, new: NewEngram, body: SupersedeRequest) -> SupersededByConcept:
     # The library calls both concepts `concept` when it refuses one.
-    checks.text("matchConcept", match, checks.MAX_CONCEPT_CHARS)
+    validation.text("matchConcept", match, validation.MAX_CONCEPT_CHARS)
     reason = body.reason or "resolved by concept match"
     with spelled(id="newEngram.references" if new.references else None, **_IN_NEW_ENGRAM):
         note = ({} if new.private else body.given("workspace")) | new.note()
@@ -142,3 +158,193 @@ def _by_concept(view: Memory, match: str, new: NewEngram, body: SupersedeRequest
         supersededBy=engram.id,
         reason=redact(reason),
     )
+
+
+class FeedbackRequest(Body):
+    ignored = ("context",)
+
+    engram_id: str
+    useful: bool
+    activation_event_id: str | None = Field(None, description="Unset, it is the last hour's latest with this hit.")
+    agent_id: str | None = None
+    workspace: str | None = None
+
+
+class Recorded(TypedDict):
+    """`confidence` is the memory's, afterwards."""
+
+    recorded: Literal[True]
+    confidence: float
+
+
+@feedback_router.post("/memory/feedback", response_model=Recorded)
+def feedback(body: FeedbackRequest, caller: Caller) -> Response:
+    """Moves a memory's confidence. Memories that helped with the same recall become associated."""
+    view = caller.view(body.agent_id, body.workspace)
+    with spelled(id="engramId", recall_id="activationEventId"):
+        engram = view.feedback(body.engram_id, useful=body.useful, recall_id=body.activation_event_id or None)
+    return reply(Recorded(recorded=True, confidence=engram.confidence))
+
+
+class DismissRequest(Body):
+    agent_id: str
+    workspace: str | None = None
+    old_engram_id: str
+    new_engram_id: str | None = Field(None, description="Picks one, where several seem to outdate the old one.")
+
+    def whole_ids(self, view: Memory) -> tuple[str, str | None]:
+        # Each is looked up alone, so that a refusal can say which of the two is at fault.
+        with spelled(id="oldEngramId"):
+            older = view.get(self.old_engram_id).id
+        with spelled(id="newEngramId"):
+            return older, None if self.new_engram_id is None else view.get(self.new_engram_id).id
+
+
+class ConfirmRequest(DismissRequest):
+    reason: str | None = None
+
+
+class OpenConflict(TypedDict):
+    """`newer` seems to outdate `older`, with this `chance`."""
+
+    older: schemas.Engram
+    newer: schemas.Engram
+    chance: float
+    noticedAt: schemas.Time
+
+
+class OpenConflicts(TypedDict):
+    """`count` is the length of `conflicts`."""
+
+    conflicts: list[OpenConflict]
+    count: int
+
+
+class Confirmed(TypedDict):
+    superseded: str
+    supersededBy: str
+
+
+class Dismissed(TypedDict):
+    dismissed: int
+
+
+@conflicts_router.get("/memory/conflicts", response_model=OpenConflicts)
+def list_conflicts(
+    agent_id: Annotated[str, Query(alias="agentId")],
+    caller: Caller,
+    workspace: WorkspaceQuery = None,
+    limit: int = 50,
+    offset: int = 0,
+    include_embedding: EmbeddingQuery = False,
+) -> Response:
+    """The conflicts that nobody has decided, newest first."""
+    view = caller.view(agent_id, workspace)
+    presenter = Presenter(view, include_embedding)
+    conflicts = [
+        OpenConflict(
+            older=presenter.engram(each.older),
+            newer=presenter.engram(each.newer),
+            chance=each.chance,
+            noticedAt=timestamp(each.noticed_at),
+        )
+        for each in view.conflicts.list(limit=limit, offset=offset)
+    ]
+    return reply(OpenConflicts(conflicts=conflicts, count=len(conflicts)))
+
+
+@conflicts_router.post("/memory/conflicts/confirm", response_model=Confirmed)
+def confirm_conflict(body: ConfirmRequest, caller: Caller) -> Response:
+    """Supersedes the old memory by the new one, or by the newest that seems to outdate it."""
+    view = caller.view(body.agent_id, body.workspace)
+    older, newer = body.whole_ids(view)
+    successor = view.conflicts.confirm(older, newer, reason=body.reason or None)
+    return reply(Confirmed(superseded=older, supersededBy=successor.id))
+
+
+@conflicts_router.post("/memory/conflicts/dismiss", response_model=Dismissed)
+def dismiss_conflict(body: DismissRequest, caller: Caller) -> Response:
+    """Both are true. Closes that conflict, or all in which the old memory is the older."""
+    view = caller.view(body.agent_id, body.workspace)
+    return reply(Dismissed(dismissed=view.conflicts.dismiss(*body.whole_ids(view))))
+
+
+class EngramRequest(Body):
+    agent_id: str
+    engram_id: str
+    workspace: str | None = Field(None, description="Look in this workspace too.")
+
+    def target(self, view: Memory) -> str:
+        """Looked up alone, so that a refusal can name the field."""
+        with spelled(id="engramId"):
+            return view.get(self.engram_id).id
+
+
+class ReviseRequest(EngramRequest):
+    content: str
+    concept: str | None = Field(None, description="The old one, if unset.")
+    tags: Items[str] | None = Field(None, description="The old ones, if unset.")
+    reason: str | None = None
+    created_at: str | None = Field(None, description="From when it holds. The old createdAt makes it a rewording.")
+    origin: records.Origin | None = Field(None, description="Only user may replace a pinned or guarded note.")
+
+
+class PinRequest(EngramRequest):
+    pinned: bool
+
+
+class SettleRequest(EngramRequest):
+    stage: Literal["active", "archived"] = Field(description="Only a staged memory can be archived.")
+
+
+class PromoteRequest(EngramRequest):
+    workspace: str = Field(description="The workspace to share it in.")
+
+
+class Changed(TypedDict):
+    """The memory as it now is, or its successor."""
+
+    engram: schemas.Engram
+
+
+@curating_router.post("/memory/revise", status_code=201, response_model=Changed)
+def revise(body: ReviseRequest, onlooker: Onlooker) -> Response:
+    """Supersedes a memory with new text, which keeps its class, its workspace and its pin."""
+    view = onlooker.view(body.agent_id, body.workspace)
+    details = body.given("concept", "tags", "reason", "created_at", "origin")
+    return _changed(view, Inspection(view).revise(body.target(view), body.content, **details), 201)
+
+
+@curating_router.post("/memory/pin", response_model=Changed)
+def pin(body: PinRequest, caller: Caller) -> Response:
+    """Pins or unpins a note. It is for a person: never offer it to a model as a tool."""
+    view = caller.view(body.agent_id, body.workspace)
+    id = body.target(view)
+    (view.pins.add if body.pinned else view.pins.remove)(id)
+    return _changed(view, view.get(id))
+
+
+@curating_router.post("/memory/settle", response_model=Changed)
+def settle(body: SettleRequest, caller: Caller) -> Response:
+    """Keeps a staged, faded or archived memory as an active one, or archives a staged one."""
+    view = caller.view(body.agent_id, body.workspace)
+    inspection = Inspection(view)
+    return _changed(view, (inspection.keep if body.stage == "active" else inspection.archive)(body.target(view)))
+
+
+@curating_router.post("/memory/reanchor", response_model=Changed)
+def reanchor(body: EngramRequest, onlooker: Onlooker) -> Response:
+    """Says that a note still holds, and ties it to its code as that is now. It needs the checkout."""
+    view = onlooker.view(body.agent_id, body.workspace)
+    return _changed(view, Inspection(view).reanchor(body.target(view)))
+
+
+@curating_router.post("/memory/promote", status_code=201, response_model=Changed)
+def promote(body: PromoteRequest, caller: Caller) -> Response:
+    """Shares a private memory. The workspace gets a copy with an id of its own, and the private one is retired."""
+    view = caller.view(body.agent_id, body.workspace)
+    return _changed(view, view.promote(body.target(view)), 201)
+
+
+def _changed(view: Memory, engram: records.Engram, status: int = 200) -> Response:
+    return reply(Changed(engram=Presenter(view).engram(engram)), status)

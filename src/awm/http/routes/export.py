@@ -10,11 +10,11 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
-from awm.http import shapes
-from awm.http.presenting import Presenter, association
-from awm.http.routing import AgentQuery, Caller, WorkspaceQuery, reply, topic
+from awm.http import schemas
+from awm.http.requests import AgentQuery, Caller, WorkspaceQuery, reply, topic
+from awm.http.schemas import Presenter, association
 from awm.records import EdgeType, MemoryClass, Origin, Stage, Status
-from awm.text.timestamps import timestamp
+from awm.text.dates import timestamp
 
 router = topic("export")
 
@@ -37,15 +37,15 @@ class EngramRow(TypedDict):
     confidence: float
     salience: float
     access_count: int
-    last_accessed: shapes.Time
-    created_at: shapes.Time
+    last_accessed: schemas.Time
+    created_at: schemas.Time
     salience_features: str
     reason_codes: str
     stage: Stage
     ttl: int | None
     retracted: int
     retracted_by: str | None
-    retracted_at: shapes.Time | None
+    retracted_at: schemas.Time | None
     tags: str
     memory_class: MemoryClass
     superseded_by: str | None
@@ -62,14 +62,14 @@ class AssociationRow(TypedDict):
     confidence: float
     type: EdgeType
     activation_count: int
-    created_at: shapes.Time
-    last_activated: shapes.Time
+    created_at: schemas.Time
+    last_activated: schemas.Time
 
 
 class Export(TypedDict):
     """`engrams` are oldest first, and `associations` are those between them."""
 
-    exported_at: shapes.Time
+    exported_at: schemas.Time
     agent_id: str | None
     include_all: bool
     engrams_count: int
@@ -119,7 +119,7 @@ def _chunks(lines: Iterator[str]) -> Iterator[str]:
     return chain([next(pages)], pages)
 
 
-def _engram_row(engram: shapes.Engram) -> EngramRow:
+def _engram_row(engram: schemas.Engram) -> EngramRow:
     return EngramRow(
         id=engram["id"],
         agent_id=engram["agentId"],
@@ -146,7 +146,7 @@ def _engram_row(engram: shapes.Engram) -> EngramRow:
     )
 
 
-def _association_row(edge: shapes.Association) -> AssociationRow:
+def _association_row(edge: schemas.Association) -> AssociationRow:
     return AssociationRow(
         id=edge["id"],
         from_engram_id=edge["fromEngramId"],

@@ -8,14 +8,13 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from awm.errors import AwmError, InvalidInput, TooLarge
-from awm.http.bodies import MAX_BODY_BYTES
-from awm.http.failures import status_of
-from awm.http.guards import name_action
-from awm.http.routing import Caller
-from awm.remote import codec, refusals, serving
+from awm.http.auth import name_action
+from awm.http.errors import status_of
+from awm.http.requests import MAX_BODY_BYTES, Caller
+from awm.remote import codec, link, server
 from awm.remote.link import PATH
+from awm.remote.support import Visit
 from awm.remote.verbs import Verb
-from awm.remote.visits import Visit
 
 MAX_BULK_BYTES = 128 << 20
 
@@ -28,14 +27,14 @@ router = APIRouter(include_in_schema=False)
 @router.post(PATH + "{verb}")
 async def remote(verb: str, request: Request, caller: Caller) -> Response:
     try:
-        offered = serving.offered(verb)
+        offered = server.offered(verb)
         name_action(request, offered.name)
         body = await _body(request, MAX_BULK_BYTES if verb in _BULK else MAX_BODY_BYTES)
         return await run_in_threadpool(_answer, caller, offered, body)
     except AwmError as error:
         # The library's own words and class, which the API's usual reply would respell and lose.
         status, message = status_of(error), str(error)
-        return _reply({"error": message, "statusCode": status, "message": message} | refusals.described(error), status)
+        return _reply({"error": message, "statusCode": status, "message": message} | link.described(error), status)
 
 
 def _answer(caller: Caller, verb: Verb, body: bytearray) -> Response:
@@ -47,7 +46,7 @@ def _answer(caller: Caller, verb: Verb, body: bytearray) -> Response:
         raise InvalidInput("The body must be a JSON object, and so must its arguments.")
     visit = codec.decode("visit", Visit, call.get("visit", {}), strict=True)
     view = caller.view(visit.agent, visit.workspace)
-    result = serving.run(view.once(call["once"]) if "once" in call else view, visit, verb, arguments)
+    result = server.run(view.once(call["once"]) if "once" in call else view, visit, verb, arguments)
     return _reply({"result": result, "now": time.time()}, 200)
 
 

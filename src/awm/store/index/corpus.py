@@ -1,6 +1,15 @@
-"""The pools of a scope, searched as one. A memory's slot is its number plus the sizes of the pools before its own."""
+"""One pool's index. A memory's number in its pool is its position in every array.
 
+The pools of a scope, searched as one. A memory's slot is its number plus the sizes of the pools before its own.
+
+The indexes that this process holds, brought up to date on each use and dropped when they outgrow their budget.
+"""
+
+import threading
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
@@ -9,16 +18,103 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from awm.cognition import bm25
-from awm.store import backlog, entries, memories
-from awm.store.database import Transaction
-from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots
-from awm.store.index.pool import NOBODY, PoolIndex
-from awm.store.index.postings import Counts, Keys, Seqs
+from awm.errors import StoreError
+from awm.store import backlog, entries, memories, migrations, pools, vectors
+from awm.store.database import Database, Transaction
+from awm.store.index import keywords
+from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots, release_freed_memory, with_room
+from awm.store.index.keywords import Counts, Keys, Postings, Seqs
+from awm.store.index.vectors import Matrix, Pgvector
 from awm.store.rows import Row, to_millis
 from awm.text.terms import title_term
 
+NOBODY = -1
+
+# Each per-memory array, with its type and what an unknown memory has there.
+_COLUMNS: dict[str, tuple[Any, int]] = {
+    "flags": (np.uint16, entries.GONE),
+    "ordinary": (np.bool_, False),
+    "created_at": (np.int64, 0),
+    "retired_at": (np.int64, entries.NEVER),
+    "standing": (np.float32, 0),
+    "family": (np.int32, NOBODY),
+    "length": (np.float32, 0),
+    "session": (np.int64, 0),
+    "previous": (np.int32, NOBODY),
+    "next": (np.int32, NOBODY),
+}
+_STORED = ("flags", "standing", "created_at", "retired_at", "session", "family")
+
 _NO_COUNTS: Counts = np.empty(0, np.uint8)
+
+# The pools in use always stay, however large.
+DEFAULT_MEGABYTES = 768
+LARGE_LOAD = 20_000
+
+
+class PoolIndex:
+    def __init__(self, key: int) -> None:
+        self.key = key
+        self.version = 0
+        self.size = 0
+        self.indexed = 0
+        self.total_length = 0.0
+        self.postings = Postings()
+        self.vectors: Matrix | Pgvector | None = None
+        self._columns = {name: np.empty(0, dtype) for name, (dtype, _) in _COLUMNS.items()}
+        self._last_in_session: dict[int, int] = {}
+
+    @property
+    def bytes(self) -> int:
+        columns = sum(column.nbytes for column in self._columns.values()) + 120 * len(self._last_in_session)
+        return 4096 + columns + self.postings.bytes + (self.vectors.bytes if self.vectors else 0)
+
+    def column(self, name: str) -> np.ndarray[Any, Any]:
+        return self._columns[name][: self.size]
+
+    def follow(self, tx: Transaction, version: int, size: int) -> None:
+        """Takes in what any process has changed since the last look."""
+        if version == self.version:
+            return
+        self._columns = {name: with_room(self._columns[name], size, fill) for name, (_, fill) in _COLUMNS.items()}
+        try:
+            for page in entries.changed_since(tx, self.key, self.version):
+                self._take(page)
+        except (ValueError, TypeError, IndexError) as error:
+            raise StoreError(f"The store's keyword index is damaged ({error}). Run `awm reindex`.") from error
+        self._link_sessions(self.size, size)
+        self.version, self.size = version, size
+
+    def _take(self, page: list[tuple[Any, ...]]) -> None:
+        _, seqs, terms_versions, lengths, terms, *facts = zip(*page, strict=True)
+        at, columns = np.array(seqs), self._columns
+        for name, values in zip(_STORED, facts, strict=True):
+            columns[name][at] = values
+        unhidden = columns["flags"][at] & entries.HIDING == 0
+        columns["ordinary"][at] = unhidden & (columns["retired_at"][at] == entries.NEVER)
+        self.indexed += int(np.count_nonzero(lengths) - np.count_nonzero(columns["length"][at]))
+        self.total_length += sum(lengths) - float(columns["length"][at].sum(dtype=np.float64))
+        columns["length"][at] = lengths
+        reworded = [place for place, version in enumerate(terms_versions) if version > self.version]
+        if reworded:
+            self._take_terms(at[reworded], [terms[place] for place in reworded])
+
+    def _take_terms(self, seqs: np.ndarray[Any, Any], packed: list[Any]) -> None:
+        if len(known := seqs[seqs < self.size]):
+            self.postings.remove(known)
+            if self.vectors:
+                self.vectors.remove(known)
+        found = np.frombuffer(b"".join(packed), entries.TERM)
+        places = np.repeat(np.arange(len(seqs)), [len(terms) // entries.TERM.itemsize for terms in packed])
+        self.postings.add(found["key"], seqs.astype(np.int32)[places], found["count"])
+
+    def _link_sessions(self, start: int, end: int) -> None:
+        sessions = self._columns["session"][start:end]
+        within = np.flatnonzero(sessions)
+        for seq, session in zip((within + start).tolist(), sessions[within].tolist(), strict=True):
+            if (last := self._last_in_session.get(session)) is not None:
+                self._columns["previous"][seq], self._columns["next"][last] = last, seq
+            self._last_in_session[session] = seq
 
 
 class Corpus:
@@ -105,14 +201,14 @@ class Corpus:
         """BM25 over the terms' summed idf, unseen ones included, so that a chance match on one word stays small."""
         scores = np.zeros(self.size, np.float32)
         keys = entries.term_keys([*terms, *map(title_term, terms)])
-        weights = bm25.idf(self._frequencies(keys[: len(terms)]), self.indexed)
+        weights = keywords.idf(self._frequencies(keys[: len(terms)]), self.indexed)
         weights /= weights.sum()
-        weights = np.concatenate([weights, weights * np.float32(bm25.TITLE_BONUS)])
+        weights = np.concatenate([weights, weights * np.float32(keywords.TITLE_BONUS)])
         for index, offset in self._parts:
             # A segment at a time, so that in a large pool the arrays in between stay in the processor's cache.
             for lengths, seqs, counts in index.postings.gather(keys):
                 shares, in_text = weights.repeat(lengths), slice(lengths[: len(terms)].sum())
-                shares[in_text] *= bm25.saturation(
+                shares[in_text] *= keywords.saturation(
                     counts[in_text], index.column("length")[seqs[in_text]], self.mean_length
                 )
                 np.add.at(scores[offset:], seqs, shares)
@@ -203,3 +299,83 @@ class Corpus:
     def _column(self, name: str) -> NDArray[Any]:
         columns = [index.column(name) for index, _ in self._parts]
         return columns[0] if len(columns) == 1 else np.concatenate(columns or [PoolIndex(0).column(name)])
+
+
+@dataclass
+class _Held:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    index: PoolIndex | None = None
+    generation: str | None = None
+    bytes: int = 0
+
+
+class IndexCache:
+    def __init__(self, database: Database, megabytes: int | None = None) -> None:
+        self._database = database
+        self._budget = (megabytes or DEFAULT_MEGABYTES) << 20
+        self._held: OrderedDict[str, _Held] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def open(self, names: Sequence[str], model: str | None) -> Iterator[Corpus]:
+        """These pools as of now. Others who want them wait, so do model work outside."""
+        held = {name: self._hold(name) for name in sorted(names)}
+        try:
+            with ExitStack() as stack:
+                for entry in held.values():
+                    stack.enter_context(entry.lock)
+                # The snapshot starts under the locks, so it is never older than an index.
+                tx = stack.enter_context(self._database.read())
+                generation = migrations.generation(tx)
+                for entry in held.values():
+                    if entry.generation != generation:
+                        entry.index, entry.generation = None, generation
+                key = vectors.model_key(tx, model) if model else None
+                indexes = [index for name, entry in held.items() if (index := self._follow(tx, name, entry, key))]
+                yield Corpus(tx, indexes, key)
+        finally:
+            self._account(held)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._held.clear()
+            self._bytes = 0
+
+    def _hold(self, name: str) -> _Held:
+        with self._lock:
+            if name not in self._held:
+                self._held[name] = _Held()
+            self._held.move_to_end(name)
+            return self._held[name]
+
+    def _follow(self, tx: Transaction, name: str, entry: _Held, model: int | None) -> PoolIndex | None:
+        # An index that fails half-way through an update is not put back.
+        index, entry.index = entry.index, None
+        if (state := pools.state(tx, name)) is None:
+            return None
+        key, version, size = state
+        if index is None or index.key != key or index.version > version:
+            index = PoolIndex(key)
+        added = size - index.size
+        index.follow(tx, version, size)
+        if model is not None:
+            added = size if index.vectors is None else added
+            if index.vectors is None or index.vectors.model != model:
+                index.vectors = (Pgvector if self._database.searches_vectors else Matrix)(key, model)
+            index.vectors.follow(tx, version, size)
+        if added > LARGE_LOAD:
+            release_freed_memory()
+        entry.index = index
+        return index
+
+    def _account(self, used: dict[str, _Held]) -> None:
+        with self._lock:
+            for name, entry in used.items():
+                if self._held.get(name) is entry:
+                    index = entry.index
+                    size = index.bytes if index else 1024
+                    self._bytes += size - entry.bytes
+                    entry.bytes = size
+            while self._bytes > self._budget and self._held and next(iter(self._held)) not in used:
+                self._bytes -= self._held.popitem(last=False)[1].bytes

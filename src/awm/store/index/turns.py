@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from awm.cognition import bm25
 from awm.store import entries, migrations
 from awm.store.database import Database, Transaction, scalar
+from awm.store.index import keywords
 from awm.store.index.arrays import Mask, Scores, Slots, with_room
-from awm.store.index.postings import Postings
+from awm.store.index.keywords import Postings
 from awm.store.turns import Log
 
 MAX_LOGS = 16
@@ -94,10 +94,10 @@ class TurnTable(Table):
         if not (terms and self.size):
             return scores
         keys = entries.term_keys(terms)
-        weights = bm25.idf(self._postings.frequencies(keys), self.size)
+        weights = keywords.idf(self._postings.frequencies(keys), self.size)
         weights /= weights.sum()
         for counts, places, occurrences in self._postings.gather(keys):
-            saturated = bm25.saturation(occurrences, lengths[places], max(float(lengths.mean()), 1))
+            saturated = keywords.saturation(occurrences, lengths[places], max(float(lengths.mean()), 1))
             scores += np.bincount(places, weights.repeat(counts) * saturated, self.size)
         return scores
 

@@ -1,0 +1,164 @@
+"""What an adapter says when its framework is not installed.
+
+One run of an agent: priming before the model, and learning after it.
+
+The tools that a model gets. Pins, guards and forgetting are a person's, so there are none for those.
+"""
+
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec
+
+from pydantic_core import to_json
+
+from awm import AsyncMemory, AwmError, InvalidInput, Memory, Primed
+
+log = logging.getLogger("awm")
+
+MAX_TOKENS = 1200
+UNAVAILABLE = "Long-term memory cannot be reached, so earlier conversations may hold facts that you are not shown."
+
+P = ParamSpec("P")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        fix = f"In your clone of Agent Working Memory, run: pip install '.[{extra}]'"
+        raise ImportError(f"This adapter needs an extra ({error}). {fix}", name=error.name) from error
+
+
+def awaitable(memory: Memory | AsyncMemory) -> AsyncMemory:
+    if isinstance(memory, Memory):
+        return AsyncMemory.of(memory)
+    if not isinstance(memory, AsyncMemory):
+        raise InvalidInput(f"memory must be a Memory or an AsyncMemory, not {type(memory).__name__}.")
+    return memory
+
+
+def checked_budget(max_tokens: int) -> int:
+    if not isinstance(max_tokens, int) or max_tokens < 2:
+        raise InvalidInput("max_tokens must be a whole number, and at least 2.")
+    return max_tokens
+
+
+class Turn:
+    """`text` goes with each of this run's requests, and never into the history."""
+
+    def __init__(self, memory: AsyncMemory, session: str | None, max_tokens: int, strict: bool) -> None:
+        self._memory, self._max_tokens, self._strict = memory, max_tokens, strict
+        self.session = session or str(uuid.uuid4())
+        self.text = ""
+        self._primed: Primed | None = None
+
+    async def prime(self, prompt: str) -> None:
+        """Only the first call asks the memory."""
+        if self._primed is not None:
+            return
+        memory, session = self._memory, self.session
+        self._primed, self.text = Primed(session=session, prompt=prompt), UNAVAILABLE
+        with self._surviving("The model runs without its memory"):
+            # What earlier runs were shown is not in the history, so it has to be shown again.
+            await memory.conversations.compacted(session)
+            opening = await memory.conversations.start(session, max_tokens=self._max_tokens // 2)
+            self._primed = await memory.prime(prompt, session=session, max_tokens=self._max_tokens - opening.tokens)
+            self.text = "\n".join(filter(None, (opening.text, self._primed.text)))
+
+    async def learn(self, output: object) -> None:
+        if self._primed is None:
+            return
+        answer = output if isinstance(output, str) else to_json(output, fallback=str, bytes_mode="base64").decode()
+        with self._surviving("Nothing was learned from this turn"):
+            await self._memory.learn(self._primed, answer)
+
+    @contextmanager
+    def _surviving(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except AwmError as error:
+            if self._strict:
+                raise
+            log.warning("%s: %s", consequence, error)
+
+
+def memory_tools(memory: AsyncMemory, session: str | None) -> list[Callable[..., Awaitable[str]]]:
+    """Plain functions, from whose signatures and docstrings each framework makes its own tools."""
+
+    async def memory_recall(query: str) -> str:
+        """Search long-term memory before guessing, or asking the user, about earlier decisions or preferences.
+
+        Args:
+            query: A plain question.
+        """
+        # The bar is lower than priming's: a model that asks can judge a doubtful hit.
+        found = await memory.recall(query, limit=5, max_tokens=1500, require_confidence=0.1, session_id=session)
+        caveat = f"\nThis answer is degraded. {found.degraded}" if found.degraded else ""
+        return (found.text or "No relevant memories found.") + caveat
+
+    async def memory_write(concept: str, content: str) -> str:
+        """Store one fact that a later conversation will need: a decision, cause, fix or preference.
+
+        Args:
+            concept: A short title.
+            content: The fact and its reason, with exact names.
+        """
+        written = await memory.write(concept, content, origin="agent", session_id=session)
+        outdated = f" It seems to outdate {', '.join(written.conflicts_with)}." if written.conflicts_with else ""
+        return f"{'Already known as' if written.disposition == 'reinforced' else 'Stored as'} {written.id}.{outdated}"
+
+    async def memory_supersede(id: str, content: str, reason: str) -> str:
+        """Replace a stored fact that has changed.
+
+        Args:
+            id: The id shown with the old memory.
+            content: The fact as it is now.
+            reason: Why it changed.
+        """
+        new = await memory.supersede(id, content, reason=reason, origin="agent", session_id=session)
+        return f"Superseded by {new.id}."
+
+    async def memory_retract(id: str, reason: str) -> str:
+        """Withdraw a memory that was never true.
+
+        Args:
+            id: The id shown with the memory.
+            reason: What is wrong with it.
+        """
+        return f"Retracted {(await memory.retract(id, reason=reason)).retracted.id}."
+
+    async def memory_conversations(query: str = "", id: str = "") -> str:
+        """Search what was asked and answered in earlier conversations, or open one turn.
+
+        Args:
+            query: What it was about.
+            id: Instead, the id shown with a turn or a quote.
+        """
+        return await memory.conversations.look_up(query or None, id=id or None)
+
+    tools: list[Callable[..., Awaitable[str]]] = [
+        memory_recall,
+        memory_write,
+        memory_supersede,
+        memory_retract,
+        memory_conversations,
+    ]
+    return [_telling(tool) for tool in tools]
+
+
+def _telling(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+    """The model reads why a call failed, and the run goes on."""
+
+    @wraps(tool)
+    async def told(*args: P.args, **kwargs: P.kwargs) -> str:
+        try:
+            return await tool(*args, **kwargs)
+        except AwmError as error:
+            log.warning("%s failed: %s", tool.__name__, error)
+            return f"Error: {error}"
+
+    return told

@@ -1,0 +1,113 @@
+"""`memory.keys`.
+
+`memory.sleep`.
+
+`memory.conflicts`.
+
+`memory.health()` under a key.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from awm import scoring, validation
+from awm.access import keys
+from awm.access.keys import Gate
+from awm.api import Group
+from awm.backlog import pending_checks
+from awm.engine import Engine
+from awm.records import DEFAULT_RATE_LIMIT, Consolidation, Engram, Health, Key, KeyUse, NewKey, OpenConflict
+from awm.sleep import consolidate
+from awm.store import keys as stored
+from awm.store.database import Database
+from awm.store.pools import Scope
+from awm.write import corrections, embedding
+
+_DEGRADED = "the server's models are off or not loaded, or its background work is failing"
+
+
+class Keys(Group):
+    """Keys that limit a server's callers to some agents and workspaces. They are the administrator's to manage."""
+
+    def create(
+        self,
+        name: str,
+        *,
+        agents: Sequence[str],
+        workspaces: Sequence[str] = (),
+        read_only_workspaces: Sequence[str] = (),
+        read_only: bool = False,
+        rate_limit: int | None = DEFAULT_RATE_LIMIT,
+    ) -> NewKey:
+        """`rate_limit` is in requests a minute, and `None` lifts it. The token cannot be shown again."""
+        return keys.create(
+            self._database(), name, agents, workspaces, read_only_workspaces, read_only, rate_limit, self._engine.now()
+        )
+
+    def revoke(self, key: str) -> Key:
+        """By id or name. It holds at once, on every server."""
+        return keys.revoke(self._database(), key, self._engine.now())
+
+    def audit(self, key: str | None = None, *, limit: int = 50) -> list[KeyUse]:
+        """The requests made with that key, or with any, newest first."""
+        limit = validation.integer("limit", limit, 1, validation.MAX_RESULTS)
+        with self._database().read() as tx:
+            return stored.uses(tx, None if key is None else keys.find(tx, key).id, limit)
+
+    def list(self) -> list[Key]:
+        """Revoked ones too, oldest first."""
+        with self._database().read() as tx:
+            return stored.listed(tx)
+
+    def _database(self) -> Database:
+        self._scope.require_administrator()
+        return self._engine.database
+
+
+def gate_of(group: Keys) -> Gate:
+    """For the HTTP door. It is no part of the public API."""
+    return Gate(group._database(), group._engine.now)
+
+
+class Sleep(Group):
+    """Single steps of `memory.consolidate()`, and a way to try what time does."""
+
+    def evict(self, max_active: int | None = None) -> Consolidation:
+        """Archives what is over the cap, which by default is the setting's, and trims hubs' edges."""
+        return consolidate.evict(self._engine, self._scope, max_active)
+
+    def decay_edges(self, half_life_days: float = scoring.HALF_LIFE_DAYS) -> Consolidation:
+        """Weakens learned edges by the time since their last use."""
+        return consolidate.decay_edges(self._engine, self._scope, half_life_days)
+
+    def time_warp(self, days: float) -> int:
+        """Backdates every memory and edge for good, and returns how many memories. It is meant for experiments."""
+        return consolidate.time_warp(self._engine, self._scope, days)
+
+
+class Conflicts(Group):
+    """Where a newer memory seems to outdate an older one, both stay current until someone decides."""
+
+    def confirm(self, older: str, newer: str | None = None, *, reason: str | None = None) -> Engram:
+        """Supersedes `older` by `newer`, or by the newest memory that seems to outdate it. Returns the successor."""
+        return corrections.confirm(self._engine, self._scope, older, newer, reason)
+
+    def dismiss(self, older: str, newer: str | None = None) -> int:
+        """Both are true. Closes that conflict, or all in which `older` is the older, and returns how many."""
+        return corrections.dismiss(self._engine, self._scope, older, newer)
+
+    def list(self, *, limit: int = 50, offset: int = 0) -> list[OpenConflict]:
+        """The open ones, newest first."""
+        return corrections.open_conflicts(self._engine, self._scope, limit, offset)
+
+
+def as_seen_by(engine: Engine, scope: Scope, whole: Health) -> Health:
+    """Without the store's paths, and without counts of other people's work."""
+    return replace(
+        whole,
+        store="",
+        masked=None,
+        degraded=whole.degraded and _DEGRADED,
+        pending_embeddings=embedding.pending(engine, scope),
+        pending_checks=pending_checks(engine, scope),
+    )

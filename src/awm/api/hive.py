@@ -1,0 +1,305 @@
+"""`memory.hive`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from awm import backlog, validation
+from awm.api import Group
+from awm.hive import assignments, board, channels, overview, workers
+from awm.hive import validation as hive_validation
+from awm.hive.transaction import Visit, changing, reading
+from awm.hive.workers import STALE_SECONDS
+from awm.records import (
+    Assigned,
+    Assignment,
+    AssignmentPage,
+    AssignmentStatus,
+    CheckIn,
+    CommandName,
+    Decision,
+    FailureMode,
+    FileLock,
+    Finding,
+    FindingCategory,
+    FindingStatus,
+    HiveCommand,
+    HiveEvent,
+    HiveFigures,
+    HiveState,
+    HiveWorker,
+    Moment,
+    NextWork,
+    Pushed,
+    RemovedWorker,
+    ReportedStatus,
+    Severity,
+    WorkerRole,
+    WorkerStatus,
+)
+from awm.store.hive import LOCKS
+
+
+class Hive(Group):
+    """Workers, their assignments and their locks. A verb with a `token` is a worker's own act."""
+
+    @property
+    def enabled(self) -> bool:
+        """Without `AWM_COORDINATION=1`, every other verb refuses."""
+        return self._engine.settings.coordination
+
+    def check_in(
+        self,
+        name: str,
+        *,
+        token: str | None = None,
+        workspace: str | None = None,
+        role: WorkerRole | None = None,
+        capabilities: Sequence[str] | None = None,
+        pid: int | None = None,
+        metadata: Mapping[str, object] | None = None,
+        channel_url: str | None = None,
+    ) -> CheckIn:
+        """A known name keeps its id, and what is not given. While that worker is alive, this needs its token."""
+        profile = workers.profile(role, capabilities, pid, metadata)
+        with self._changing() as visit:
+            return workers.check_in(visit, name, token, workspace, profile, channel_url)
+
+    def pulse(self, worker_id: str, *, token: str) -> bool:
+        """A sign of life. False if it came so soon after the last that it was not written down."""
+        return workers.pulse(self._engine, self._scope, worker_id, token)
+
+    def check_out(self, worker_id: str, *, token: str) -> None:
+        """Frees the worker's locks, and puts its assignment back in the queue."""
+        with self._changing() as visit:
+            workers.check_out(visit, visit.acting(worker_id, token))
+
+    def worker(self, id: str) -> HiveWorker:
+        with self._reading() as visit:
+            return visit.worker(id)
+
+    def workers(
+        self,
+        *,
+        workspace: str | None = None,
+        name: str | None = None,
+        status: WorkerStatus | None = None,
+        capability: str | None = None,
+    ) -> list[HiveWorker]:
+        """The dead are listed only when `status` asks for them."""
+        with self._reading() as visit:
+            return workers.listed(visit, workspace, name, status, capability)
+
+    def remove(self, worker_id: str) -> RemovedWorker:
+        """Checks a worker out by force. Its assignment fails."""
+        with self._changing() as visit:
+            return workers.remove(visit, worker_id)
+
+    def stale(self, seconds: int = STALE_SECONDS, *, clean: bool = False) -> list[HiveWorker]:
+        """Those that have been silent for so long. With `clean` they are checked out, and their work is retried."""
+        with self._changing() if validation.flag("clean", clean) else self._reading() as visit:
+            return workers.clean_stale(visit, seconds) if clean else workers.stale(visit, seconds)
+
+    def shut_down(self) -> int:
+        """Checks every worker out, and returns how many. It is the administrator's."""
+        with self._changing() as visit:
+            return workers.shut_down(visit)
+
+    def assign(
+        self,
+        task: str,
+        *,
+        description: str | None = None,
+        context: str | Mapping[str, object] | None = None,
+        worker_id: str | None = None,
+        worker_name: str | None = None,
+        workspace: str | None = None,
+        priority: int = 0,
+        blocked_by: str | None = None,
+    ) -> Assigned:
+        """Queues work, or gives it to a worker at once and tells it. `context` becomes a shared memory too."""
+        brief = assignments.brief(task, description, context, priority)
+        with self._changing(remembers=context is not None) as visit:
+            worker = assignments.chosen(visit, worker_id, worker_name)
+            assignment = assignments.assign(visit, brief, worker, workspace, blocked_by)
+            written = board.remember_context(visit, assignment)
+        if written:
+            backlog.after_write(self._engine, written)
+        return channels.announce(self._engine, self._scope, worker, assignment)
+
+    def reassign(self, id: str, *, worker_id: str | None = None, worker_name: str | None = None) -> Assigned:
+        """Takes an assignment from its holder, whose locks are freed. With no worker, it is pending again."""
+        with self._changing() as visit:
+            worker = assignments.chosen(visit, worker_id, worker_name)
+            assignment = assignments.reassign(visit, id, worker)
+        return channels.announce(self._engine, self._scope, worker, assignment)
+
+    def next(self, worker_id: str, *, token: str, mail: bool = True) -> NextWork:
+        """The worker's assignment, which it claims if it has none, with its commands and its unread mail."""
+        with self._changing() as visit:
+            return assignments.next_work(visit, visit.acting(worker_id, token), validation.flag("mail", mail))
+
+    def claim(self, id: str, worker_id: str, *, token: str) -> Assignment:
+        with self._changing() as visit:
+            return assignments.claim(visit, id, visit.acting(worker_id, token))
+
+    def update(
+        self, id: str, status: ReportedStatus, *, token: str, result: str | None = None, commit_sha: str | None = None
+    ) -> Assignment:
+        """The holder's report. `completed` needs a result, and `failed` is final."""
+        with self._changing() as visit:
+            return assignments.update(visit, id, token, status, result, commit_sha)
+
+    def fail(self, id: str, *, token: str, result: str | None = None, mode: FailureMode | None = None) -> Assignment:
+        """The holder gives up. Up to three times, the assignment is then pending again, with a hint."""
+        with self._changing() as visit:
+            return assignments.fail(visit, id, token, result, mode)
+
+    def assignment(self, id: str) -> Assignment:
+        with self._reading() as visit:
+            return visit.assignment(id)
+
+    def assignments(
+        self,
+        *,
+        status: AssignmentStatus | None = None,
+        workspace: str | None = None,
+        worker_id: str | None = None,
+        limit: int = 20,
+        offset: int = 0,
+    ) -> AssignmentPage:
+        """The newest first."""
+        with self._reading() as visit:
+            return assignments.page(visit, status, workspace, worker_id, limit, offset)
+
+    def lock(self, worker_id: str, path: str, *, token: str, reason: str | None = None) -> bool:
+        """Takes a file, within the worker's workspace, or raises `Conflict`. False if the worker had it already."""
+        with self._changing() as visit:
+            return board.lock(visit, visit.acting(worker_id, token), path, reason)
+
+    def unlock(self, worker_id: str, path: str, *, token: str) -> None:
+        with self._changing() as visit:
+            board.unlock(visit, visit.acting(worker_id, token), path)
+
+    def locks(self, *, workspace: str | None = None) -> list[FileLock]:
+        with self._reading() as visit:
+            return LOCKS.find(visit.tx, self._scope, *hive_validation.within(self._scope, workspace))
+
+    def command(
+        self,
+        command: CommandName,
+        *,
+        reason: str | None = None,
+        issued_by: str | None = None,
+        workspace: str | None = None,
+    ) -> HiveCommand:
+        """Workers see it until it is cleared. One for all workspaces is the administrator's."""
+        with self._changing() as visit:
+            return board.issue(visit, command, reason, issued_by, workspace)
+
+    def resume(self, *, workspace: str | None = None) -> int:
+        """Clears a workspace's commands, or all, and returns how many."""
+        with self._changing() as visit:
+            return board.resume(visit, workspace)
+
+    def clear_command(self, id: int) -> None:
+        with self._changing() as visit:
+            board.clear(visit, id)
+
+    def commands(self, *, workspace: str | None = None) -> list[HiveCommand]:
+        """Those in force, the highest in rank first."""
+        with self._reading() as visit:
+            return board.commands(visit, workspace)
+
+    def report(
+        self,
+        worker_id: str,
+        category: FindingCategory,
+        description: str,
+        *,
+        token: str,
+        severity: Severity = "info",
+        path: str | None = None,
+        line: int | None = None,
+        suggestion: str | None = None,
+    ) -> Finding:
+        with self._changing() as visit:
+            worker = visit.acting(worker_id, token)
+            return board.report(visit, worker, category, description, severity, path, line, suggestion)
+
+    def update_finding(self, id: int, *, status: FindingStatus | None = None, suggestion: str | None = None) -> Finding:
+        with self._changing() as visit:
+            return board.update_finding(visit, id, status, suggestion)
+
+    def findings(
+        self,
+        *,
+        category: FindingCategory | None = None,
+        severity: Severity | None = None,
+        status: FindingStatus | None = None,
+        limit: int = 50,
+    ) -> list[Finding]:
+        """The worst first."""
+        with self._reading() as visit:
+            return board.findings(visit, category, severity, status, limit)
+
+    def decide(
+        self, worker_id: str, summary: str, *, token: str, assignment_id: str | None = None, tags: str | None = None
+    ) -> Decision:
+        """Records a decision as a canonical memory of the worker's workspace. Commas part the `tags`."""
+        with self._changing(remembers=True) as visit:
+            decision, engram = board.decide(visit, visit.acting(worker_id, token), summary, assignment_id, tags)
+        backlog.after_write(self._engine, [engram])
+        return decision
+
+    def decisions(
+        self, *, since_id: int = 0, assignment_id: str | None = None, workspace: str | None = None, limit: int = 20
+    ) -> list[Decision]:
+        """The oldest first."""
+        with self._reading() as visit:
+            return board.decisions(visit, since_id, assignment_id, workspace, limit)
+
+    def set_channel(self, worker_id: str, url: str | None, *, token: str) -> None:
+        """Where the worker's messages are pushed. With `None`, they wait in its mailbox."""
+        with self._changing() as visit:
+            channels.connect(visit, visit.acting(worker_id, token), url)
+
+    def push(
+        self,
+        message: str,
+        *,
+        worker_id: str | None = None,
+        role: WorkerRole | None = None,
+        workspace: str | None = None,
+    ) -> Pushed:
+        """Sends a message to a worker, or to the one with that role which was seen last."""
+        return channels.push(self._engine, self._scope, message, worker_id, role, workspace)
+
+    def probe(self) -> list[HiveWorker]:
+        """Asks each channel whether it is up, and returns their workers."""
+        return channels.probe(self._engine, self._scope)
+
+    def events(
+        self, *, since_id: int = 0, worker_id: str | None = None, kind: str | None = None, limit: int = 50
+    ) -> list[HiveEvent]:
+        """The oldest first. Whoever polls with the last id misses none."""
+        with self._reading() as visit:
+            return overview.events(visit, since_id, worker_id, kind, limit)
+
+    def timeline(self, *, since: Moment | None = None, limit: int = 50) -> list[HiveEvent]:
+        """The newest events first."""
+        with self._reading() as visit:
+            return overview.timeline(visit, since, limit)
+
+    def figures(self) -> HiveFigures:
+        with self._reading() as visit:
+            return overview.figures(visit)
+
+    def state(self, *, workspace: str | None = None) -> HiveState:
+        with self._reading() as visit:
+            return overview.state(visit, workspace)
+
+    def _reading(self) -> AbstractContextManager[Visit]:
+        return reading(self._engine, self._scope)
+
+    def _changing(self, *, remembers: bool = False) -> AbstractContextManager[Visit]:
+        return changing(self._engine, self._scope, remembers=remembers)

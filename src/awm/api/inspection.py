@@ -1,0 +1,145 @@
+"""One memory with all that surrounds it, and the notes whose code is no longer as it was.
+
+The verbs behind the page's routes. `Memory` does not offer them, so they are no part of the library's API.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from awm import anchors, paths, validation
+from awm.api import Group
+from awm.engine import Engine
+from awm.errors import Conflict
+from awm.metrics import series
+from awm.records import Engram, Moment, Primed
+from awm.records.recall import Details, Drift, Neighbour, Series
+from awm.store import conflicts, edges, figures, memories, pins, pools
+from awm.store.database import Transaction
+from awm.store.pools import Scope
+from awm.store.primings import PrimingLog
+from awm.store.rows import Row
+from awm.write import corrections
+
+if TYPE_CHECKING:
+    from awm.memory import Memory
+
+
+MAX_NEIGHBOURS = 8
+MAX_CHECKED_NOTES = 2000
+
+_CHECKED_AT_ONCE = 50
+
+
+def details(engine: Engine, scope: Scope, id: str) -> Details:
+    with engine.database.read() as tx:
+        row = memories.find(tx, scope, id)
+        marks = [*pins.listed(tx, scope, guards=False), *pins.listed(tx, scope, guards=True)]
+        neighbours = _neighbours(tx, row)
+        newer = memories.by_seq(tx, row.pool, conflicts.outdating(tx, row.pool, row.seq))
+    own = [mark for mark in marks if mark.row.engram.id == row.engram.id]
+    return Details(
+        engram=row.engram,
+        pinned=any(mark.kind == "pin" for mark in own),
+        guards=tuple(mark.pattern for mark in own if mark.kind != "pin"),
+        anchors=None if scope.folder is None else anchors.states(scope.folder, row.engram.anchors),
+        neighbours=neighbours,
+        outdated_by=tuple(each.engram for each in newer),
+    )
+
+
+def drifted(engine: Engine, scope: Scope, limit: int) -> list[Drift]:
+    limit = validation.integer("limit", limit, 1, MAX_CHECKED_NOTES)
+    if scope.folder is None:
+        return []
+    with engine.database.read() as tx:
+        notes = [row.engram for row in figures.anchored_notes(tx, scope, MAX_CHECKED_NOTES)]
+    return list(islice(_drifts(scope.folder, notes), limit))
+
+
+def _drifts(folder: Path, notes: list[Engram]) -> Iterator[Drift]:
+    """A few at a time, because code that is gone costs a search."""
+    for first in range(0, len(notes), _CHECKED_AT_ONCE):
+        some = notes[first : first + _CHECKED_AT_ONCE]
+        named = list({anchor for note in some for anchor in note.anchors})
+        state_of = dict(zip(named, anchors.states(folder, named), strict=True))
+        for note in some:
+            states = tuple(state_of[anchor] for anchor in note.anchors)
+            if any(each.state != "fresh" for each in states):
+                yield Drift(engram=note, anchors=states)
+
+
+def _neighbours(tx: Transaction, row: Row) -> tuple[Neighbour, ...]:
+    """The most strongly tied first, each by its strongest edge."""
+    touching = sorted(edges.touching(tx, row.pool, [row.seq]), key=lambda edge: edge.weight)
+    strongest = {edge.other(row.seq): edge for edge in touching}
+    seqs = sorted(strongest, key=lambda seq: -strongest[seq].weight)[:MAX_NEIGHBOURS]
+    engrams = {other.seq: other.engram for other in memories.by_seq(tx, row.pool, seqs)}
+    return tuple(Neighbour(engram=engrams[seq], type=strongest[seq].type, weight=strongest[seq].weight) for seq in seqs)
+
+
+def has_store(view: "Memory") -> bool:
+    """A remote memory has none to look into."""
+    return not paths.is_server(view._settings.location)
+
+
+class Inspection(Group):
+    def __init__(self, view: "Memory") -> None:
+        if not has_store(view):
+            raise Conflict("This memory is kept on a team's server. Run `awm ui` to open that server's page.")
+        super().__init__(view._engine, view._scope)
+        self._view = view
+
+    @property
+    def writable(self) -> bool:
+        return self._engine.writable
+
+    @property
+    def has_checkout(self) -> bool:
+        return self._scope.folder is not None
+
+    def agents(self) -> dict[str, int]:
+        """As `Memory.agents`, without those who only share a workspace with the key's own."""
+        return {name: count for name, count in self._view.agents().items() if self._scope.allows_agent(name)}
+
+    def aliases(self) -> list[str]:
+        with self._engine.database.read() as tx:
+            return pools.aliases_of(tx, self._scope.agent) if self._scope.agent else []
+
+    def concepts(self, ids: Sequence[str]) -> dict[str, str]:
+        """Of those of the ids that are in scope."""
+        with self._engine.database.read() as tx:
+            return {id: row.engram.concept for id, row in memories.by_id(tx, self._scope, ids).items()}
+
+    def rehearse(self, prompt: str, **options: Any) -> Primed:
+        """What `prime` would give a new conversation. It leaves nothing behind, not even in this process."""
+        view = self._view.read_only()
+        view._engine = copy.copy(view._engine)
+        view._engine.primings = PrimingLog(view._engine.database)
+        return view.prime(prompt, session="rehearsal", **options)
+
+    def details(self, id: str) -> Details:
+        return details(self._engine, self._scope, id)
+
+    def drifted(self, limit: int) -> list[Drift]:
+        return drifted(self._engine, self._scope, limit)
+
+    def series(self, periods: int, hours: int, until: Moment | None) -> Series:
+        return series(self._engine, self._scope, periods, hours, until)
+
+    def revise(self, id: str, content: str, **details: Any) -> Engram:
+        old = self._view.get(id)
+        return corrections.keep_anchors(
+            self._engine, self._scope, old, self._view.supersede(old.id, content, **details)
+        )
+
+    def keep(self, id: str) -> Engram:
+        return corrections.keep(self._engine, self._scope, id)
+
+    def archive(self, id: str) -> Engram:
+        return corrections.archive(self._engine, self._scope, id)
+
+    def reanchor(self, id: str) -> Engram:
+        return corrections.reanchor(self._engine, self._scope, id)

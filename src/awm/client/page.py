@@ -1,4 +1,0 @@
-"""The paths that `awm ui` calls."""
-
-FOLDER_PATH = "/daemon/page-folder"
-TICKET_PATH = "/key/ticket"

@@ -1,1 +1,0 @@
-"""Pure formulas, each with its source."""

@@ -1,1 +1,0 @@
-"""Telling an update from a restatement and from a look-alike."""

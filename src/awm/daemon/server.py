@@ -1,0 +1,210 @@
+"""The server's own thread: it drains the spool, saves checkpoints, and ends the server when nobody needs it.
+
+The server's life: it opens the store, listens, tells its clients where, and serves until it is ended.
+"""
+
+import json
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+
+from awm import __version__, paths
+from awm.client import files, server
+from awm.client.connection import LOOPBACK
+from awm.daemon import routes, startup
+from awm.daemon.auth import Door, Use
+from awm.daemon.events import Events
+from awm.daemon.spool import Appliers, Hosted, Uplink, drain
+from awm.daemon.startup import Options
+from awm.hooks.context import Event, as_reply, view
+from awm.hooks.handler import PATH as HOOK_PATH
+from awm.http.app import create_app
+from awm.http.requests import reply, topic
+from awm.http.server import web_server
+from awm.mcp import endpoint
+from awm.memory import Memory
+from awm.remote.link import Away
+from awm.settings import Settings
+
+POLL_SECONDS = 1.0
+RETRY_SECONDS = 5.0
+STOP_SECONDS = 10.0
+CHECKPOINT_MINUTES = 15
+# A backlog that has not moved for this long will not, and it keeps in the store.
+STUCK_SECONDS = 600
+
+log = logging.getLogger("awm.daemon")
+
+SHUTDOWN_SECONDS = 5
+
+
+class Chores:
+    def __init__(
+        self,
+        memory: Memory,
+        environ: Mapping[str, str],
+        appliers: Appliers,
+        catch_up: Callable[[], bool],
+        use: Use,
+        idle_seconds: float,
+        end: Callable[[], None],
+    ) -> None:
+        self._memory, self._environ, self._appliers = memory, environ, appliers
+        self._catch_up = catch_up
+        self._use, self._idle_seconds, self._end = use, idle_seconds, end
+        self._checkpointed = self._backlog_moved = time.monotonic()
+        self._backlog = (0, 0)
+        self._woken, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="awm-chores", daemon=True)
+
+    def __enter__(self) -> None:
+        self._thread.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        self.wake()
+        self._thread.join(STOP_SECONDS)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def _run(self) -> None:
+        # With its state file gone, no client could find this server or stop it.
+        while not self._stopping.is_set() and Path(files.path(self._environ, server.STATE)).exists():
+            self._woken.clear()
+            try:
+                if not self._work() and self._is_idle() and not self._has_backlog():
+                    break
+            except Exception as error:
+                # The thread must outlive any fault, or the server would never end.
+                log.exception("A chore failed")
+                files.record(self._environ, f"The background server cannot do its work. {files.describe(error)}")
+                if self._is_idle():
+                    break
+                self._stopping.wait(RETRY_SECONDS)
+            self._woken.wait(POLL_SECONDS)
+        self._end()
+
+    def _work(self) -> bool:
+        drained = drain(self._environ, self._appliers, self._stopping.is_set)
+        if (minutes := (time.monotonic() - self._checkpointed) / 60) >= CHECKPOINT_MINUTES:
+            self._checkpointed = time.monotonic()
+            self._memory.unscoped().conversations.checkpoint_active(minutes)
+        if caught_up := self._catch_up():
+            self.wake()
+        return drained > 0 or caught_up
+
+    def _is_idle(self) -> bool:
+        return self._use.idle_seconds >= self._idle_seconds
+
+    def _has_backlog(self) -> bool:
+        if files.is_remote(self._environ):
+            return False
+        health = self._memory.health()
+        if (backlog := (health.pending_embeddings, health.pending_checks)) != self._backlog:
+            self._backlog, self._backlog_moved = backlog, time.monotonic()
+        workable = not health.ready or (any(backlog) and not health.degraded)
+        return workable and time.monotonic() - self._backlog_moved < STUCK_SECONDS
+
+
+def run(environ: Mapping[str, str]) -> None:
+    """The caller holds the server's lock."""
+    startup.write_to(files.path(environ, server.LOG))
+    installed, token, use = server.installed(), secrets.token_urlsafe(32), Use()
+    options, given = Options.from_env(environ), Settings.from_env(environ)
+    # Each client brings its own pool.
+    settings = replace(given, agent=None, workspace=None)
+
+    def end() -> None:
+        web.should_exit = True
+
+    with Hosted(settings=settings, background=True) as memory, _listen(options.port) as listener:
+        events = Events(memory, settings, environ)
+        uplink = Uplink(memory)
+        appliers: Appliers = {
+            "hook": uplink.when_there(events.apply, repeatable=True),
+            "tool": uplink.when_there(partial(endpoint.apply_spooled, memory, view=view), repeatable=False),
+        }
+        chores = Chores(memory, environ, appliers, events.catch_up, use, options.idle_seconds, end)
+        app = create_app(memory, api_key=token, scoped_keys=False)
+        endpoint.mount(app, memory, view)
+        api = len(app.router.routes)
+        app.include_router(_own_routes(memory, events, uplink, chores.wake, end))
+        app.include_router(routes.verbs_routes(memory, settings))
+        app.include_router(routes.page_routes(app))
+        app.include_router(routes.routes(memory, events, settings.home, given.agent))
+        # Ours go first, because the sidecar's /health adds to the API's.
+        app.router.routes[:] = [*app.router.routes[api:], *app.router.routes[:api]]
+        web = web_server(Door(app, token=token, secret=options.secret, use=use), SHUTDOWN_SECONDS)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # uvicorn raises the signal again once it has stopped, which by default would leave the store open.
+            signal.signal(number, web.handle_exit)
+        with _published(environ, listener.getsockname()[1], token, installed), chores:
+            use.touch()
+            web.run([listener])
+
+
+def _own_routes(
+    memory: Hosted, events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]
+) -> APIRouter:
+    router = topic("background")
+
+    @router.post(HOOK_PATH, include_in_schema=False)
+    def hook(event: Event) -> Response:
+        try:
+            with uplink.unless_away():
+                given = events.answer(event)
+        finally:
+            wake()
+        return reply(as_reply(memory, given))
+
+    @router.get(server.REACH_PATH, include_in_schema=False)
+    def reach() -> Response:
+        try:
+            uplink.check()
+        except Away as error:
+            return reply({"away": str(error)})
+        return reply({"away": None})
+
+    @router.post(server.STOP_PATH, include_in_schema=False)
+    async def stop() -> Response:
+        end()
+        return reply({"status": "stopping"})
+
+    return router
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        bound = socket.create_server((LOOPBACK, port))
+    except OSError:
+        log.info("Port %d is taken", port)
+        bound = socket.create_server((LOOPBACK, 0))
+    # asyncio sets TCP_NODELAY only where the socket names its protocol.
+    return socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, bound.detach())
+
+
+@contextmanager
+def _published(environ: Mapping[str, str], port: int, token: str, installed: int) -> Iterator[None]:
+    state = {"pid": os.getpid(), "port": port, "version": __version__, "installed": installed, "token": token}
+    state["hive"] = paths.coordinates(environ)
+    files.clear(environ)
+    files.write(files.path(environ, server.STATE), json.dumps(state).encode())
+    server.forget(environ)
+    log.info("Process %d listens on port %d", os.getpid(), port)
+    try:
+        yield
+    finally:
+        files.remove(files.path(environ, server.STATE))
+        log.info("Process %d ends", os.getpid())

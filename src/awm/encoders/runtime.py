@@ -1,0 +1,283 @@
+"""Runs a compiled model on texts or pairs of texts.
+
+Tells from a model's vocabulary whether it can read a text.
+
+Text to unit vectors.
+
+Pairs of texts to logits: relevance from a reranker, or entailment from an inference model.
+"""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from onnxruntime.capi import onnxruntime_pybind11_state as _native
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
+
+from awm.encoders.cache import GRAPH_FILE, TOKENIZER_FILE, Card, compiled, short_name
+from awm.errors import ModelError
+from awm.text.terms import STOP_WORDS
+
+# ONNX Runtime reads this as it is imported; its API for the same comes too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+Floats = NDArray[np.float32]
+
+MAX_THREADS = 4
+# Far more than real text needs, so that cutting by characters first loses no token that the model would see.
+MAX_CHARS_PER_TOKEN = 16
+
+# ONNX Runtime's errors share no base class.
+_RUNTIME_ERRORS: tuple[type[Exception], ...] = (
+    OSError,
+    RuntimeError,
+    ValueError,
+    *(kind for kind in vars(_native).values() if isinstance(kind, type) and issubclass(kind, Exception)),
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+SAMPLE_CHARS = 400
+# English vocabularies have 30,000 to 50,000 tokens, and multilingual ones 105,000 or more.
+MULTILINGUAL_VOCABULARY = 100_000
+MAX_OTHER_SCRIPT = 0.25
+MIN_WORDS = 3
+MAX_UNKNOWN_WORDS = 0.5
+MIN_FUNCTION_WORDS = 0.1
+
+_OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-Z\u00aa-\u02ff\u1e00-\u1eff]")
+_LETTER = re.compile(r"[^\W\d_]")
+_PUNCTUATION = ".,;:!?¿¡\"'«»“”„"
+# Leaves out those that are as common in German, Dutch, or a Romance or Slavic language.
+_ONLY_ENGLISH = (STOP_WORDS | {"not"}) - {"a", "also", "am", "an", "as", "do", "i", "in", "me", "on", "so", "was"}
+
+
+class Network:
+    """A tokenizer and a graph. Safe to share between threads.
+
+    Every sequence runs alone. int8 activations are scaled by the range of the whole input, so in a batch a text's
+    result would depend on its neighbours. Alone it also needs no padding, and cores share the work without spinning.
+    """
+
+    def __init__(
+        self, model: str, entry: Path, card: Card, threads: int | None = None, *, layers: int | None = None
+    ) -> None:
+        """With `layers`, only that many run, and the output is the last one's vector for each token."""
+        self._model = model
+        self._max_tokens = card.max_tokens
+        self._threads = threads or min(MAX_THREADS, _usable_cores())
+        try:
+            self.tokenizer = Tokenizer.from_file(entry / TOKENIZER_FILE).compile()
+            options = _options()
+            graph = entry / GRAPH_FILE if layers is None else _first_layers(entry, layers, options)
+            self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except _RUNTIME_ERRORS as error:
+            raise ModelError(f"Cannot load {model}: {error}. Replace its files, or choose another model.") from error
+        self._input_names = [node.name for node in self.session.get_inputs()]
+
+    def run(self, *texts: str, max_tokens: int | None = None) -> Floats:
+        """The output for one text or one pair: a vector for each token, or a classifier's logits."""
+        limit = min(max_tokens or self._max_tokens, self._max_tokens)
+        cut = [encodable(text[: limit * MAX_CHARS_PER_TOKEN]) for text in texts]
+        try:
+            encoding = self.tokenizer.encode(
+                cut[0] if len(cut) == 1 else cut,
+                encode_special_tokens=True,  # A "[SEP]" in a memory is text.
+                padding=None,
+                truncation=Truncation(limit),
+            )
+            inputs = {
+                "input_ids": encoding.ids,
+                "token_type_ids": encoding.type_ids,
+                "attention_mask": encoding.attention_mask,
+            }
+            feed = {name: np.array([ids], np.int64) for name, ids in inputs.items() if name in self._input_names}
+            return np.asarray(self.session.run(None, feed)[0][0], np.float32)
+        except _RUNTIME_ERRORS as error:
+            raise ModelError(f"Cannot run {self._model}: {error}. Choose another model if this repeats.") from error
+
+    def rows(self, count: int, width: int, compute: Callable[[int], Floats]) -> Floats:
+        """A matrix of `compute(0)` to `compute(count - 1)`, worked out on several cores."""
+        matrix = np.empty((count, width), np.float32)
+        waiting = iter(range(count))
+        lock = threading.Lock()
+        failures: list[BaseException] = []
+
+        def work() -> None:
+            try:
+                while not failures:
+                    with lock:
+                        row = next(waiting, None)
+                    if row is None:
+                        return
+                    matrix[row] = compute(row)
+            except BaseException as error:  # noqa: BLE001 - raised below, in the caller's thread
+                failures.append(error)
+
+        # The caller works too, so one row costs no thread, and a recall never queues behind a bulk load.
+        workers = [threading.Thread(target=work, name="awm-encoder") for _ in range(min(self._threads, count) - 1)]
+        for worker in workers:
+            worker.start()
+        work()
+        for worker in workers:
+            worker.join()
+        if failures:
+            raise failures[0]
+        return matrix
+
+
+def encodable(text: str) -> str:
+    """The text without lone surrogates, which JSON can carry and the tokenizer refuses."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _first_layers(entry: Path, layers: int, options: onnxruntime.SessionOptions) -> bytes:
+    """A graph of our compiler's, cut short. Its weights stay in their file."""
+    import onnx  # Slow to import.
+
+    model = onnx.load(entry / GRAPH_FILE, load_external_data=False)
+    graph = model.graph
+    # The embeddings are normalized once, and each layer twice.
+    last = [at for at, node in enumerate(graph.node) if node.op_type == "LayerNormalization"][2 * layers]
+    del graph.node[last + 1 :]
+    graph.output[0].name = graph.node[last].output[0]
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(entry))
+    return bytes(model.SerializeToString())
+
+
+def _options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    # Both would keep memory for the longest input, and for every length, that was ever seen.
+    options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4  # Failures are raised, so they need no log line.
+    return options
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class LanguageCheck:
+    """Text is foreign if it is in another script, or has many unknown words and no English grammar between them."""
+
+    def __init__(self, tokenizer: CompiledTokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._multilingual = tokenizer.get_vocab_size() >= MULTILINGUAL_VOCABULARY
+        self._knows = lru_cache(maxsize=1 << 13)(self._is_one_token)
+
+    def reads(self, text: str) -> bool:
+        if self._multilingual:
+            return True
+        sample = text[:SAMPLE_CHARS]
+        return not _in_other_script(sample) and not self._in_other_language(_prose_words(sample))
+
+    def _in_other_language(self, words: list[str]) -> bool:
+        if sum(word in _ONLY_ENGLISH for word in words) >= MIN_FUNCTION_WORDS * len(words):
+            return False
+        # A list of jargon has unknown words too, but neither accents nor another language's short words.
+        if all(len(word) > 3 and word.isascii() for word in words):
+            return False
+        # Every pair of letters is a token, so short words say nothing.
+        telling = [word for word in words if len(word) > 2]
+        unknown = sum(not self._knows(word) for word in telling)
+        return len(telling) >= MIN_WORDS and unknown >= MAX_UNKNOWN_WORDS * len(telling)
+
+    def _is_one_token(self, word: str) -> bool:
+        if not word.isascii():  # An uncased vocabulary would drop the accents, and may then know the word.
+            return False
+        return len(self._tokenizer.encode(f" {word}", add_special_tokens=False, padding=None, truncation=None)) == 1
+
+
+def _in_other_script(text: str) -> bool:
+    return not text.isascii() and len(_OTHER_SCRIPT.findall(text)) > MAX_OTHER_SCRIPT * len(_LETTER.findall(text))
+
+
+def _prose_words(text: str) -> list[str]:
+    """Lower-cased words, without paths, symbols, acronyms and other code."""
+    words = (word.strip(_PUNCTUATION) for word in text.split())
+    return [word.lower() for word in words if word.isalpha() and (word.islower() or word.istitle())]
+
+
+class OnnxEmbedder:
+    """A sentence embedder. Vectors may be compared if, and only if, their embedders have the same `name`."""
+
+    def __init__(self, name: str, network: Network, card: Card) -> None:
+        self.name = name
+        self._network = network
+        self._card = card
+        self.dimensions = len(self.embed_query(""))
+
+    def embed_query(self, text: str) -> Floats:
+        return self._embed(self._card.query_prefix + text)
+
+    def embed_documents(self, texts: Sequence[str]) -> Floats:
+        prefix = self._card.document_prefix
+        return self._network.rows(len(texts), self.dimensions, lambda row: self._embed(prefix + texts[row]))
+
+    def _embed(self, text: str) -> Floats:
+        vector = _pool(self._network.run(text), self._card.pooling)
+        return vector / np.float32(np.linalg.norm(vector) or 1)
+
+
+def load_embedder(model: str, cache: Path, *, threads: int | None = None) -> OnnxEmbedder:
+    """Load `owner/name` from the hub, or a folder. Only the first load needs the network."""
+    entry, card = compiled(model, cache)
+    if card.labels:
+        raise ModelError(f"{model} is a cross-encoder, not an embedder. Choose a sentence-transformers model.")
+    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}", Network(model, entry, card, threads), card)
+
+
+def load_first_layers(model: str, cache: Path, layers: int, *, threads: int | None = None) -> OnnxEmbedder:
+    """The first layers of a cross-encoder, as an embedder. They show how a thing is said, more than its subject."""
+    entry, card = compiled(model, cache)
+    network = Network(model, entry, card, threads, layers=layers)
+    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}:{layers}", network, replace(card, pooling="mean"))
+
+
+def _pool(tokens: Floats, pooling: str) -> Floats:
+    if tokens.ndim == 1:  # Some published graphs pool by themselves.
+        return tokens
+    if pooling == "cls":
+        return np.asarray(tokens[0])
+    return np.asarray(tokens.max(axis=0) if pooling == "max" else tokens.mean(axis=0))
+
+
+class CrossEncoder:
+    """A classifier that reads two texts together."""
+
+    def __init__(self, network: Network, labels: Sequence[str]) -> None:
+        self.network = network
+        self.labels = tuple(labels)
+        self._language = LanguageCheck(network.tokenizer)
+
+    def score(self, pairs: Sequence[tuple[str, str]], max_tokens: int = 128) -> Floats:
+        """A row of logits for each pair, in the order of `labels`. The longer text of a pair is cut first."""
+        return self.network.rows(
+            len(pairs), len(self.labels), lambda row: self.network.run(*pairs[row], max_tokens=max_tokens)
+        )
+
+    def reads(self, text: str) -> bool:
+        """Whether the text is in a language that this model knows. If not, its scores mean nothing."""
+        return self._language.reads(text)
+
+
+def load_cross_encoder(model: str, cache: Path, *, quantized: bool = True, threads: int | None = None) -> CrossEncoder:
+    """Load `owner/name` from the hub, or a folder. Only the first load needs the network.
+
+    With `quantized` off, the graph is the model as published: fp32, every layer whole, and able to take padded batches.
+    """
+    entry, card = compiled(model, cache, quantized=quantized)
+    if not card.labels:
+        raise ModelError(f"{model} is not a cross-encoder. Choose one such as cross-encoder/ms-marco-MiniLM-L6-v2.")
+    return CrossEncoder(Network(model, entry, card, threads), card.labels)

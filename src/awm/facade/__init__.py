@@ -1,1 +1,0 @@
-"""The rarer verbs, in groups that hang from `Memory`, such as `memory.tasks`."""

@@ -1,0 +1,149 @@
+"""A checkout on disk: its root, its branch and its files, without starting a process.
+
+Questions for git. None compares the working tree, since that would run the repository's clean filters.
+"""
+
+import os
+import re
+import stat
+import subprocess
+from pathlib import Path
+
+_MAX_POINTER_BYTES = 4096
+_MAX_WALKED = 20_000
+_UNWALKED = frozenset(("node_modules", "__pycache__", "venv", "target", "dist", "build"))
+
+_GIT_SECONDS = 2
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+# The last two keep a partial clone from fetching what it lacks.
+_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+
+
+def root_of(folder: Path) -> Path:
+    """The top of the worktree that holds a folder, or outside git the folder itself."""
+    folder = Path(os.path.realpath(folder))
+    return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
+
+
+def git_folder(root: Path) -> Path:
+    # In a worktree or a submodule, .git is a file that points to the folder.
+    pointer = _first_line(root / ".git")
+    return root / (pointer.removeprefix("gitdir: ") if pointer.startswith("gitdir: ") else ".git")
+
+
+def branch(folder: Path) -> str | None:
+    """The branch that is checked out. None outside git, and on a detached HEAD."""
+    head = _first_line(git_folder(root_of(folder)) / "HEAD")
+    name = head.removeprefix("ref: refs/heads/")
+    # A repository in the reftable format keeps a placeholder in HEAD.
+    return None if name in (head, "", ".invalid") else name
+
+
+def file_inside(root: Path, path: str | Path) -> Path | None:
+    """The regular file that a path leads to, unless that is outside the checkout or in .git."""
+    try:
+        file = Path(os.path.realpath(root / path))
+        inside = file.is_relative_to(root) and ".git" not in file.relative_to(root).parts
+        return file if inside and stat.S_ISREG(file.lstat().st_mode) else None
+    except (OSError, ValueError):
+        return None
+
+
+def changed_at(path: Path) -> int:
+    """When a file was last written or renamed, in nanoseconds. Zero if it is not there."""
+    try:
+        return path.lstat().st_ctime_ns
+    except (OSError, ValueError):
+        return 0
+
+
+def walk(root: Path) -> list[str]:
+    """The files under a folder that git cannot list. Bounded, since it may be a whole home folder."""
+    found: list[str] = []
+    seen = 0
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if name not in _UNWALKED and not name.startswith("."))
+        prefix = Path(folder).relative_to(root).as_posix()
+        found.extend(f"{prefix}/{name}".removeprefix("./") for name in names)
+        seen += len(names) + len(folders)
+        if seen > _MAX_WALKED:
+            break
+    return found
+
+
+def _first_line(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            return file.readline(_MAX_POINTER_BYTES).decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+MAX_FILE_BYTES = 1 << 20
+
+
+class GitError(Exception):
+    """Git is absent, slow or refuses."""
+
+
+def head(root: Path) -> str | None:
+    return _git(root, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip() or None
+
+
+def files(root: Path) -> list[str]:
+    """The files that are not ignored, tracked or not. Some may be gone from the disk."""
+    listed = _fields(_git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+    return list(dict.fromkeys(listed)) or walk(root)
+
+
+def renames(root: Path, commit: str | None) -> dict[str, str]:
+    """The new path of each file that was renamed since a commit, whether that is committed or only staged."""
+    if not commit or not _COMMIT.fullmatch(commit):
+        return {}
+    options = ("--cached", "--find-renames", "--diff-filter=R", "--name-status", "-z", "--ignore-submodules")
+    fields = _fields(_git(root, "diff-index", *options, "--no-ext-diff", "--no-textconv", commit, "--"))
+    return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+
+def content(root: Path, commit: str | None, path: str) -> bytes | None:
+    """A file as it was at a commit, unless it was absent, empty or huge."""
+    if not commit or not _COMMIT.fullmatch(commit):
+        return None
+    size = int(_git(root, "cat-file", "-s", f"{commit}:{path}") or 0)
+    return _git(root, "cat-file", "blob", f"{commit}:{path}") if 0 < size <= MAX_FILE_BYTES else None
+
+
+def _fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def run(root: Path, *arguments: str, seconds: float) -> bytes:
+    """Git's output, with the helpers that the repository configures switched off."""
+    # An inherited GIT_DIR or GIT_INDEX_FILE would point to another repository.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", *arguments],
+            cwd=root,
+            env=inherited | _ENVIRONMENT,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=seconds,
+        )
+    except OSError as error:
+        raise GitError(f"git cannot be run: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git took more than {seconds:g} seconds") from error
+    if done.returncode:
+        raise GitError(done.stderr.decode(errors="replace").strip().partition("\n")[0] or "git failed")
+    return done.stdout
+
+
+def _git(root: Path, *arguments: str) -> bytes:
+    """Empty if git is absent, slow or refuses: every caller has a way on without it."""
+    try:
+        return run(root, *arguments, seconds=_GIT_SECONDS) if os.path.lexists(root / ".git") else b""
+    except GitError:
+        return b""

@@ -1,0 +1,252 @@
+"""The state of the server. Anyone may ask, so no reply names a path or a URL.
+
+What the caller's key allows.
+
+Sleep, whole or a step at a time.
+
+Hands a key from `awm ui` to the page. A link shows up in process lists and browser histories, so it holds only a
+ticket, which works once.
+"""
+
+import secrets
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import Header, Request, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from awm.client.server import TICKET_PATH
+from awm.errors import NotFound, StoreError
+from awm.http import schemas
+from awm.http.requests import Body, Caller, reply, topic
+from awm.text.dates import timestamp
+
+router = topic("health")
+
+_DEGRADED = "A model is not loaded, or background work is failing. `awm health` tells why."
+
+key_router = topic("key")
+
+system_router = topic("system")
+
+tickets_router = topic("key")
+
+LIFE_SECONDS = 120
+MAX_WAITING = 1000
+
+
+class Health(TypedDict):
+    """`ready` is false only while recall's models are loading."""
+
+    status: Literal["ok"]
+    timestamp: schemas.Time
+    version: str
+    coordination: bool
+    ready: bool
+    degraded: str | None
+    pendingEmbeddings: int
+    pendingChecks: int
+
+
+@router.get("/health", response_model=Health)
+def health(caller: Caller) -> Response:
+    """Whether the store answers, and how much background work waits. Needs no key."""
+    try:
+        state = caller.view(None).health()
+    except StoreError as error:
+        raise StoreError("The store cannot be read. `awm health` tells why.") from error
+    return reply(
+        Health(
+            status="ok",
+            timestamp=timestamp(datetime.now(UTC)),
+            version=state.version,
+            coordination=caller.view(None).hive.enabled,
+            ready=state.ready,
+            degraded=_DEGRADED if state.degraded else None,
+            pendingEmbeddings=state.pending_embeddings,
+            pendingChecks=state.pending_checks,
+        )
+    )
+
+
+class OwnKey(TypedDict):
+    """The administrator may do anything, and has no id, name or lists."""
+
+    administrator: bool
+    id: str | None
+    name: str | None
+    agents: list[str]
+    workspaces: list[str]
+    readOnly: bool
+    rateLimit: int | None
+
+
+@key_router.get("/key", response_model=OwnKey)
+def own_key(caller: Caller) -> Response:
+    """Describes the key that this request carries."""
+    key = caller.view(None).key
+    return reply(
+        OwnKey(
+            administrator=key is None,
+            id=key.id if key else None,
+            name=key.name if key else None,
+            agents=list(key.agents) if key else [],
+            workspaces=list(key.workspaces) if key else [],
+            readOnly=bool(key and key.read_only),
+            rateLimit=key.rate_limit if key else None,
+        )
+    )
+
+
+class SystemRequest(Body):
+    agent_id: str
+    workspace: str | None = Field(None, description="Act on this workspace too.")
+
+
+class ConsolidateRequest(SystemRequest):
+    dry_run: bool | None = Field(None, description="Counts what would be done, and changes nothing.")
+
+
+class EvictRequest(SystemRequest):
+    max_active: int | None = Field(None, description="The cap. AWM_MAX_ACTIVE, if unset, and without that, none.")
+
+
+class DecayRequest(SystemRequest):
+    half_life_days: float | None = Field(None, description="7, if unset.")
+
+
+class TimeWarpRequest(SystemRequest):
+    days: float
+
+
+class Consolidated(TypedDict):
+    """`memoriesForgotten` is always 0: sleep deletes no memory."""
+
+    clustersFound: int
+    edgesStrengthened: int
+    edgesCreated: int
+    bridgesCreated: int
+    edgesDecayed: int
+    edgesPruned: int
+    edgesNormalized: int
+    memoriesForgotten: int
+    memoriesArchived: int
+    memoriesFaded: int
+    redundancyPruned: int
+    confidenceAdjusted: int
+    stagingPromoted: int
+    stagingDiscarded: int
+    engramsProcessed: int
+    synthesesCreated: int
+    evicted: int
+    dryRun: bool
+
+
+class Evicted(TypedDict):
+    evicted: int
+    edgesPruned: int
+
+
+class Decayed(TypedDict):
+    edgesDecayed: int
+    edgesPruned: int
+
+
+class Shifted(TypedDict):
+    shifted: int
+    days: float
+
+
+@system_router.post("/system/consolidate", response_model=Consolidated)
+def consolidate(body: ConsolidateRequest, caller: Caller) -> Response:
+    """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""
+    done = caller.view(body.agent_id, body.workspace).consolidate(**body.given("dry_run"))
+    return reply(
+        Consolidated(
+            clustersFound=done.clusters_found,
+            edgesStrengthened=done.edges_strengthened,
+            edgesCreated=done.edges_created,
+            bridgesCreated=done.bridges_created,
+            edgesDecayed=done.edges_decayed,
+            edgesPruned=done.edges_pruned,
+            edgesNormalized=done.edges_normalized,
+            memoriesForgotten=0,
+            memoriesArchived=done.memories_archived,
+            memoriesFaded=done.memories_faded,
+            redundancyPruned=done.redundancy_pruned,
+            confidenceAdjusted=done.confidence_adjusted,
+            stagingPromoted=done.staging_promoted,
+            stagingDiscarded=done.staging_discarded,
+            engramsProcessed=done.engrams_processed,
+            synthesesCreated=done.syntheses_created,
+            evicted=done.evicted,
+            dryRun=bool(body.dry_run),
+        )
+    )
+
+
+@system_router.post("/system/evict", response_model=Evicted)
+def evict(body: EvictRequest, caller: Caller) -> Response:
+    """Archives what is over the cap, and trims hubs' edges."""
+    done = caller.view(body.agent_id, body.workspace).sleep.evict(body.max_active)
+    return reply(Evicted(evicted=done.evicted, edgesPruned=done.edges_pruned))
+
+
+@system_router.post("/system/decay", response_model=Decayed)
+def decay(body: DecayRequest, caller: Caller) -> Response:
+    """Weakens learned edges by the time since their last use."""
+    done = caller.view(body.agent_id, body.workspace).sleep.decay_edges(**body.given("half_life_days"))
+    return reply(Decayed(edgesDecayed=done.edges_decayed, edgesPruned=done.edges_pruned))
+
+
+@system_router.post("/system/time-warp", response_model=Shifted)
+def time_warp(body: TimeWarpRequest, caller: Caller) -> Response:
+    """Backdates every memory and edge for good. It is meant for experiments."""
+    shifted = caller.view(body.agent_id, body.workspace).sleep.time_warp(body.days)
+    return reply(Shifted(shifted=shifted, days=body.days))
+
+
+class Ticket(TypedDict):
+    ticket: str
+    expiresInSeconds: int
+
+
+class Redeemed(TypedDict):
+    """`key` is null if the ticket was asked for without one."""
+
+    key: str | None
+
+
+# Both routes are async, so that only the event loop's thread touches the tickets.
+
+
+@tickets_router.post(TICKET_PATH, status_code=201, response_model=Ticket)
+async def issue_ticket(request: Request) -> Response:
+    """Keeps this request's key in RAM for two minutes, for whoever brings the ticket."""
+    waiting, ticket = _waiting(request), secrets.token_urlsafe(24)
+    if len(waiting) >= MAX_WAITING:
+        del waiting[next(iter(waiting))]
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    key = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
+    waiting[ticket] = time.monotonic() + LIFE_SECONDS, key
+    return reply(Ticket(ticket=ticket, expiresInSeconds=LIFE_SECONDS), 201)
+
+
+@tickets_router.get("/key/redeem", response_model=Redeemed)
+async def redeem_ticket(request: Request, ticket: Annotated[str, Header(alias="X-Ticket")]) -> Response:
+    """Gives the key that the ticket stands for, once. Needs no key."""
+    if (found := _waiting(request).pop(ticket, None)) is None:
+        raise NotFound("That link was already used, or is more than two minutes old. Run `awm ui` again.")
+    response = reply(Redeemed(key=found[1]))
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _waiting(request: Request) -> dict[str, tuple[float, str | None]]:
+    """By ticket, when it expires and its key. The oldest is first."""
+    now, state = time.monotonic(), request.app.state
+    unexpired = {ticket: entry for ticket, entry in getattr(state, "tickets", {}).items() if entry[0] > now}
+    state.tickets = unexpired
+    return unexpired

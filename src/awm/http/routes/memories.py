@@ -1,0 +1,440 @@
+"""Writing one memory, or many at once.
+
+One memory, by its id.
+
+Finding memories by exact conditions, unranked.
+
+Exact questions about memories that are tagged as records, such as `service=api` or `weight=7`.
+"""
+
+from typing import Annotated, Any, Literal, NotRequired, cast, get_args
+
+from fastapi import Query, Request, Response
+from pydantic import Field
+from pydantic.alias_generators import to_snake
+from typing_extensions import TypedDict
+
+from awm import records, validation
+from awm.errors import InvalidInput
+from awm.http import schemas
+from awm.http.errors import spelled
+from awm.http.requests import AgentPath, AgentQuery, Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, reply, topic
+from awm.http.schemas import NewEngram, Presenter, association
+from awm.records import EffectiveState, Order, ReferenceType, SortKey, Stage, Status
+from awm.text.dates import timestamp
+
+router = topic("writing")
+
+engrams_router = topic("engrams")
+
+queries_router = topic("queries")
+
+records_router = topic("records")
+
+
+class NewMemory(NewEngram):
+    supersedes: str | None = Field(None, description="The id of a memory that this one retires.")
+
+    def note(self) -> dict[str, Any]:
+        return super().note() | self.given("supersedes")
+
+
+class WriteRequest(NewMemory):
+    agent_id: str
+    include_embedding: bool | None = None
+
+
+class BatchRequest(Body):
+    agent_id: str
+    memories: Items[NewMemory] = Field(min_length=1)
+    session_id: str | None = Field(None, description="For the items that name none.")
+    workspace: str | None = Field(None, description="For the items that name none, and are not private.")
+
+    def defaults(self, item: NewMemory) -> dict[str, Any]:
+        return self.given("session_id") | ({} if item.private else self.given("workspace"))
+
+
+class Superseded(TypedDict):
+    id: str
+
+
+class Written(TypedDict):
+    """`conflictsWith` names the memories that this one seems to outdate. Even a `discard` is stored."""
+
+    stored: Literal[True]
+    action: Literal["create", "supersede"]
+    disposition: Literal["active", "staging", "low-salience"]
+    salienceDisposition: Literal["active", "staging", "discard"]
+    salience: float
+    reasonCodes: list[str]
+    engram: schemas.Engram
+    supersedeOf: NotRequired[Superseded]
+    novelty: float
+    conflictsWith: list[str]
+
+
+class Reinforcement(TypedDict):
+    previousConfidence: float | None
+    newConfidence: float
+    previousAccessCount: int
+
+
+class Reinforced(TypedDict):
+    """The write restated `engram`, and is kept as its revision."""
+
+    stored: Literal[False]
+    action: Literal["reinforce"]
+    disposition: Literal["reinforced"]
+    engram: schemas.Engram
+    reinforce: Reinforcement
+    novelty: float
+    conflictsWith: list[str]
+
+
+class BatchResult(TypedDict):
+    id: str
+    concept: str
+    disposition: Literal["active"]
+
+
+class BatchWritten(TypedDict):
+    stored: int
+    results: list[BatchResult]
+
+
+@router.post(
+    "/memory/write",
+    status_code=201,
+    response_model=Written,
+    responses={200: {"model": Reinforced, "description": "It was merged into the memory that it restates."}},
+)
+def write(body: WriteRequest, caller: Caller) -> Response:
+    """Stores a memory, durably, before it replies."""
+    view = caller.view(body.agent_id, body.workspace)
+    with spelled(id=_id_fields([body])):
+        done = view.write(**body.note())
+    engram = Presenter(view, body.include_embedding).engram(done)
+    if done.disposition == "reinforced":
+        return reply(_reinforced(done, engram))
+    written = Written(
+        stored=True,
+        action="supersede" if done.supersedes else "create",
+        disposition=done.disposition,
+        salienceDisposition="discard" if done.disposition == "low-salience" else done.disposition,
+        salience=done.salience,
+        reasonCodes=list(done.reason_codes),
+        engram=engram,
+        novelty=done.novelty,
+        conflictsWith=list(done.conflicts_with),
+    )
+    if done.supersedes:
+        written["supersedeOf"] = {"id": done.supersedes}
+    return reply(written, 201)
+
+
+@router.post("/memory/write-batch", status_code=201, response_model=BatchWritten)
+def write_batch(body: BatchRequest, caller: Caller) -> Response:
+    """Stores all of the memories as they are given, or none. The results are in the same order."""
+    view = caller.view(body.agent_id, body.workspace)
+    notes = [body.defaults(item) | _note_at(position, item) for position, item in enumerate(body.memories)]
+    with spelled(id=_id_fields(body.memories)):
+        engrams = view.write_many(notes)
+    results = [BatchResult(id=engram.id, concept=engram.concept, disposition="active") for engram in engrams]
+    return reply(BatchWritten(stored=len(results), results=results), 201)
+
+
+def _reinforced(done: records.Written, engram: schemas.Engram) -> Reinforced:
+    return Reinforced(
+        stored=False,
+        action="reinforce",
+        disposition="reinforced",
+        engram=engram,
+        reinforce=Reinforcement(
+            previousConfidence=done.previous_confidence,
+            newConfidence=done.confidence,
+            # A restatement counts as one use.
+            previousAccessCount=done.access_count - 1,
+        ),
+        novelty=done.novelty,
+        conflictsWith=list(done.conflicts_with),
+    )
+
+
+def _note_at(position: int, item: NewMemory) -> dict[str, Any]:
+    try:
+        return item.note()
+    except InvalidInput as error:
+        raise type(error)(f"memories[{position}]: {error}") from error
+
+
+def _id_fields(items: list[NewMemory]) -> str:
+    """The fields that may hold an id which the library cannot find."""
+    return " or ".join(name for name in ("supersedes", "references") if any(getattr(item, name) for item in items))
+
+
+class Found(TypedDict):
+    engram: schemas.Engram
+    associations: list[schemas.Association]
+
+
+class History(TypedDict):
+    """`versions` are oldest first."""
+
+    versions: list[schemas.Engram]
+    revisions: list[schemas.Revision]
+
+
+class ForgetRequest(Body):
+    agent_id: str | None = None
+    workspace: str | None = None
+    id: str | None = Field(None, description="Of a memory or a turn.")
+    text: str | None = None
+    tag: str | None = None
+    source: str | None = Field(None, description="The whole path of an ingested file or folder.")
+    pool: str | None = Field(None, description="An agent's name, or `workspace:NAME`.")
+    dry_run: bool | None = None
+
+
+class Forgotten(TypedDict):
+    """`changed` counts by table the other rows that lost words. `keptIds` are other notes that say the same."""
+
+    memoryIds: list[str]
+    turnIds: list[str]
+    changed: dict[str, int]
+    backups: int
+    keptIds: list[str]
+    unreached: list[str]
+    excerpts: list[str]
+    dryRun: bool
+
+
+class Deleted(TypedDict):
+    deleted: Literal[True]
+    id: str
+
+
+@engrams_router.get("/memory/{id}", response_model=Found)
+def get(
+    id: str,
+    caller: Caller,
+    agent_id: AgentQuery = None,
+    workspace: WorkspaceQuery = None,
+    include_embedding: EmbeddingQuery = False,
+) -> Response:
+    """A memory, current or not, and its edges."""
+    view = caller.view(agent_id, workspace)
+    engram = Presenter(view, include_embedding).engram(view.get(id))
+    associations = [association(edge) for edge in view.associations(engram["id"])]
+    return reply(Found(engram=engram, associations=associations))
+
+
+@engrams_router.get("/memory/{id}/history", response_model=History)
+def history(
+    id: str,
+    caller: Caller,
+    agent_id: AgentQuery = None,
+    workspace: WorkspaceQuery = None,
+    include_embedding: EmbeddingQuery = False,
+) -> Response:
+    """Every version of the fact that this memory is one version of."""
+    view = caller.view(agent_id, workspace)
+    found, presenter = view.history(id), Presenter(view, include_embedding)
+    return reply(
+        History(
+            versions=[presenter.engram(version) for version in found.versions],
+            revisions=[presenter.revision(revision) for revision in found.revisions],
+        )
+    )
+
+
+@engrams_router.delete("/memory/{id}", response_model=Deleted)
+def forget(
+    id: str,
+    request: Request,
+    caller: Caller,
+    agent_id: Annotated[str, Query(alias="agentId")],
+    workspace: WorkspaceQuery = None,
+) -> Response:
+    """Deletes a memory for good, with its earlier versions. Its later versions stay."""
+    view = caller.view(agent_id, workspace)
+    whole_id = view.get(id).id
+    request.app.state.after_forget(view.forget(whole_id))
+    return reply(Deleted(deleted=True, id=whole_id))
+
+
+@engrams_router.post("/memory/forget", response_model=Forgotten)
+def forget_matching(body: ForgetRequest, request: Request, caller: Caller) -> Response:
+    """Deletes for good what an id, words, a tag or a source match, or a whole pool. Give one of them."""
+    if body.agent_id is None and body.pool is None:
+        raise InvalidInput("agentId is required, unless a pool is named.")
+    done = caller.view(body.agent_id, body.workspace).forget(
+        body.id, text=body.text, tag=body.tag, source=body.source, pool=body.pool, dry_run=bool(body.dry_run)
+    )
+    done = request.app.state.after_forget(done)
+    report = Forgotten(
+        memoryIds=[engram.id for engram in done.memories],
+        turnIds=[turn.id or "" for turn in done.turns],
+        changed=done.changed,
+        backups=len(done.backups),
+        keptIds=[engram.id for engram in done.kept],
+        unreached=list(done.unreached),
+        excerpts=list(done.excerpts),
+        dryRun=done.dry_run,
+    )
+    return reply(report)
+
+
+class SearchRequest(Body):
+    agent_id: str
+    workspace: str | None = Field(None, description="Search this workspace too.")
+    text: str | None = Field(None, description="A substring of the concept or content, in any case.")
+    concept: str | None = Field(None, description="The exact concept.")
+    tags: Items[str] | None = Field(None, description="The same as tagsAll.")
+    tags_all: Items[str] | None = None
+    tags_any: Items[str] | None = None
+    tags_none: Items[str] | None = None
+    stage: Stage | None = None
+    statuses: Items[Status] | None = Field(None, description="All of them, if unset.")
+    retracted: bool | None = Field(None, description="Only retracted memories, or only the others.")
+    sort_by: Literal["lastAccessed", "createdAt", "sequence", "salience", "confidence"] | None = Field(
+        None, description="lastAccessed, if unset."
+    )
+    sort_order: Order | None = Field(None, description="desc, if unset.")
+    limit: int | None = Field(None, description="50, if unset.")
+    offset: int | None = None
+    include_embedding: bool | None = None
+
+    def wanted_statuses(self) -> list[Status]:
+        named = [status for status in get_args(Status) if self.statuses is None or status in self.statuses]
+        return [status for status in named if self.retracted in (None, status == "retracted")]
+
+
+@queries_router.post("/memory/search", response_model=schemas.Listing)
+def search(body: SearchRequest, caller: Caller) -> Response:
+    """Memories that meet every condition given, current or not."""
+    view = caller.view(body.agent_id, body.workspace)
+    with spelled(any_tags="tagsAny", no_tags="tagsNone"):
+        found = view.search(
+            tags=[*(body.tags or ()), *validation.tags("tagsAll", body.tags_all or ())],
+            any_tags=body.tags_any or (),
+            no_tags=body.tags_none or (),
+            statuses=body.wanted_statuses(),
+            sort_by=cast(SortKey, to_snake(body.sort_by or "lastAccessed")),
+            order=body.sort_order or "desc",
+            **body.given("text", "concept", "stage", "limit", "offset"),
+        )
+    return reply(Presenter(view, body.include_embedding).listing(found))
+
+
+class RecordsRequest(Body):
+    agent_id: str
+    workspace: str | None = Field(None, description="Look in this workspace too.")
+    retracted: bool | None = Field(None, description="Counts retracted memories too.")
+    limit: int | None = None
+    include_embedding: bool | None = None
+
+    def statuses(self) -> list[Status]:
+        return ["current", "retracted"] if self.retracted else ["current"]
+
+
+class LatestRequest(RecordsRequest):
+    tag_key: str = Field(description="A tag's beginning, such as service=.")
+    scope_tags_all: Items[str] | None = None
+    sort_by: Literal["createdAt", "sequence"] | None = Field(None, description="sequence skips memories with none.")
+
+
+class TopRequest(RecordsRequest):
+    sort_field: str = Field(description="A tag's beginning, such as weight=.")
+    order: Order | None = Field(None, description="desc, if unset.")
+    filter_tags_all: Items[str] | None = None
+    filter_tags_any: Items[str] | None = None
+    filter_tags_none: Items[str] | None = None
+
+
+class ResolveRequest(Body):
+    """Either `targetEngramId`, or `matchConcept` with any `matchTags`."""
+
+    agent_id: str
+    workspace: str | None = None
+    target_engram_id: str | None = None
+    match_concept: str | None = None
+    match_tags: Items[str] | None = None
+    include_embedding: bool | None = None
+
+
+class ResolvingEvent(TypedDict):
+    id: str
+    type: ReferenceType
+    createdAt: schemas.Time
+
+
+class Resolution(TypedDict):
+    """The events come newest first."""
+
+    engram: schemas.Engram
+    effectiveState: EffectiveState
+    resolvingEvents: list[ResolvingEvent]
+
+
+class Reserved(TypedDict):
+    agentId: str
+    next: int
+
+
+@records_router.post("/memory/latest-by-tag", response_model=schemas.Listing)
+def latest_by_tag(body: LatestRequest, caller: Caller) -> Response:
+    """The newest memory for each value of a tag."""
+    view = caller.view(body.agent_id, body.workspace)
+    with spelled(prefix="tagKey", tags="scopeTagsAll"):
+        found = view.records.latest_by_tag(
+            body.tag_key,
+            tags=body.scope_tags_all or (),
+            statuses=body.statuses(),
+            sort_by="sequence" if body.sort_by == "sequence" else "created_at",
+            limit=body.limit,
+        )
+    return reply(Presenter(view, body.include_embedding).listing(found))
+
+
+@records_router.post("/memory/top-by", response_model=schemas.Listing)
+def top_by(body: TopRequest, caller: Caller) -> Response:
+    """The memories that have a tag, by its number. Values that are no number come last."""
+    view = caller.view(body.agent_id, body.workspace)
+    with spelled(prefix="sortField", tags="filterTagsAll", any_tags="filterTagsAny", no_tags="filterTagsNone"):
+        found = view.records.top_by(
+            body.sort_field,
+            tags=body.filter_tags_all or (),
+            any_tags=body.filter_tags_any or (),
+            no_tags=body.filter_tags_none or (),
+            statuses=body.statuses(),
+            **body.given("order", "limit"),
+        )
+    return reply(Presenter(view, body.include_embedding).listing(found))
+
+
+@records_router.post("/memory/resolve", response_model=Resolution)
+def resolve(body: ResolveRequest, caller: Caller) -> Response:
+    """Whether a memory was superseded, or by its newest such reference resolved, subverted or abandoned."""
+    if not body.given("target_engram_id", "match_concept"):
+        raise InvalidInput("Give either targetEngramId or matchConcept.")
+    view = caller.view(body.agent_id, body.workspace)
+    named_by = "matchConcept" if body.target_engram_id is None else "targetEngramId"
+    with spelled(id=named_by, concept="matchConcept", tags="matchTags"):
+        found = view.records.resolve(body.target_engram_id, concept=body.match_concept, tags=body.match_tags or ())
+    return reply(
+        Resolution(
+            engram=Presenter(view, body.include_embedding).engram(found.engram),
+            effectiveState=found.state,
+            resolvingEvents=[
+                ResolvingEvent(id=event.id, type=event.type, createdAt=timestamp(event.created_at))
+                for event in found.events
+            ],
+        )
+    )
+
+
+@records_router.get("/memory/sequence/{agentId:path}/next", response_model=Reserved)
+def next_sequence(agent_id: AgentPath, caller: Caller, workspace: WorkspaceQuery = None) -> Response:
+    """Reserves the agent's next number, or the workspace's. No two calls get the same."""
+    reserved = caller.view(agent_id, workspace).records.next_sequence(workspace=workspace)
+    return reply(Reserved(agentId=agent_id, next=reserved))

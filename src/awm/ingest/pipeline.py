@@ -1,0 +1,215 @@
+"""`ingest` and `load`: each source is brought up to date by its own reader, and a bad one stops no other.
+
+Finds what a project already has to remember: its files, its history, and what the clients keep about it.
+"""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from awm import git, preferences, validation
+from awm.conversations.transcripts import importer
+from awm.conversations.transcripts.finder import ProjectFolders, openings, transcripts
+from awm.engine import Progress
+from awm.errors import InvalidInput
+from awm.ingest import commits, update
+from awm.ingest.discovery import TRANSCRIPT_SUFFIX, discover, is_code, is_markdown, is_transcript
+from awm.ingest.intake import Intake
+from awm.ingest.sections import Section
+from awm.ingest.update import Follower, path_text
+from awm.privacy import Private
+from awm.records import Found, Ingested, Skipped, SourceKind, Survey
+from awm.settings import Settings, user_path
+from awm.store.database import batches
+from awm.text.decoding import checked_encoding
+from awm.write import notes
+
+COMMITS_PER_CALL = 256
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Reader = Callable[[Path], Counter[str]]
+
+log = logging.getLogger("awm")
+
+_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md")
+
+
+def ingest(
+    intake: Intake,
+    folder: Path | None,
+    settings: Settings,
+    paths: Paths,
+    tags: Sequence[str],
+    workspace: str | None,
+    code: bool,
+    encoding: str | None,
+    progress: Progress | None,
+) -> Ingested:
+    roots = _roots(paths)
+    workspace = validation.name("workspace", workspace) if workspace else None
+    run = _Run(intake, folder, settings, notes.clean_tags("tags", tags), workspace, encoding)
+    found = discover(roots, code=validation.flag("code", code))
+    steps: list[tuple[Reader, Path]] = [
+        *((run.code if code and is_code(path) else run.document, path) for path in found.files),
+        *((run.history, path) for path in found.repositories),
+        *((run.transcript, path) for path in found.transcripts),
+    ]
+    skipped = [Skipped(path=update.path_text(path), reason=reason) for path, reason in found.problems]
+    return run.through(steps, roots, skipped, progress)
+
+
+def load(
+    intake: Intake,
+    folder: Path | None,
+    settings: Settings,
+    survey: Survey,
+    encoding: str | None,
+    progress: Progress | None,
+) -> Ingested:
+    run = _Run(intake, folder, settings, (), None, encoding)
+    transcript = partial(run.transcript, folders=ProjectFolders(settings, Path(survey.project)))
+    readers: dict[str, Reader] = {"code": run.code, "commits": run.history, "transcripts": transcript}
+    steps = [(readers.get(found.kind, run.document), Path(path)) for found in survey.found for path in found.paths]
+    return run.through(steps, [Path(folder) for folder in survey.folders], survey.skipped, progress)
+
+
+class _Run:
+    def __init__(
+        self,
+        intake: Intake,
+        folder: Path | None,
+        settings: Settings,
+        tags: tuple[str, ...],
+        workspace: str | None,
+        encoding: str | None,
+    ) -> None:
+        self._settings, self._encoding = settings, checked_encoding(encoding)
+        self._intake, self._folder, self._tags, self._workspace = intake, folder, tags, workspace
+        self._follower = Follower(intake, tags, workspace)
+
+    def through(
+        self,
+        steps: Sequence[tuple[Reader, Path]],
+        folders: Sequence[Path],
+        problems: Sequence[Skipped],
+        progress: Progress | None,
+    ) -> Ingested:
+        counts, skipped = Counter[str](), list(problems)
+        for done, (read, path) in enumerate(steps, start=1):
+            try:
+                counts.update(read(path))
+            except InvalidInput as error:
+                skipped.append(Skipped(path=update.path_text(path), reason=str(error)))
+            if progress:
+                progress(done, len(steps))
+        counts.update(self._follower.retire_vanished(folders))
+        if counts["files"] or counts["removed"]:
+            counts["links"] = self._intake.relink(self._workspace)
+        return Ingested(**counts, skipped=tuple(skipped))
+
+    def document(self, path: Path) -> Counter[str]:
+        return self._follow(path, update.read(path, self._encoding))
+
+    def code(self, path: Path) -> Counter[str]:
+        return self._follow(path, update.read_code(path, self._folder, self._encoding))
+
+    def history(self, root: Path) -> Counter[str]:
+        found = batches(commits.worth_keeping(root), COMMITS_PER_CALL)
+        return Counter(commits=sum(self._intake.commits(each, self._tags, self._workspace) for each in found))
+
+    def transcript(self, path: Path, folders: ProjectFolders | None = None) -> Counter[str]:
+        """With `folders`, only the turns that took place in those."""
+        if self._workspace:
+            raise InvalidInput("is a transcript, and conversations are not shared. Ingest it without a workspace")
+        if not is_transcript(path):
+            raise InvalidInput(
+                f"is no Claude Code or Codex transcript. For notes in a {TRANSCRIPT_SUFFIX} file, use `awm import`"
+            )
+        home = str(self._settings.home)
+        if not (self._settings.capture and preferences.captures(home, str(self._folder or ""))):
+            log.warning("Capture is off here, so %s is left out.", path)
+            return Counter()
+        if folders is None:
+            return importer.load(self._intake, path, Private(home), "named", self._tags) + Counter(transcripts=1)
+        for _, place, _ in openings([path]):
+            folders.recognise(place, path)
+        return importer.load(self._intake, path, Private(home), "init", (), folders.wants) + Counter(transcripts=1)
+
+    def _follow(self, path: Path, sections: list[Section]) -> Counter[str]:
+        return self._follower.update(update.path_text(path), sections) + Counter(files=1)
+
+
+def _roots(paths: Paths) -> list[Path]:
+    listed = (
+        [paths] if isinstance(paths, str | os.PathLike) else validation.items("paths", paths, validation.MAX_INTEGER)
+    )
+    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in listed):
+        raise InvalidInput("Each of paths must name a file or a folder.")
+    return [user_path(path) for path in listed]
+
+
+def survey(
+    settings: Settings,
+    folder: Path | None,
+    claude_code: Path | None,
+    codex: Path | None,
+    code: bool,
+    skip: Collection[SourceKind],
+) -> Survey:
+    if folder is None:
+        raise InvalidInput("This memory has no project. Open it with `folder`.")
+    left_out = {validation.choice("skip", kind, SourceKind) for kind in validation.items("skip", skip, 100)}
+    root, folders = git.root_of(folder), ProjectFolders(settings, folder)
+    files = discover([root], code=code and "code" not in left_out)
+    skipped = [Skipped(path=path_text(path), reason=reason) for path, reason in files.problems]
+    notes = None if "notes" in left_out or not claude_code else _notes_folder(claude_code, folders)
+    instructions = _instructions(root, files.files)
+    finders: dict[SourceKind, Callable[[], list[Path]]] = {
+        "instructions": lambda: instructions,
+        "notes": lambda: discover([notes], ignore=False).files if notes else [],
+        "docs": lambda: [path for path in files.files if _is_documentation(path) and path not in instructions],
+        "code": lambda: list(filter(is_code, files.files)),
+        "commits": lambda: files.repositories,
+        "transcripts": lambda: transcripts(claude_code, codex, folders),
+    }
+    found = []
+    for kind in get_args(SourceKind):
+        try:
+            paths = [] if kind in left_out else finders[kind]()
+            count = len(commits.worth_keeping(root)) if paths and kind == "commits" else len(paths)
+        except InvalidInput as error:
+            skipped.append(Skipped(path=path_text(root), reason=str(error)))
+        else:
+            found += [Found(kind=kind, count=count, paths=tuple(map(str, paths)))] if count else []
+    return Survey(
+        project=str(root),
+        found=tuple(found),
+        folders=tuple(str(each) for each in (root, notes) if each),
+        capture=folders.captures(str(root)),
+        skipped=tuple(skipped),
+    )
+
+
+def _is_documentation(path: Path) -> bool:
+    """A project's .txt files are mostly requirements, licences and test data."""
+    return is_markdown(path) or path.suffix.lower() == ".rst"
+
+
+def _instructions(root: Path, files: list[Path]) -> list[Path]:
+    """The clients read these even where git ignores them."""
+    named = [*(str(file) for file in files if file.name in _INSTRUCTIONS), *_INSTRUCTIONS, ".claude/CLAUDE.md"]
+    return sorted({file for name in named if (file := git.file_inside(root, name))})
+
+
+def _notes_folder(claude_code: Path, folders: ProjectFolders) -> Path | None:
+    folder = claude_code / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folders.root))
+    if not os.path.isdir(folder / "memory"):  # noqa: PTH112
+        return None
+    # `a/b` and `a-b` give the same name, so the transcripts beside the notes have to agree.
+    ours = [folders.holds(place.cwd) for _, place, _ in openings(folder.glob(f"*{TRANSCRIPT_SUFFIX}"))]
+    return (folder / "memory").resolve() if any(ours) or not ours else None

@@ -1,0 +1,410 @@
+"""Writing, recalling and counting.
+
+Saying that a memory helped, has changed, or was wrong.
+
+Searching and opening the turns of past conversations.
+
+Saving where a conversation's work stands, and taking it up again.
+
+The list of things to do.
+
+JSON in fewer tokens.
+
+One module a topic. Importing one adds its tools, and clients list them in this order.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import toon_format
+from pydantic import Field
+
+from awm.errors import Conflict, InvalidInput
+from awm.mcp import (
+    hive_tools,  # noqa: F401
+    toolbox,
+)
+from awm.mcp.toolbox import HIVE_TOOLS, TOOLS, Call, Tool, tool
+from awm.memory import Memory
+from awm.recall import render
+from awm.records import Granularity, Hit, MemoryType, Priority, TaskStatus
+from awm.text.passages import excerpt
+from awm.text.printable import one_line
+from awm.text.redaction import redact
+
+# Lower than priming's bar: a model that asks can judge a doubtful hit.
+LEAST_CONFIDENCE = 0.1
+MAX_TOKENS = 1500
+
+COMPLETED = "Completed: "
+SUMMARY_TAG = "task-summary"
+TITLE_CHARS = 80
+
+MAX_LISTED = 50
+
+# About what the header adds.
+HEADER_CHARS = 50
+
+
+@tool("adds")
+def memory_write(
+    call: Call,
+    concept: Annotated[str, Field(description="Short title")],
+    content: Annotated[str, Field(description="The fact and its reason, with exact names")],
+    tags: Sequence[str] = (),
+    personal: Annotated[bool, Field(description="The user's own preference, for all projects")] = False,
+    workspace: Annotated[str | None, Field(description="Share it there")] = None,
+    supersedes: Annotated[str | None, Field(description="Id that this replaces")] = None,
+    event_type: Literal["observation", "decision", "friction", "surprise", "causal"] | None = None,
+    memory_class: Literal["canonical", "working", "ephemeral"] | None = None,
+    memory_type: MemoryType | None = None,
+    decision_made: bool = False,
+    surprise: Annotated[float, Field(description="0-1")] = 0,
+    causal_depth: Annotated[float, Field(description="0-1")] = 0,
+    resolution_effort: Annotated[float, Field(description="0-1")] = 0,
+    project: str | None = None,
+    topic: str | None = None,
+    source: str | None = None,
+    confidence_level: str | None = None,
+    intent: str | None = None,
+    session_id: str | None = None,
+) -> str:
+    """Use when you learn something a later conversation will need: a decision, cause, fix or preference.
+    One fact per call."""
+    shorthands = {"proj": project, "topic": topic, "src": source, "conf": confidence_level, "intent": intent}
+    memory = call.view(workspace or None)
+    written = memory.write(
+        concept,
+        content,
+        tags=[*tags, *(f"{prefix}={value}" for prefix, value in shorthands.items() if value)],
+        origin="agent",
+        workspace=memory.personal if personal else workspace or None,
+        supersedes=supersedes or None,
+        session_id=session_id or call.session,
+        event_type=event_type or "observation",
+        memory_class=memory_class or "working",
+        memory_type=memory_type or "unclassified",
+        decision_made=decision_made,
+        surprise=surprise,
+        causal_depth=causal_depth,
+        resolution_effort=resolution_effort,
+    )
+    return toolbox.stored(written, map(memory.get, written.conflicts_with))
+
+
+@tool("reads")
+def memory_recall(
+    call: Call,
+    query: Annotated[str | None, Field(description="A plain question")] = None,
+    context: Annotated[str | None, Field(description="Alias of query")] = None,
+    limit: int = 5,
+    max_tokens: int = MAX_TOKENS,
+    require_confidence: float = LEAST_CONFIDENCE,
+    granularity: Granularity | None = None,
+    workspace: str | None = None,
+    min_score: float = 0,
+    memory_type: MemoryType | None = None,
+    include_staging: bool = True,
+    use_reranker: bool = True,
+    use_expansion: bool | None = None,
+) -> str:
+    """Use before guessing, or asking the user, about earlier decisions, conventions, fixes or preferences."""
+    if not (asked := query or context):
+        raise InvalidInput("query is required. Say what you want to know.")
+    found = call.view(workspace or None).recall(
+        asked,
+        limit=limit,
+        max_tokens=max_tokens,
+        require_confidence=require_confidence,
+        granularity=granularity or "full",
+        min_score=min_score,
+        memory_type=memory_type,
+        include_staging=include_staging,
+        use_reranker=use_reranker,
+        use_expansion=use_expansion,
+        session_id=call.session,
+    )
+    confidences = ", ".join(f"{toolbox.short(hit.id)} {hit.confidence:.2f}" for hit in found)
+    return toolbox.lines(
+        found.text or "No relevant memories found.",
+        confidences and f"Confidence: {confidences}",
+        found.degraded and f"This answer is degraded. {found.degraded}",
+    )
+
+
+@tool("reads")
+def memory_stats(call: Call) -> str:
+    """Use to check which pool is in use, what it holds and whether recall is healthy."""
+    memory = call.memory
+    stats, metrics, health = memory.stats(), memory.metrics(), memory.health()
+    saved, last = memory.checkpoints.get(call.session), memory.activity(1)
+    figures = {
+        "Agent": memory.agent,
+        "Active memories": stats.active,
+        "Staging": stats.staging,
+        "Fading or archived": stats.fading + stats.archived,
+        "Superseded": stats.superseded,
+        "Retracted": stats.retracted,
+        "Open conflicts": stats.open_conflicts,
+        "Avg confidence": f"{stats.mean_confidence:.2f}",
+        "Total edges": stats.associations,
+        "Activations (24h)": metrics.recalls,
+        "Writes (24h)": metrics.writes,
+        "Last activity": f"{last[0].at:%Y-%m-%d %H:%M} UTC" if last else "none",
+        "Checkpoint": toolbox.moment(saved) if saved else "none",
+        "Recall": health.degraded or "healthy",
+    }
+    return "\n".join(f"{label}: {value}" for label, value in figures.items())
+
+
+@tool("adds")
+def memory_feedback(call: Call, engram_id: str, useful: bool, context: str | None = None) -> str:
+    """Use when a recalled memory clearly helped or was beside the point."""
+    engram = call.memory.feedback(engram_id, useful=useful)
+    return f"Feedback: {'+useful' if useful else '-not useful'} for {toolbox.dated(engram)}."
+
+
+@tool("adds")
+def memory_supersede(
+    call: Call,
+    old_engram_id: str,
+    content: str | None = None,
+    new_engram_id: str | None = None,
+    reason: str | None = None,
+) -> str:
+    """Use when a stored fact has changed. Give the new text as content, or a stored successor as new_engram_id."""
+    if bool(content) == bool(new_engram_id):
+        raise InvalidInput("Give either content, which is the new text, or new_engram_id.")
+    memory = call.memory
+    if content:
+        new = memory.supersede(old_engram_id, content, reason=reason, origin="agent", session_id=call.session)
+    else:
+        new = memory.supersede(old_engram_id, by=new_engram_id, reason=reason)
+    return f"Superseded {toolbox.dated(memory.get(old_engram_id))} by {toolbox.dated(new)}.\nID: {new.id}"
+
+
+@tool("adds")
+def memory_retract(call: Call, engram_id: str, reason: str, correction: str | None = None) -> str:
+    """Use when a memory was never true. A correction is stored in its place."""
+    done = call.memory.retract(engram_id, reason=reason, correction=correction or None, origin="agent")
+    new = done.correction
+    return toolbox.lines(
+        f"Retracted {toolbox.dated(done.retracted)}.",
+        f"Stored the correction {toolbox.dated(new)}.\nID: {new.id}" if new else None,
+    )
+
+
+@tool("reads")
+def memory_conversations(
+    call: Call,
+    query: Annotated[str | None, Field(description="What the earlier work was about")] = None,
+    id: Annotated[str | None, Field(description="Open this turn or quote in full")] = None,
+) -> str:
+    """Use to search what was asked and answered in earlier conversations, or to open one turn."""
+    return call.memory.conversations.look_up(query or None, id=id or None)
+
+
+@tool("overwrites")
+def memory_checkpoint(
+    call: Call,
+    current_task: str,
+    decisions: Sequence[str] = (),
+    active_files: Sequence[str] = (),
+    next_steps: Sequence[str] = (),
+    related_memory_ids: Sequence[str] = (),
+    notes: str = "",
+    episode_id: str | None = None,
+) -> str:
+    """Use during long work to save where it stands. Replaces this conversation's checkpoint."""
+    saved = call.memory.checkpoints.save(
+        current_task,
+        session_id=call.session,
+        decisions=decisions,
+        active_files=active_files,
+        next_steps=next_steps,
+        related_memory_ids=related_memory_ids,
+        notes=notes,
+        episode_id=episode_id or None,
+    )
+    counts = f"decisions: {len(saved.decisions)}, files: {len(saved.active_files)}, next steps: {len(saved.next_steps)}"
+    return f"Checkpoint saved at {toolbox.moment(saved)} ({counts})."
+
+
+@tool("reads")
+def memory_restore(call: Call) -> str:
+    """Use after compaction, or to resume earlier work: gives the checkpoint and related memories."""
+    checkpoints = call.memory.checkpoints
+    # A new conversation has no checkpoint yet, and takes up the newest.
+    found = checkpoints.restore(call.session if checkpoints.get(call.session) else None)
+    entries = _entries(found.recalled)
+    if saved := found.checkpoint:
+        label = "checkpoint" if saved.session_id == call.session else "checkpoint of another conversation"
+        entries.insert(0, toolbox.checkpoint_entry(saved, label))
+    if found.last_write and all(hit.id != found.last_write.id for hit in found.recalled):
+        entries.append(toolbox.entry(found.last_write, "last written"))
+    idle = f"Idle for {found.idle_ms // 60_000} min."
+    return toolbox.lines(idle if saved else f"No checkpoint is saved. {idle}", render.fenced(entries))
+
+
+@tool("overwrites")
+def memory_task_begin(call: Call, topic: str, files: Sequence[str] = (), notes: str = "") -> str:
+    """Use when starting a larger piece of work: checkpoints it and recalls what bears on it."""
+    checkpoints = call.memory.checkpoints
+    previous = _task_in_hand(call)
+    saved = checkpoints.save(topic, session_id=call.session, active_files=files, notes=notes)
+    entries = _entries(checkpoints.restore(call.session).recalled)
+    if previous:
+        entries.append(render.escaped(f"[previous task] {previous}"))
+    return toolbox.lines(f"Started at {toolbox.moment(saved)}.", render.fenced(entries))
+
+
+@tool("overwrites")
+def memory_task_end(
+    call: Call,
+    summary: str,
+    tags: Sequence[str] = (),
+    supersedes: Annotated[Sequence[str], Field(description="Ids that the outcome outdates")] = (),
+) -> str:
+    """Use when that work is finished: stores its outcome and closes the checkpoint."""
+    memory = call.memory
+    # An unknown id must be refused before anything is stored.
+    outdated = list(dict.fromkeys(memory.get(id).id for id in supersedes))
+    title = _task_in_hand(call) or _title(summary)
+    written = memory.write(
+        title,
+        summary,
+        tags=[*tags, SUMMARY_TAG],
+        origin="agent",
+        decision_made=True,
+        session_id=call.session,
+        supersedes=next(iter(outdated), None),
+    )
+    refusals = []
+    for id in outdated[1:]:
+        try:
+            memory.supersede(id, by=written.id)
+        except (Conflict, InvalidInput) as error:
+            # The summary is stored by now, so the call has not failed.
+            outdated.remove(id)
+            refusals.append(f"Not superseded: {error}")
+    memory.checkpoints.save(COMPLETED + written.concept, session_id=call.session, related_memory_ids=[written.id])
+    return toolbox.lines(
+        f"Completed. Superseded: {', '.join(map(toolbox.short, outdated))}." if outdated else "Completed.",
+        *refusals,
+        toolbox.stored(written, (memory.get(id) for id in written.conflicts_with if id not in outdated)),
+    )
+
+
+def _task_in_hand(call: Call) -> str | None:
+    saved = call.memory.checkpoints.get(call.session)
+    if saved is None or saved.session_id != call.session or saved.automatic or saved.current_task.startswith(COMPLETED):
+        return None
+    return _title(saved.current_task)
+
+
+def _title(text: str) -> str:
+    # Cutting first could leave half a secret, which nothing would know for one.
+    return excerpt(one_line(redact(text)), set(), TITLE_CHARS) or "Task"
+
+
+def _entries(hits: Iterable[Hit]) -> list[str]:
+    briefs = (replace(hit, summary=hit.summary or excerpt(hit.content, set(), toolbox.RESTORED_CHARS)) for hit in hits)
+    return [render.entry(hit) for hit in briefs]
+
+
+@tool("adds")
+def memory_task_add(
+    call: Call,
+    concept: str,
+    content: str,
+    tags: Sequence[str] = (),
+    priority: Priority = "medium",
+    blocked_by: Annotated[str | None, Field(description="Task id")] = None,
+) -> str:
+    """Use to note a to-do that must outlast this conversation."""
+    task = call.memory.tasks.add(
+        concept, content, tags=tags, priority=priority, blocked_by=blocked_by or None, origin="agent"
+    )
+    return f"Task created {toolbox.dated(task)}: {toolbox.task_state(task)}.\nID: {task.id}"
+
+
+@tool("overwrites")
+def memory_task_update(
+    call: Call,
+    task_id: str,
+    status: TaskStatus | None = None,
+    priority: Priority | None = None,
+    blocked_by: Annotated[str | None, Field(description="Task id; empty unblocks")] = None,
+) -> str:
+    """Use when a to-do is started, done, blocked or changes priority."""
+    task = call.memory.tasks.update(
+        task_id, status=status, priority=priority, blocked_by=blocked_by or None, unblock=blocked_by == ""
+    )
+    return f"Updated {toolbox.dated(task)}: {toolbox.task_state(task)}."
+
+
+@tool("reads")
+def memory_task_list(call: Call, status: TaskStatus | None = None, include_done: bool = False) -> str:
+    """Use to review the to-dos, most urgent first."""
+    tasks = call.memory.tasks.list(status, include_done=include_done)
+    listed = render.fenced([toolbox.entry(task, toolbox.task_state(task)) for task in tasks[:MAX_LISTED]])
+    more = f"And {len(tasks) - MAX_LISTED} more. Narrow the list by status." if len(tasks) > MAX_LISTED else None
+    return toolbox.lines(listed or "No tasks.", more)
+
+
+@tool("reads")
+def memory_task_next(call: Call) -> str:
+    """Use to pick what to do now: the top unblocked to-do, in full."""
+    if (task := call.memory.tasks.next()) is None:
+        return "No task is ready."
+    return toolbox.lines(render.fenced([toolbox.entry(task, toolbox.task_state(task), None)]), f"ID: {task.id}")
+
+
+@tool("reads")
+def compress_output(call: Call, output: str, min_saving_chars: int = 40) -> str:
+    """Use to shrink large JSON that you must keep or pass on: lossless TOON, else the input unchanged."""
+    toon = _as_toon(output)
+    if toon is None or len(output) - len(toon) - HEADER_CHARS < max(min_saving_chars, 0):
+        return output
+    ref = call.originals.keep(call.memory.agent, output)
+    return f"[TOON, {100 - 100 * len(toon) // len(output)}% smaller, lossless, ref={ref}]\n{toon}"
+
+
+@tool("reads")
+def retrieve_original(call: Call, ref: str) -> str:
+    """Use when you need the exact text behind a compress_output ref."""
+    return call.originals.get(call.memory.agent, ref)
+
+
+def _as_toon(text: str) -> str | None:
+    """`None` unless the text is JSON, and its TOON reads back as the same data."""
+    try:
+        toon = toon_format.dumps(json.loads(text))
+        return toon if _exactly(json.dumps(toon_format.loads(toon))) == _exactly(text) else None
+    except (ValueError, ArithmeticError, RecursionError, toon_format.ToonDecodeError):
+        return None
+
+
+def _exactly(text: str) -> Any:
+    """Plain parsing would hide a rounded number, a repeated key, and `true` turned into `1`."""
+    return json.loads(
+        text,
+        parse_int=_number,
+        parse_float=_number,
+        object_pairs_hook=lambda pairs: ("object", sorted(pairs, key=lambda pair: pair[0])),
+    )
+
+
+def _number(digits: str) -> tuple[str, Decimal]:
+    return "number", Decimal(digits)
+
+
+# With the hive off its tools are not listed, and a call to one says how to switch it on.
+CALLABLE = TOOLS | HIVE_TOOLS
+
+
+def offered(memory: Memory) -> dict[str, Tool]:
+    return CALLABLE if memory.unscoped().hive.enabled else TOOLS

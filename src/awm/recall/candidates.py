@@ -1,0 +1,306 @@
+"""What a memory gains from its surroundings: its session, who said it, when, and how much it says.
+
+What a memory's past does to its score: feedback, the archive, an ephemeral's age, and its near-copies.
+
+How well memories fit a query by themselves: by meaning, by keywords and by exact identifiers.
+
+The candidates of one recall, scored without reading their text.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from awm import scoring
+from awm.encoders.models import CheckedEmbedder
+from awm.recall.query import Probe, Query
+from awm.store import entries
+from awm.store.edges import Edge
+from awm.store.index import keywords
+from awm.store.index.arrays import NO_SLOTS, Mask, Scores, Slots, best
+from awm.store.index.corpus import NOBODY, Corpus
+from awm.store.rows import to_millis
+from awm.text.queries import asks_for_words
+from awm.text.terms import person_term, wording
+
+# The share of the way up to its best neighbour that a memory is lifted, and up to the question that it answers.
+NEIGHBOUR_SHARE = 0.3
+ANSWER_SHARE = 0.6
+PERSON_WEIGHT = 0.2
+# What someone thinks or said is in their own words, and not in what others say to them.
+SPEAKER_WEIGHT = 0.4
+PERIOD_WEIGHT = 0.3
+# People tell of things in the days after they happened, and a day begins at another hour in every zone.
+EARLY, LATE = timedelta(days=1), timedelta(days=7)
+NEARBY_SHARE = 0.5
+# "Sure, thanks!" is near many questions and answers none.
+BREVITY_WEIGHT = 0.09
+FULL_TERMS = 24
+
+ARCHIVE_PENALTY = 0.1
+# An archived memory is returned only at this confidence or more.
+STRONG_MATCH = 0.3
+SPENT_PENALTY = 0.3
+# Of the copies of one text, this many keep their place, and the others make room.
+COPIES_SHOWN = 3
+COPY_PENALTY = 0.5
+FLOOD = 20
+
+KEYWORD_WEIGHT = 0.4
+IDENTIFIER_WEIGHT = 0.5
+COMMON_GROUND, COMMON_GROUND_OF = 0.3, 50
+# What a memory that awaits its vector is taken to have: about the cosine of a text with so much in common.
+COSINE_PER_COVERAGE = 0.6
+
+# How many each way of searching proposes.
+BREADTH = 60
+
+
+def around(corpus: Corpus, slots: Slots) -> Slots:
+    """Four rows: each memory's two predecessors in its session, and its two successors. NOBODY fills the gaps."""
+    before, after = corpus.neighbours(slots, "previous"), corpus.neighbours(slots, "next")
+    return np.stack([before, corpus.neighbours(before, "previous"), after, corpus.neighbours(after, "next")])
+
+
+def from_session(corpus: Corpus, slots: Slots, fit: Scores) -> Scores | None:
+    """`slots` are sorted. A neighbour that is not among them fits too poorly to lift anything."""
+    if len(slots) < 2 or not corpus.sessions[slots].any():
+        return None
+    neighbours = around(corpus, slots)
+    places = np.minimum(slots.searchsorted(neighbours), len(slots) - 1)
+    leads = np.where(slots[places] == neighbours, np.maximum(fit[places] - fit, 0), 0)
+    answers = (neighbours[0] != NOBODY) & (corpus.flags[neighbours[0]] & entries.ASKS > 0)
+    lift: Scores = NEIGHBOUR_SHARE * leads.max(axis=0) + ANSWER_SHARE * leads[0] * answers
+    return lift
+
+
+def from_people(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
+    """Of two people called Sam, the one whose other name is in the query too gains more."""
+    if not query.people:
+        return None
+    names = np.sum([corpus.holds(person_term(stem), slots) for stem in query.people], axis=0, dtype=np.float32)
+    share: Scores = names / names.max(initial=1)
+    return (SPEAKER_WEIGHT if asks_for_words(query.text) else PERSON_WEIGHT) * share
+
+
+def in_period(corpus: Corpus, query: Query) -> Mask | None:
+    if query.period is None:
+        return None
+    start, end = query.period
+    return (corpus.created_at >= to_millis(start - EARLY)) & (corpus.created_at < to_millis(end + LATE))
+
+
+def from_period(corpus: Corpus, slots: Slots, query: Query) -> Scores | None:
+    """The full weight within the period, and a share of it in the days around it."""
+    if query.period is None:
+        return None
+    start, end = map(to_millis, query.period)
+    created = corpus.created_at[slots]
+    outside = np.maximum(
+        (start - created) / (1000 * EARLY.total_seconds()), (created - end) / (1000 * LATE.total_seconds())
+    )
+    nearness: Scores = np.where(outside <= 0, 1, NEARBY_SHARE * (outside < 1)).astype(np.float32)
+    return PERIOD_WEIGHT * nearness
+
+
+def from_brevity(corpus: Corpus, slots: Slots) -> Scores:
+    """Only for a session's turns as they came. What capture picked out says something, however short it is."""
+    shortfall = np.log(np.clip(corpus.lengths[slots], 1, FULL_TERMS) / FULL_TERMS)
+    is_turn = (corpus.sessions[slots] != 0) & (corpus.flags[slots] & entries.CAPTURED == 0)
+    penalty: Scores = BREVITY_WEIGHT * shortfall * is_turn
+    return penalty
+
+
+def earned(corpus: Corpus, slots: Slots, now: datetime) -> Scores:
+    standing, flags = corpus.standing[slots], corpus.flags[slots]
+    if (flags & (entries.ARCHIVED | entries.EPHEMERAL)).any():
+        half_lives = (to_millis(now) - corpus.created_at[slots]) / (
+            scoring.EPHEMERAL_HALF_LIFE / timedelta(milliseconds=1)
+        )
+        spent = (1 - 0.5 ** np.maximum(half_lives, 0)) * (flags & entries.EPHEMERAL > 0)
+        standing = (standing - SPENT_PENALTY * spent - ARCHIVE_PENALTY * (flags & entries.ARCHIVED > 0)).astype(
+            np.float32
+        )
+    return standing
+
+
+def without_floods(corpus: Corpus, proposed: Slots, allowed: Mask) -> Mask | None:
+    """If a few families took the places of the candidates, the memories outside those."""
+    families = corpus.families[proposed]
+    if np.count_nonzero(families != proposed) < FLOOD:
+        return None
+    found, counts = np.unique(families, return_counts=True)
+    flooding = found[counts >= FLOOD]
+    return allowed & ~np.isin(corpus.families, flooding) if len(flooding) else None
+
+
+def surplus_copies(corpus: Corpus, slots: Slots, order: Slots) -> dict[int, float]:
+    """Penalties, by place, for the copies of a text beyond its best few, and for a flood of look-alikes beyond theirs.
+
+    Short of a flood, memories that differ in any way keep their places.
+    """
+    families = corpus.families[slots]
+    if np.count_nonzero(families != slots) < COPIES_SHOWN:
+        return {}
+    members = defaultdict(list)
+    for place, family in zip(order.tolist(), families[order].tolist(), strict=True):
+        members[family].append(place)
+    groups = [places for places in members.values() if len(places) >= FLOOD]
+    doubtful = [place for places in members.values() if COPIES_SHOWN < len(places) < FLOOD for place in places]
+    rows, by_text = corpus.rows(slots[doubtful]), defaultdict(list)
+    for place in doubtful:
+        engram = rows[int(slots[place])].engram
+        by_text[wording(engram.concept, engram.content)].append(place)
+    return {place: -COPY_PENALTY for places in (*groups, *by_text.values()) for place in places[COPIES_SHOWN:]}
+
+
+class Matches(NamedTuple):
+    """For each of some memories: its fit, what that is made of, and the probe and passage that gave it."""
+
+    fit: Scores
+    meaning: Scores
+    keywords: Scores
+    identifiers: Scores
+    probe: Slots
+    passage: Slots
+
+
+class Matcher:
+    def __init__(self, corpus: Corpus, query: Query, allowed: Mask, count: int) -> None:
+        self._searches = [_Search(corpus, probe, query.embedder, allowed, count) for probe in query.probes]
+
+    def leading(self, narrowed: Mask | None = None) -> Slots:
+        """The best by keywords and the best by meaning, for each probe: of all that are allowed, or of only these."""
+        return np.concatenate([search.leading(narrowed) for search in self._searches])
+
+    def match(self, slots: Slots) -> Matches:
+        each = [search.match(slots) for search in self._searches]
+        if len(each) == 1:
+            return each[0]
+        winner, places = np.argmax([matches.fit for matches in each], axis=0), np.arange(len(slots))
+        return Matches(*(np.stack(rows)[winner, places] for rows in zip(*each, strict=True)))._replace(probe=winner)
+
+
+class _Search:
+    """One probe against the corpus."""
+
+    def __init__(
+        self, corpus: Corpus, probe: Probe, embedder: CheckedEmbedder | None, allowed: Mask, count: int
+    ) -> None:
+        self._corpus, self._probe, self._embedder = corpus, probe, embedder
+        self._allowed, self._count = allowed, count
+        self._coverage = corpus.coverage(probe.terms)
+        self._nearest, self._vector, self._mass = NO_SLOTS, probe.vector, 1.0
+        if probe.vector is not None:
+            self._nearest, rows = corpus.nearest_passages(probe.vector, allowed, count)
+            # What all the near passages share cannot tell them apart. In a small pool there is little of that.
+            each = COMMON_GROUND / max(len(rows), COMMON_GROUND_OF)
+            self._vector, self._mass = probe.vector - np.float32(each) * rows.sum(axis=0), 1 - each * len(rows)
+
+    def leading(self, narrowed: Mask | None) -> Slots:
+        nearest, vector = self._nearest, self._probe.vector
+        if narrowed is not None and vector is not None:
+            nearest = self._corpus.nearest(vector, narrowed, self._count)
+        by_words = best(self._coverage * (self._allowed if narrowed is None else narrowed), self._count, above=0)
+        return np.concatenate([by_words, nearest])
+
+    def match(self, slots: Slots) -> Matches:
+        cosines, passages = self._corpus.similarity(self._vector, slots)
+        if self._embedder:
+            cosines = self._embedder.comparable(cosines, self._mass)
+        missing, keywords, identifiers = np.isnan(cosines), self._coverage[slots], self._identifiers(slots)
+        fit = np.where(missing, COSINE_PER_COVERAGE * keywords, cosines)
+        fit += KEYWORD_WEIGHT * keywords + IDENTIFIER_WEIGHT * identifiers
+        return Matches(
+            fit, np.where(missing, 0, cosines), keywords, identifiers, np.zeros(len(slots), np.intp), passages
+        )
+
+    def _identifiers(self, slots: Slots) -> Scores:
+        """The rarest of the query's identifiers that each memory has: 1 if it is unique, and is the whole query."""
+        rarest, identifiers = np.zeros(len(slots), np.float32), self._probe.identifiers
+        if identifiers:
+            unique, *weights = keywords.idf(np.array([1, *self._corpus.frequencies(identifiers)]), self._corpus.indexed)
+            for identifier, weight in zip(identifiers, weights, strict=True):
+                rarest = np.maximum(rarest, self._corpus.holds(identifier, slots) * (weight / unique) ** 2)
+        return rarest * self._probe.literalness
+
+
+class Field:
+    """Parallel arrays. A `slot` names a memory in the corpus, and a `place` is a position in these arrays."""
+
+    def __init__(self, corpus: Corpus, query: Query, allowed: Mask, limit: int, now: datetime) -> None:
+        self.corpus, self.query, self.allowed, self.now = corpus, query, allowed, now
+        self._matcher = Matcher(corpus, query, allowed, max(BREADTH, 2 * limit))
+        self.slots = self._proposed()
+        self.scores, self.signals, self.probes, self.passages = self._score(self.slots)
+        self._places = {slot: place for place, slot in enumerate(self.slots.tolist())}
+        self.lifted_by: dict[int, Edge] = {}
+
+    def order(self, count: int | None = None) -> Slots:
+        """Places, best first. Of equals, the later memory leads."""
+        return np.lexsort((-self.slots, -self.scores))[:count]
+
+    def place(self, slot: int) -> int | None:
+        return self._places.get(slot)
+
+    def admit(self, slots: Iterable[int]) -> None:
+        """Scores those of these memories that are allowed and are no candidates yet."""
+        if new := sorted({slot for slot in slots if slot not in self._places and self.allowed[slot]}):
+            scores, signals, probes, passages = self._score(np.array(new))
+            self._places |= {slot: place for place, slot in enumerate(new, len(self.slots))}
+            self.slots, self.scores = np.concatenate([self.slots, new]), np.concatenate([self.scores, scores])
+            self.probes, self.passages = (
+                np.concatenate([self.probes, probes]),
+                np.concatenate([self.passages, passages]),
+            )
+            nothing = np.zeros(len(new), np.float32)
+            self.signals = {
+                name: np.concatenate([old, signals.get(name, nothing)]) for name, old in self.signals.items()
+            }
+
+    def add(self, signal: str, gains: Mapping[int, float]) -> None:
+        """Changes the scores at these places, and records under which signal."""
+        if gains:
+            places, values = list(gains), np.array(list(gains.values()), np.float32)
+            self.scores[places] += values
+            self.signals.setdefault(signal, np.zeros(len(self.slots), np.float32))[places] += values
+
+    def pull(self, signal: str, links: Mapping[int, Mapping[int, float]]) -> set[int]:
+        """Lifts each linked slot a share of the way up to the place that links to it. Returns the places that rose."""
+        self.admit(slot for shares in links.values() for slot in shares)
+        gains: dict[int, float] = {}
+        for seed, shares in links.items():
+            for slot, share in shares.items():
+                if (place := self.place(slot)) is not None:
+                    gain = share * float(self.scores[seed] - self.scores[place])
+                    if gain > gains.get(place, 0):
+                        gains[place] = gain
+        self.add(signal, gains)
+        return set(gains)
+
+    def _proposed(self) -> Slots:
+        slots = self._matcher.leading()
+        if (unflooded := without_floods(self.corpus, slots, self.allowed)) is not None:
+            slots = np.append(slots, self._matcher.leading(unflooded))
+        if (then := in_period(self.corpus, self.query)) is not None:
+            slots = np.append(slots, self._matcher.leading(self.allowed & then))
+        slots = np.unique(np.append(slots, around(self.corpus, slots)))
+        kept: Slots = slots[(slots != NOBODY) & self.allowed[slots]]
+        return kept
+
+    def _score(self, slots: Slots) -> tuple[Scores, dict[str, Scores], Slots, Slots]:
+        corpus, query, matches = self.corpus, self.query, self._matcher.match(slots)
+        possible = {
+            "context": from_session(corpus, slots, matches.fit),
+            "person": from_people(corpus, slots, query),
+            "time": from_period(corpus, slots, query),
+            "brevity": from_brevity(corpus, slots),
+            "standing": earned(corpus, slots, self.now),
+        }
+        lifts = {name: lift for name, lift in possible.items() if lift is not None}
+        scores = sum(lifts.values(), matches.fit.copy())
+        signals = {"meaning": matches.meaning, "keywords": matches.keywords, "identifiers": matches.identifiers}
+        return scores, signals | lifts, matches.probe, matches.passage

@@ -1,0 +1,192 @@
+"""Where a newer memory seems to outdate an older one, the newer comes first and the older is marked.
+
+Conflicts between a private note and a shared one. No pool can record them, so each recall looks at its own few.
+
+A note that was written on purpose ranks above an episode that says the same.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+import numpy as np
+
+from awm.encoders.models import CheckedEmbedder, Vectors
+from awm.errors import ModelError
+from awm.recall.candidates import Field
+from awm.recall.shortlist import Candidate
+from awm.records import Engram
+from awm.store import conflicts, edges, entries, memories, vectors
+from awm.store.conflicts import Pair
+from awm.store.database import Transaction
+from awm.store.index.corpus import Corpus
+from awm.write import changes
+
+# An unflagged pair changes places only if the newer stands out this far: enough to pass for the answer by itself.
+ANSWERING_LEAD = 0.4
+# And at least this share as far as the older does. In a small pool, anything on the subject stands out.
+RIVAL_SHARE = 0.5
+MAX_CHAIN = 40
+
+_JUST_AHEAD = 1e-4
+
+MAX_COMPARED = 20
+
+SAME_COSINE = 0.7
+
+# An episode, and the note that says the same.
+Echo = tuple[Candidate, Candidate]
+
+
+def pairs_among(field: Field, places: list[int]) -> list[Pair]:
+    """The conflicts in which these are the older, in slots. Their newer sides join the field and `places`,
+    unless a filter keeps them out.
+    """
+    found: list[Pair] = []
+    slots, seen = field.slots[places], set(places)
+    for _ in range(MAX_CHAIN):
+        known = [
+            pair._replace(older=offset + pair.older, newer=offset + pair.newer)
+            for pool, offset, seqs in field.corpus.by_pool(slots)
+            for pair in conflicts.undismissed(field.corpus.tx, pool, seqs)
+        ]
+        pairs = [pair for pair in known if field.allowed[pair.newer]]
+        found += [pair for pair in known if pair.flagged and not field.allowed[pair.newer]]
+        found += pairs
+        field.admit(pair.newer for pair in pairs if pair.flagged)
+        joined = {place for pair in pairs if (place := field.place(pair.newer)) is not None} - seen
+        if not joined:
+            break
+        places += sorted(joined)
+        seen |= joined
+        slots = np.array([field.slots[place] for place in joined])
+    return found
+
+
+def mark_past_filters(field: Field, candidates: list[Candidate], pairs: list[Pair], as_of: datetime | None) -> None:
+    """A tag filter decides whether the newer memory is returned, and not whether the older one is marked."""
+    if hidden := [pair for pair in pairs if not field.allowed[pair.newer]]:
+        holding = field.corpus.allowed(as_of=as_of)
+        newer_of = {
+            pair.older: pair.newer for pair in sorted(hidden, key=lambda pair: pair.newer) if holding[pair.newer]
+        }
+        rows = field.corpus.rows(np.array(sorted(set(newer_of.values())), np.intp))
+        for candidate in candidates:
+            if candidate.slot in newer_of:
+                candidate.outdated_by_unshown = rows[newer_of[candidate.slot]].engram.id
+
+
+def mark(candidates: list[Candidate], pairs: list[Pair]) -> None:
+    for older, newer, pair in _present(candidates, pairs):
+        if pair.flagged:
+            older.outdated_by.append(newer)
+            newer.outdates.append(older)
+        if pair.flagged or _are_rival_answers(older, newer):
+            older.rivals.append(newer)
+
+
+def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
+    """A question about a fact is one about its present value, so the newer is as sure as the older was."""
+    for older, newer, _ in _present(candidates, pairs):
+        if newer in older.rivals:
+            newest = _newest_after(newer)
+            put_ahead(newest, older, "newer")
+            newest.confidence = max(newest.confidence, older.confidence)
+
+
+def _present(candidates: list[Candidate], pairs: list[Pair]) -> list[tuple[Candidate, Candidate, Pair]]:
+    by_slot = {candidate.slot: candidate for candidate in candidates}
+    present = [(by_slot[pair.older], by_slot[pair.newer], pair) for pair in pairs if pair.newer in by_slot]
+    return sorted(present, key=lambda each: (memories.position(each[0].row.engram), each[0].slot))
+
+
+def _newest_after(candidate: Candidate) -> Candidate:
+    """Only the end of a chain rises. Else a numbered series, each of which outdates the last, would fill the list."""
+    # Imported conflicts may run in a circle.
+    passed = {candidate}
+    while ahead := [newer for newer in candidate.outdated_by if newer not in passed]:
+        candidate = max(ahead, key=lambda newer: (memories.position(newer.row.engram), newer.slot))
+        passed.add(candidate)
+    return candidate
+
+
+def put_ahead(first: Candidate, second: Candidate, signal: str) -> None:
+    """If `first` is behind, it goes just ahead, and takes over the evidence that confidence is worked out from."""
+    if (gap := second.score - first.score) >= 0:
+        first.add(signal, gap + _JUST_AHEAD)
+        first.lead, first.logit = second.lead, second.logit
+
+
+def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
+    """The gap between their scores says little: a question tends to use the old wording, and so favours the older.
+
+    Two notes of one session that merely look alike are two sides of its subject.
+    """
+    session = older.row.engram.session_id
+    if (session and session == newer.row.engram.session_id) or newer.lacks_what_was_named(older):
+        return False
+    return newer.lead >= max(ANSWERING_LEAD, RIVAL_SHARE * older.lead)
+
+
+def pairs_across(corpus: Corpus, embedder: CheckedEmbedder, best: list[Candidate], personal: str) -> Iterator[Pair]:
+    """In slots. A project may depart from a preference, so the `personal` workspace takes no part."""
+    claims = [each for each in best[:MAX_COMPARED] if entries.is_claim(each.row.engram)]
+    claims = [each for each in claims if each.row.engram.workspace != personal]
+    if len({_is_shared(each.row.engram) for each in claims}) < 2:
+        return
+    embed = embedder.embed_documents if embedder.is_fitted else None
+    known = _first_passages(corpus, claims)
+    claims = sorted(
+        (each for each in claims if each.slot in known), key=lambda each: memories.position(each.row.engram)
+    )
+    for count, newer in enumerate(claims[1:], start=1):
+        earlier = claims[:count]
+        cosines = embedder.comparable(np.stack([known[each.slot] for each in earlier]) @ known[newer.slot]).tolist()
+        near = sorted(zip(earlier, cosines, strict=True), key=lambda each: -each[1])
+        for older, cosine in (near[rank] for rank in changes.candidates([cosine for _, cosine in near])):
+            if chance := _chance(older.row.engram, newer.row.engram, cosine, embed):
+                yield Pair(older.slot, newer.slot, chance, flagged=True)
+
+
+def _chance(older: Engram, newer: Engram, cosine: float, embed: changes.Embed | None) -> float | None:
+    """A recall does not wait for the inference model, and embeds only a pair whose words are suspect."""
+    if _is_shared(older) == _is_shared(newer) or not changes.may_outdate(older, newer):
+        return None
+    verdict = changes.verdict(older, newer, cosine, None, None, mergeable=False)
+    if embed and verdict.relation is changes.Relation.UPDATE:
+        with suppress(ModelError):
+            verdict = changes.verdict(older, newer, cosine, embed, None, mergeable=False)
+    return verdict.update_chance if verdict.relation is changes.Relation.UPDATE else None
+
+
+def _first_passages(corpus: Corpus, claims: list[Candidate]) -> dict[int, Vectors]:
+    """By slot. What is too long for one passage is too long to be judged."""
+    return {
+        offset + seq: passages[0]
+        for pool, offset, seqs in corpus.by_pool(np.array([each.slot for each in claims], np.intp))
+        if corpus.model is not None
+        for seq, passages in vectors.of_memories(corpus.tx, pool, corpus.model, seqs).items()
+    }
+
+
+def _is_shared(engram: Engram) -> bool:
+    return engram.workspace is not None
+
+
+def echoes_among(tx: Transaction, candidates: list[Candidate]) -> list[Echo]:
+    notes = {
+        candidate.row[:2]: candidate for candidate in candidates if candidate.row.engram.origin in ("user", "agent")
+    }
+    return [
+        (episode, note)
+        for episode in candidates
+        if notes and episode.row.engram.origin == "capture"
+        for edge in edges.touching(tx, episode.row.pool, [episode.row.seq])
+        if edge.type == "connection" and edge.weight >= SAME_COSINE
+        if (note := notes.get((episode.row.pool, edge.other(episode.row.seq))))
+    ]
+
+
+def notes_first(echoes: list[Echo]) -> None:
+    for episode, note in echoes:
+        put_ahead(note, episode, "note")

@@ -1,0 +1,179 @@
+"""Works out every change first, so that a file that cannot be edited stops set-up before anything is written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from awm import paths, preferences
+from awm.errors import InvalidInput
+from awm.setup import clients, edits, files, receipts
+from awm.setup.edits import Edit, Leftover
+from awm.setup.receipts import Installation, Receipts
+
+
+@dataclass(frozen=True)
+class Changed:
+    path: str
+    action: str
+    what: list[str]
+
+
+@dataclass
+class Outcome:
+    changed: list[Changed] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+
+
+def install(wanted: Installation, environ: Mapping[str, str], *, dry_run: bool) -> Outcome:
+    """Switching the hooks or the instructions off takes out those of an earlier set-up."""
+    installation = replace(wanted, variables=receipts.without_passwords(wanted.variables))
+    work = _Work(installation, environ)
+    if installation != wanted:
+        work.outcome.steps.append("The database's password was not written. Put it in ~/.pgpass, or set PGPASSWORD.")
+    adding = clients.edits_for(installation, environ)
+    work.take_out([edit for edit in clients.all_edits(installation, environ) if edit not in adding])
+    for edit in [*adding, *clients.leftovers(installation, environ)]:
+        work.put_in(edit)
+    work.receipts.installations.append(installation)
+    work.outcome.warnings += filter(None, [clients.doubt(installation.program)])
+    work.outcome.steps += clients.steps(installation)
+    return work.finish(dry_run, trust=work.may_trust())
+
+
+def uninstall(installation: Installation, environ: Mapping[str, str], *, dry_run: bool) -> Outcome:
+    work = _Work(installation, environ)
+    work.take_out(clients.all_edits(installation, environ))
+    return work.finish(dry_run, trust=False)
+
+
+@contextmanager
+def understanding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except ValueError as error:
+        raise InvalidInput(f"Cannot understand {path}: {error}. Repair it, and try again.") from error
+
+
+class _Draft:
+    def __init__(self, path: Path) -> None:
+        self.path, self.before = path, files.read(path)
+        self.text = self.first_text = files.decode(self.before)
+        self.what: list[str] = []
+
+    def become(self, text: str, what: str) -> None:
+        if text != self.text and what not in self.what:
+            self.what.append(what)
+        self.text = text
+
+    @property
+    def is_bare(self) -> bool:
+        return "".join(self.text.split()) in ("", "{}", '{"version":1}')
+
+
+class _Work:
+    def __init__(self, installation: Installation, environ: Mapping[str, str]) -> None:
+        self.installation, self.home = installation, Path(paths.home(environ))
+        self.outcome, self.receipts = Outcome(), Receipts.load(self.home)
+        others = [each for each in self.receipts.installations if each.place != installation.place]
+        self.receipts.installations = others
+        # CLAUDE.md is often a link to AGENTS.md, which another client still reads.
+        self._shared = {files.real(edit.path) for each in others for edit in clients.edits_for(each, environ)}
+        self._drafts: dict[Path, _Draft] = {}
+        self._used: set[Path] = set()
+        self._project_file = clients.project_file(installation)
+
+    def put_in(self, edit: Edit) -> None:
+        with understanding(edit.path):
+            draft = self._draft(edit.path)
+            if not isinstance(edit, Leftover):
+                self._used.add(draft.path)
+                self.receipts.empty.setdefault(str(draft.path), edit.empty_keys(draft.first_text))
+            text = edit.added(draft.text)
+            old, new = edit.variables(draft.text), edit.variables(text) | self.installation.variables
+            if dropped := [name for name, value in old.items() if value and name not in new]:
+                self.outcome.warnings.append(
+                    f"The earlier entry in {edit.path} set {', '.join(dropped)}, and the new one does not."
+                    " To keep a store or an agent, run set-up again with --db-path or --agent-id."
+                )
+            draft.become(text, edit.what)
+
+    def take_out(self, unwanted: Sequence[Edit]) -> None:
+        for edit in unwanted:
+            if files.real(edit.path) not in self._shared:
+                with understanding(edit.path):
+                    draft = self._draft(edit.path)
+                    rest = edit.removed(draft.text, self.receipts.empty.get(str(draft.path), []))
+                    draft.become(rest, f"{edit.what} removed")
+
+    def may_trust(self) -> bool:
+        """Trust lets any entry of .mcp.json choose the pool, so ours must be the only one that does."""
+        if not self._project_file or receipts.AGENT not in self.installation.variables:
+            return False
+        servers = edits.servers(self._draft(self._project_file).text)
+        if [name for name, entry in servers.items() if receipts.AGENT in edits.variables_of(entry)] == [edits.SERVER]:
+            return True
+        self.outcome.warnings.append(
+            f"Another server in {self._project_file} sets {receipts.AGENT}, so set-up does not trust the file."
+            " Give --agent to `awm` commands here, or read the file and run `awm trust`."
+        )
+        return False
+
+    def finish(self, dry_run: bool, *, trust: bool) -> Outcome:
+        changes = [change for draft in self._drafts.values() if (change := self._change(draft))]
+        unused = [path for path in self._drafts if path not in self._used]
+        for path in unused:
+            self.receipts.empty.pop(str(path), None)
+        choice = self._trust(trust)
+        if not dry_run:
+            self._save(changes)
+            self._remove_folders(unused)
+            if choice is not None:
+                preferences.choose(str(self.home), "trusted", self.installation.folder, choice)
+        return self.outcome
+
+    def _draft(self, path: Path) -> _Draft:
+        if (path := files.real(path)) not in self._drafts:
+            self._drafts[path] = _Draft(path)
+        return self._drafts[path]
+
+    def _change(self, draft: _Draft) -> files.Change | None:
+        if draft.text == draft.first_text:
+            return None
+        made, after, action = self.receipts.made, files.encode(draft.text, draft.before), "changed"
+        gone = draft.is_bare and str(draft.path) in made
+        if gone:
+            made.remove(str(draft.path))
+            action = "deleted"
+        elif draft.before is None:
+            made += [
+                name for path in (*files.missing_folders(draft.path), draft.path) if (name := str(path)) not in made
+            ]
+            action = "created"
+        self.outcome.changed.append(Changed(str(draft.path), action, draft.what))
+        return files.Change(draft.path, draft.before, None if gone else after, private=self.installation.everywhere)
+
+    def _trust(self, wanted: bool) -> bool | None:
+        """The new choice, if any. Trust that the user gave is theirs to take back."""
+        folder, given = self.installation.folder, self.receipts.trusted
+        if not self._project_file or (preferences.trusts(str(self.home), folder) if wanted else folder not in given):
+            return None
+        self.receipts.trusted = [each for each in given if each != folder] + [folder] * wanted
+        what = "trust in .mcp.json" if wanted else "trust in .mcp.json removed"
+        self.outcome.changed.append(Changed(str(self.home / preferences.FILE), "changed", [what]))
+        return wanted
+
+    def _save(self, changes: list[files.Change]) -> None:
+        receipt = self.receipts.saving(self.home)
+        files.apply([*changes, receipt] if receipt.before != receipt.after else changes)
+
+    def _remove_folders(self, unused: list[Path]) -> None:
+        above = {folder for path in unused for folder in path.parents if str(folder) in self.receipts.made}
+        for folder in sorted(above, reverse=True):
+            if folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+                self.receipts.made.remove(str(folder))
+        self._save([])

@@ -1,0 +1,99 @@
+"""Totals over a scope.
+
+Queries for a person's view of the store: what happened when, and which notes name code.
+"""
+
+import json
+from typing import NamedTuple
+
+from awm.store import activity, entries, memories, pools, primings
+from awm.store.database import Transaction, scalar
+from awm.store.pools import Scope
+from awm.store.rows import Row
+
+
+def by_state(tx: Transaction, scope: Scope) -> dict[str, tuple[int, float]]:
+    """The number of memories, and their summed confidence: by stage if current, else by status. Syntheses apart."""
+    condition, values = scope.condition("m.pool")
+    state = (
+        "case when e.flags & ? > 0 then 'synthesis' when m.retracted_at is not null then 'retracted' "
+        "when m.superseded_by is not null then 'superseded' when m.retired_at is not null then 'removed' "
+        "else m.stage end"
+    )
+    found = tx.all(
+        f"select {state}, count(*), sum(m.confidence) from memories m "
+        f"left join entries e on e.pool = m.pool and e.seq = m.seq where {condition} group by 1",
+        [entries.SYNTHESIS, *values],
+    )
+    return {name: (count, confidence) for name, count, confidence in found}
+
+
+def edges(tx: Transaction, scope: Scope) -> tuple[int, float | None]:
+    """How many there are, and their mean time of creation."""
+    condition, values = scope.condition()
+    [(count, created_at)] = tx.all(f"select count(*), avg(created_at) from edges where {condition}", values)
+    return count, None if created_at is None else float(created_at)
+
+
+def edges_used(tx: Transaction, scope: Scope, since: int) -> int:
+    condition, values = scope.condition()
+    return int(
+        scalar(tx, f"select count(*) from edges where {condition} and uses > 0 and used_at >= ?", [*values, since])
+    )
+
+
+class Turn(NamedTuple):
+    at: int
+    tokens: int
+    judged: int
+    used: int
+
+
+def writes(tx: Transaction, scope: Scope, start: int, end: int) -> list[int]:
+    """When each memory was stored. The log would not do: it has one line for a whole batch."""
+    condition, values = scope.condition()
+    during = "recorded_at >= ? and recorded_at < ? and strpos(reason_codes, ?) = 0"
+    query = f"select recorded_at from memories where {condition} and {during}"
+    return [at for (at,) in tx.all(query, [*values, start, end, entries.SYNTHESIS_REASON])]
+
+
+def recalls(tx: Transaction, scope: Scope, start: int, end: int) -> list[tuple[int, float | None]]:
+    """The time and latency of each."""
+    whose, names = pools.whose(scope)
+    query = f"select at, latency_ms from activity where {whose} and event = 'recall' and at >= ? and at < ?"
+    return tx.all(query, [*names, start, end])
+
+
+def turns(tx: Transaction, scope: Scope, start: int, end: int) -> list[Turn]:
+    whose, names = pools.whose(scope)
+    query = f"select at, tokens, shown, used from primings where {whose} and at >= ? and at < ?"
+    return [
+        Turn(at, tokens, 0, 0) if used is None else Turn(at, tokens, _memories(shown), len(json.loads(used)))
+        for at, tokens, shown, used in tx.all(query, [*names, start, end])
+    ]
+
+
+def _memories(shown: str) -> int:
+    """Use is judged only of memories."""
+    return sum(each.get("kind", "note") in ("note", "quote") for each in json.loads(shown))
+
+
+def logged_from(tx: Transaction, scope: Scope) -> int | None:
+    """The time from which both logs are whole, if either is full."""
+    whose, names = pools.whose(scope)
+    starts = [
+        int(oldest)
+        for table, kept in (("activity", activity.MAX_LINES), ("primings", primings.MAX_KEPT))
+        for count, oldest in tx.all(f"select count(*), min(at) from {table} where {whose} group by agent", names)
+        if count >= kept
+    ]
+    return max(starts, default=None)
+
+
+def anchored_notes(tx: Transaction, scope: Scope, limit: int) -> list[Row]:
+    """The most lately used first. Ingested text follows its file by itself, and an episode only tells what was."""
+    condition, values = scope.condition("m.pool")
+    notes = "m.retired_at is null and m.anchors <> '[]' and m.source_path is null and m.origin <> 'capture'"
+    return memories.select(
+        tx, f"where {condition} and {notes} order by m.last_accessed desc, m.seq desc limit ?", [*values, limit]
+    )

@@ -1,0 +1,111 @@
+"""An inverted index in sorted segments. New memories make a small segment, and small segments merge.
+
+Okapi BM25 (Robertson & Zaragoza, 2009), with Lucene's idf, which is never negative.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint32]
+Seqs = NDArray[np.int32]
+Counts = NDArray[np.uint8]
+
+# Merging needs a few times a segment's size in spare RAM.
+MAX_MERGED_POSTINGS = 2_000_000
+
+# Below the usual 1.2: in a short memory, a repeated word says little more than one.
+K1 = 0.6
+B = 0.75
+# A term in the concept earns this share of its idf again.
+TITLE_BONUS = 0.25
+
+
+class _Segment:
+    def __init__(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
+        # One sort of key and position together is several times faster than argsort.
+        packed = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        order, ordered_keys = packed.astype(np.uint32), (packed >> np.uint64(32)).astype(np.uint32)
+        starts = np.flatnonzero(np.concatenate(([True], ordered_keys[1:] != ordered_keys[:-1])))
+        self.keys = ordered_keys[starts]
+        self.starts = np.append(starts, len(keys)).astype(np.int32)
+        self.seqs, self.counts = seqs[order], counts[order]
+        self.lowest, self.highest = int(seqs.min()), int(seqs.max())
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def columns(self) -> tuple[Keys, Seqs, Counts]:
+        return np.repeat(self.keys, np.diff(self.starts)), self.seqs, self.counts
+
+    def spans(self, keys: Keys) -> tuple[Seqs, Seqs]:
+        """Where each key's postings start and end. For an unknown key, the two are equal."""
+        return self.starts[self.keys.searchsorted(keys, "left")], self.starts[self.keys.searchsorted(keys, "right")]
+
+    def remove(self, seqs: Seqs) -> None:
+        seqs = seqs[(seqs >= self.lowest) & (seqs <= self.highest)]
+        if len(seqs) and len(gone := np.flatnonzero(np.isin(self.seqs, seqs))):
+            self.starts = (self.starts - gone.searchsorted(self.starts)).astype(np.int32)
+            self.seqs, self.counts = np.delete(self.seqs, gone), np.delete(self.counts, gone)
+
+
+class Postings:
+    def __init__(self) -> None:
+        self._segments: list[_Segment] = []
+
+    @property
+    def bytes(self) -> int:
+        return sum(5 * len(segment) + 8 * len(segment.keys) for segment in self._segments)
+
+    def add(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
+        if not len(keys):
+            return
+        while self._segments and len(self._segments[-1]) <= min(4 * len(keys), MAX_MERGED_POSTINGS - len(keys)):
+            old_keys, old_seqs, old_counts = self._segments.pop().columns()
+            keys, seqs, counts = np.append(old_keys, keys), np.append(old_seqs, seqs), np.append(old_counts, counts)
+        self._segments.append(_Segment(keys, seqs, counts))
+
+    def remove(self, seqs: Seqs) -> None:
+        for segment in self._segments:
+            segment.remove(seqs)
+
+    def frequencies(self, keys: Keys) -> NDArray[np.int64]:
+        total = np.zeros(len(keys), np.int64)
+        for segment in self._segments:
+            starts, ends = segment.spans(keys)
+            total += ends - starts
+        return total
+
+    def gather(self, keys: Keys) -> Iterator[tuple[Seqs, NDArray[np.intp], Counts]]:
+        """For each segment that has any: how many postings each key has there, and all of them, key after key."""
+        for segment in self._segments:
+            starts, ends = segment.spans(keys)
+            spans = [
+                slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True) if end > start
+            ]
+            if spans:
+                seqs = np.concatenate([segment.seqs[span] for span in spans], dtype=np.intp)
+                yield ends - starts, seqs, np.concatenate([segment.counts[span] for span in spans])
+
+    def find(self, keys: Keys) -> Iterator[tuple[int, Seqs, Counts]]:
+        """A key's position, some memories that hold it, and how often. Each segment gives its own piece."""
+        for segment in self._segments:
+            starts, ends = segment.spans(keys)
+            for position, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+                if end > start:
+                    yield position, segment.seqs[start:end], segment.counts[start:end]
+
+
+def idf(frequencies: NDArray[Any], documents: int) -> NDArray[np.float32]:
+    """How much each term tells, given how many of the documents hold it."""
+    weights: NDArray[np.float32] = np.log1p((documents - frequencies + 0.5) / (frequencies + 0.5)).astype(np.float32)
+    return weights
+
+
+def saturation(counts: NDArray[Any], lengths: NDArray[np.float32], mean_length: float) -> NDArray[np.float32]:
+    """A term's share of its idf: 1 for one occurrence in a document of average length, and at most K1 + 1."""
+    tf = counts.astype(np.float32)
+    return tf * np.float32(K1 + 1) / (tf + lengths * np.float32(K1 * B / mean_length) + np.float32(K1 * (1 - B)))

@@ -1,1 +1,0 @@
-"""PostgreSQL with pgvector. Everything lives in the schema `awm`, so the database may hold other things."""

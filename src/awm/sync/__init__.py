@@ -1,1 +1,0 @@
-"""Sharing notes through a folder of Markdown files."""

@@ -1,1 +1,0 @@
-"""Work in progress: tasks, checkpoints, and exact questions about tagged records."""

@@ -1,1 +1,0 @@
-"""Work that follows the writes: vectors from the backlog, and rebuilding what is derived."""

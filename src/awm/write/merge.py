@@ -1,0 +1,90 @@
+"""What a memory becomes when a restatement is merged into it."""
+
+from dataclasses import replace
+
+from awm import scoring, validation
+from awm.records import Engram
+from awm.store import memories
+from awm.text.terms import terms, wording
+from awm.write.changes import SEPARATOR
+from awm.write.notes import SESSION_TAG
+
+MAX_CHARS = 1500
+
+_CLASS_RANK = ("ephemeral", "working", "canonical")
+# Keys that say how a note came about, or sort it. Any other key with another value names another thing.
+_LOOSE_KEYS = {SESSION_TAG, "conf=", "src=", "intent=", "topic=", "type=", "kind=", "changed="}
+
+
+def is_copy(old: Engram, new: Engram) -> bool:
+    return wording(old.concept, old.content) == wording(new.concept, new.content)
+
+
+def may_merge(old: Engram, new: Engram) -> bool:
+    """Whether nothing but the wording sets the two apart, so that one memory can stand for both."""
+    has_structure = new.supersedes or new.references or new.sequence is not None
+    # Only its first part would be compared.
+    in_parts = SEPARATOR in new.content and new.content != old.content
+    fits = len(_content(old, new)) <= max(MAX_CHARS, len(old.content)) and len(_tags(old, new)) <= validation.MAX_TAGS
+    return (
+        fits
+        and _keeps_trust(old, new)
+        and _in_time(old, new)
+        and not (has_structure or in_parts or _tags_clash(old, new))
+    )
+
+
+def merged(old: Engram, new: Engram) -> Engram:
+    memory_class = max(old.memory_class, new.memory_class, key=_CLASS_RANK.index)
+    return replace(
+        old,
+        content=_content(old, new),
+        tags=_tags(old, new),
+        # It was just said again of the code as it is now.
+        anchors=tuple({(anchor.path, anchor.symbol): anchor for anchor in old.anchors + new.anchors}.values()),
+        memory_class=memory_class,
+        memory_type=new.memory_type if old.memory_type == "unclassified" else old.memory_type,
+        salience=max(old.salience, scoring.CLASS_FLOOR * (memory_class == "canonical")),
+        confidence=scoring.moved(old.confidence, scoring.RESTATED_STEP),
+        access_count=old.access_count + 1,
+        last_accessed=new.recorded_at,
+    )
+
+
+def _keeps_trust(old: Engram, new: Engram) -> bool:
+    """The merged memory keeps the old origin, so an agent may repeat what the user said, but not add to it."""
+    if (old.origin, new.origin) == ("user", "agent"):
+        return _content(old, new) == old.content
+    return old.origin == new.origin or (old.origin, new.origin) == ("agent", "user")
+
+
+def _in_time(old: Engram, new: Engram) -> bool:
+    """An ephemeral ranks by its age, so a fresh one must not disappear into one that is spent."""
+    age = new.created_at - old.created_at
+    both_ephemeral = old.memory_class == new.memory_class == "ephemeral"
+    return not memories.is_backdated(new, old) and not (both_ephemeral and age > scoring.EPHEMERAL_HALF_LIFE)
+
+
+def _content(old: Engram, new: Engram) -> str:
+    """New words are added, so that they can be found. With none, the revision alone keeps the wording."""
+    adds_words = not set(terms(new.content)) <= set(terms(f"{old.concept} {old.content}"))
+    return old.content + SEPARATOR + new.content.strip() if adds_words else old.content
+
+
+def _tags(old: Engram, new: Engram) -> tuple[str, ...]:
+    known = {tag.casefold() for tag in old.tags}
+    return (*old.tags, *(tag for tag in new.tags if tag.casefold() not in known))
+
+
+def _tags_clash(old: Engram, new: Engram) -> bool:
+    """Such as `service=api` and `service=web`, or two speakers who say the same of themselves."""
+    first, second = _keyed(old), _keyed(new)
+    return any(first[key].isdisjoint(second[key]) for key in first.keys() & second.keys() - _LOOSE_KEYS)
+
+
+def _keyed(engram: Engram) -> dict[str, set[str]]:
+    keyed: dict[str, set[str]] = {}
+    for key, equals, value in (tag.casefold().partition("=") for tag in engram.tags):
+        if equals:
+            keyed.setdefault(key + equals, set()).add(value)
+    return keyed
