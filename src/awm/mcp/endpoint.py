@@ -35,9 +35,9 @@ def mount(app: FastAPI, memory: Memory, view: toolbox.Resolver | None = None) ->
 
 def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: toolbox.Resolver | None = None) -> None:
     """Makes a call that could not reach the server. Without `view`, `memory` is already the caller's."""
-    from awm.mcp.toolbox import TOOLS
+    from awm.mcp.tools import CALLABLE
 
-    tool, arguments = TOOLS.get(str(payload.get("name"))), payload.get("arguments")
+    tool, arguments = CALLABLE.get(str(payload.get("name"))), payload.get("arguments")
     if tool is None or not isinstance(arguments, dict):
         raise InvalidInput("A spooled call needs the name of a tool, and its arguments.")
     if key := payload.get("key"):
