@@ -69,11 +69,15 @@ class Intent:
 
 
 class Candidate(NamedTuple):
-    """A text that may become a statement. `own` is the chance that the user is not quoting somebody."""
+    """A text that may become a statement. `own` is the chance that the user is not quoting somebody.
+
+    One that `picks` an option of the last answer is a decision, however few its words.
+    """
 
     text: str
     context: list[float]
     own: float
+    picks: bool = False
 
 
 class Classifier:
@@ -132,7 +136,7 @@ class Classifier:
             own = min(1, 2 * (1 - max(map(quoting.__getitem__, sentence.leads), default=0)))
             option = named_option(sentence.text, last_answer) if at == 0 else None
             if option and self._asks("picks", sentence.text) > 0.5:
-                yield Candidate(with_option(sentence.text, option), context, own), []
+                yield Candidate(with_option(sentence.text, option), context, own, picks=True), []
             else:
                 yield Candidate(sentence.text, context, own), [Candidate(part, context, own) for part in sentence.parts]
 
@@ -144,14 +148,14 @@ class Classifier:
             yield from parts if apart else [whole]
 
     def _statement(self, candidate: Candidate, model: str, inputs: Vectors | None, vector: Vectors | None) -> Statement:
-        text, context, own = candidate
+        text, context, own, picks = candidate
         chance = self._chances(f"statement:{model}", text, context, inputs)
         # Few real rules are put plainly, so the plain ones have a regression of their own. It was fitted on written
         # examples, and is too sure of real ones: above the bar it counts half.
         explicit = min(chance["explicit"], (chance["explicit"] + BAR) / 2)
         rule = own * max(chance["standing"], explicit * chance["rule"] * (1 - chance["revokes"]))
-        score = own * max(chance["lasts"], chance["standing"], explicit, chance["revokes"])
-        kind = max(KINDS, key=chance.__getitem__)
+        score = own * max(chance["lasts"], chance["standing"], explicit, chance["revokes"], BAR * picks)
+        kind = "decision" if picks else max(KINDS, key=chance.__getitem__)
         everywhere = score >= BAR and chance["everywhere"] >= EVERYWHERE_FROM
         return Statement(text, kind, score, rule, own * chance["revokes"], everywhere, vector)
 

@@ -3,6 +3,7 @@
 from awm import validation
 from awm.conversations import lines, log
 from awm.engine import Engine
+from awm.errors import InvalidInput
 from awm.recall import render
 from awm.recall.render import FENCE_TOKENS
 from awm.records import SHORT_ID_CHARS, Turn
@@ -26,7 +27,10 @@ def look_up(engine: Engine, scope: Scope, query: str | None, id: str | None, max
         turn = log.find(engine, scope, id)
         around = [_card(each, each, set(), 60) for each in _neighbours(engine, scope, turn)]
         around = around if _cost(around) <= room // 3 else []
-        return render.fenced([_in_full(turn, room - _cost(around)), *around])
+        entry = _in_full(turn, room - _cost(around))
+        if count_tokens(entry) > room:
+            raise InvalidInput(f"max_tokens must be at least {count_tokens(entry) + FENCE_TOKENS} to show that turn.")
+        return render.fenced([entry, *around])
     if query is None:
         found = [_card(each.first, each.last, set()) for each in log.threads(engine, scope, MAX_FOUND, None)]
     else:
