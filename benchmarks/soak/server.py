@@ -79,7 +79,7 @@ def soak(store: str, folder: Path, kills: int, seed: int) -> tuple[Counter[str],
             kill(job)
         until(lambda: not spool.waiting(environ), 600)
         until(lambda: not sql(store, "select 1 from tombstones where pending"), 600)
-        ended += [f"A waiting write was set aside: {files.last(environ)}"] * bool(spool.set_aside(environ))
+        ended += [f"A waiting write was set aside: {files.last_fault(environ)}"] * bool(spool.set_aside(environ))
     finally:
         for job in list(running):
             kill(job)

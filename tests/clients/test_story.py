@@ -50,7 +50,7 @@ def test_the_whole_story(client):
     compacted = memories(client.after_compaction(TASK))
     assert TASK in compacted and RULE in compacted
 
-    assert files.last(client.environ) is None
+    assert files.last_fault(client.environ) is None
     client.awm("doctor", client.name)
     assert client.run("git", "status", "--porcelain", "--ignored") == ""
 
@@ -78,7 +78,7 @@ def test_a_complaint_unfinished_work_and_a_fix_reach_the_next_conversation(clien
     helpers = [each for each in requests if ORDER in each and "Have someone look" not in each]
     assert "it's pnpm here" in memories(helpers[0])
     assert "lockfile" not in client.awm("list", "--json")
-    assert files.last(client.environ) is None
+    assert files.last_fault(client.environ) is None
 
 
 def test_a_private_turn_stays_out_when_its_conversation_goes_on(client):

@@ -23,7 +23,7 @@ def test_entries_are_applied_once_in_order_and_a_poisoned_one_is_set_aside(envir
     appliers = {"count": lambda payload: seen.append(payload["n"])}
     assert [drain(environ, appliers), drain(environ, appliers)] == [3, 0]
     assert (seen, spool.set_aside(environ)) == ([1, 2], 1)
-    assert "could not be applied" in files.last(environ)
+    assert "could not be applied" in files.last_fault(environ)
 
 
 @pytest.mark.parametrize(("failure", "left"), [(StoreBusy, 1), (SystemExit, 0)])

@@ -51,13 +51,13 @@ class Host:
 
     def up(self):
         running = server.ensure(self.environ, 90)
-        assert running, files.last(self.environ)
+        assert running, files.last_fault(self.environ)
         until(lambda: json.loads(running.request("GET", "/health", seconds=60)[1])["ready"])
         return running
 
     def settle(self):
         until(lambda: not spool.waiting(self.environ))
-        assert not spool.set_aside(self.environ), files.last(self.environ)
+        assert not spool.set_aside(self.environ), files.last_fault(self.environ)
 
     def memory(self):
         return Memory(settings=Settings.from_env(self.environ), folder=self.project)

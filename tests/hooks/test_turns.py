@@ -239,21 +239,21 @@ def test_with_no_server_the_store_answers_and_nothing_is_applied_twice(tmp_path)
             memory.guards.add(note.id, commands=["just seed"])
             memory.pins.add(memory.write("Deploys", "We never deploy on a Friday.").id)
             memory.write("Upload cap", "Receipt uploads are capped at 75 MB.")
-        server.failed(host.environ)
+        server.mark_launch_failed(host.environ)
         asked = host.send("PreToolUse", tool_name="Bash", tool_input={"command": "just seed"})
         assert asked["hookSpecificOutput"]["permissionDecision"] == "ask"
         assert "Friday" in host.context("SessionStart", source="startup")
         assert "75 MB" in host.turn("What is the cap on receipt uploads?", "It is 75 MB.")
         assert spool.waiting(host.environ) and not server.is_alive(host.environ)
 
-        server.forget(host.environ)
+        server.clear_launch(host.environ)
         host.up()
         host.settle()
         assert host.turn("What is the cap on receipt uploads, again?") == ""
         host.settle()
         with host.memory() as memory:
             assert [turn.answer for turn in memory.conversations.turns("one")] == ["It is 75 MB.", "Done."]
-        assert files.last(host.environ) is None
+        assert files.last_fault(host.environ) is None
 
 
 def test_a_turn_without_a_transcript_outlives_a_busy_store_and_the_server(host):

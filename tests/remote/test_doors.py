@@ -172,7 +172,7 @@ def test_writes_wait_while_the_server_is_away_and_are_made_once(host, relay, poo
     assert relay.call("memory_task_add", concept="Ship", content="Release on Friday.").startswith("Queued")
     assert "HTTP 502" in relay.call("memory_recall", query="queue", fails=True)
     assert "HTTP 502" in relay.call("coord_checkin", agent_name="eve", fails=True)
-    assert "HTTP 502" in files.last(host.environ)
+    assert "HTTP 502" in files.last_fault(host.environ)
     assert (spool.waiting(host.environ), contents(pool)) == (3, [])
 
     def losing_the_tasks_reply(verb, body, forward):

@@ -152,9 +152,9 @@ def test_a_client_that_keeps_nothing_still_recalls(host, env):
 @pytest.mark.parametrize("junk", [b"", b"\xff\x00{", b"[]", b'{"hook_event_name": "Stop"}', b"[" * 100_000], ids=len)
 def test_junk_is_a_fault_until_the_next_success(host, junk):
     assert host.run(junk) is None
-    assert "input" in files.last(host.environ)
+    assert "input" in files.last_fault(host.environ)
     host.send("SessionStart", flags=["--unknown", "--client"])
-    assert files.last(host.environ) is None
+    assert files.last_fault(host.environ) is None
 
 
 def test_odd_events_go_through(host):
@@ -162,7 +162,7 @@ def test_odd_events_go_through(host):
     assert host.send("PreToolUse", tool_name=7, tool_input=[None]) is None
     host.turn(f"{DECISION}\n\n\ud800\0 " + "lorem ipsum " * 100_000, None, stop_hook_active=True)
     host.settle()
-    assert files.last(host.environ) is None
+    assert files.last_fault(host.environ) is None
 
 
 def test_an_unreadable_transcript_loses_no_answer(host):

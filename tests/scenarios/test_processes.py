@@ -44,14 +44,14 @@ def test_with_a_broken_store_hooks_go_through_and_the_text_waits(host):
     host.home.mkdir()
     (host.home / "memory.db").write_bytes(b"garbage" * 1000)
     assert host.turn(f"{DECISION} <private>zanzibar</private>") == ""
-    until(lambda: server.state(host.environ) == "failed")
+    until(lambda: server.launch_state(host.environ) == "failed")
     mark = Path(files.path(host.environ, "launch"))
     failed_at = mark.stat().st_mtime_ns
     for name in ("SessionStart", "PreToolUse", "PreCompact", "SessionEnd"):
         assert host.send(name, tool_name="Bash", tool_input={"command": "ls"}) is None
     host.turn("We decided to rename the service to zanzibar.", env={"AWM_CAPTURE": "0"})
     assert mark.stat().st_mtime_ns == failed_at
-    assert "memory.db" in files.last(host.environ)
+    assert "memory.db" in files.last_fault(host.environ)
     assert spool.waiting(host.environ) == 5
     assert b"zanzibar" not in host.stored_bytes()
 
@@ -59,7 +59,7 @@ def test_with_a_broken_store_hooks_go_through_and_the_text_waits(host):
     server.stop(host.environ)
     host.up()
     assert host.contents() == [DECISION]
-    assert files.last(host.environ) is None
+    assert files.last_fault(host.environ) is None
 
 
 def test_incognito_leaves_only_its_marks_and_starts_nothing(host):

@@ -1,6 +1,6 @@
 """The folder that one store's server shares with its clients. Only its owner can read it.
 
-Why a hook or the server last failed. Neither may complain aloud, so `awm doctor` and `awm status` do.
+It also holds the last fault. Neither a hook nor the server may complain aloud, so `awm doctor` and `awm status` do.
 """
 
 import os
@@ -15,10 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-
-MAX_CHARS = 1000
-
-_FILE = "fault"
+_FAULT = "fault"
+_MAX_FAULT_CHARS = 1000
 
 
 def location(environ: "Mapping[str, str]") -> str:
@@ -115,36 +113,32 @@ def is_locked(file: str) -> bool:
     return descriptor is None
 
 
-def _digest(text: str) -> str:
-    return blake2s(os.fsencode(text), digest_size=8).hexdigest()
-
-
-def last(environ: "Mapping[str, str]") -> str | None:
+def last_fault(environ: "Mapping[str, str]") -> str | None:
     try:
-        return (read(path(environ, _FILE)) or b"").decode(errors="replace") or None
+        return (read(path(environ, _FAULT)) or b"").decode(errors="replace") or None
     except OSError as error:
         return f"The server's folder cannot be read: {error}."
 
 
-def record(environ: "Mapping[str, str]", reason: str) -> None:
+def record_fault(environ: "Mapping[str, str]", reason: str) -> None:
     if paths.incognito(environ) != "off":
         return
     from awm.text.redaction import redact
 
-    reason = redact(reason.encode(errors="replace").decode())[:MAX_CHARS]
+    reason = redact(reason.encode(errors="replace").decode())[:_MAX_FAULT_CHARS]
     try:
-        write(path(environ, _FILE), f"{reason} ({time.strftime('%Y-%m-%d %H:%M:%S')})".encode())
+        write(path(environ, _FAULT), f"{reason} ({time.strftime('%Y-%m-%d %H:%M:%S')})".encode())
     except OSError:
         # There is nowhere left to say it. `awm doctor` finds a folder that cannot be written by itself.
         return
 
 
-def clear(environ: "Mapping[str, str]") -> None:
+def clear_fault(environ: "Mapping[str, str]") -> None:
     if paths.incognito(environ) == "off":
-        remove(path(environ, _FILE))
+        remove(path(environ, _FAULT))
 
 
-def describe(error: BaseException) -> str:
+def describe_fault(error: BaseException) -> str:
     """Only our own messages and the system's are known to hold none of the user's text."""
     if isinstance(error, AwmError | OSError | ImportError):
         return str(error)
@@ -153,3 +147,7 @@ def describe(error: BaseException) -> str:
         where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
         trace = trace.tb_next
     return f"awm has a bug: {type(error).__name__}{where}. Please report it."
+
+
+def _digest(text: str) -> str:
+    return blake2s(os.fsencode(text), digest_size=8).hexdigest()

@@ -1,11 +1,7 @@
-"""Starts the server's process, and remembers that it did, so that a failing start is not repeated at every prompt.
-
-One store's background server, as its clients see it.
+"""Finds, starts and stops one store's background server.
 
 A state file may be stale, and its port or pid another program's by now. So no signal is ever sent, and the token goes
 only over a connection whose other end has just proved that it knows it.
-
-The paths that `awm ui` calls.
 """
 
 import json
@@ -15,17 +11,32 @@ import time
 from _blake2 import blake2s
 
 import awm
-from awm import paths
+from awm import paths, preferences
 from awm.client import files
 from awm.client.connection import Connection, Unreachable
+from awm.errors import InvalidInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from typing import Any
 
 
+STATE = "server.json"
+LOCK = "server.lock"
+LOG = "server.log"
+PROOF_PATH = "/daemon/proof/"
+STOP_PATH = "/daemon/stop"
+REACH_PATH = "/daemon/reach"
+FOLDER_PATH = "/daemon/page-folder"
+TICKET_PATH = "/key/ticket"
+
+PROOF_SECONDS = 0.4
+STOP_SECONDS = 30.0
+# A launch is remembered for so long, so that one that fails is not repeated at every prompt.
 PAUSE_SECONDS = 20
 
+_POLL_SECONDS = 0.03
 _MARK = "launch"
 # The server outlives the client that starts it and serves others, so it gets none of that client's keys or choices.
 _WITHHELD = ("AWM_API_KEY", "AWM_CAPTURE", "AWM_INCOGNITO", "AWM_WORKSPACE")
@@ -36,80 +47,6 @@ _NAMES = (
     "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX",
     "SYSTEMROOT", "USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA", "PATHEXT", "TEMP", "TMP",
 )  # fmt: skip
-
-STATE = "server.json"
-LOCK = "server.lock"
-LOG = "server.log"
-PROOF_PATH = "/daemon/proof/"
-STOP_PATH = "/daemon/stop"
-REACH_PATH = "/daemon/reach"
-
-PROOF_SECONDS = 0.4
-STOP_SECONDS = 30.0
-_POLL_SECONDS = 0.03
-
-FOLDER_PATH = "/daemon/page-folder"
-TICKET_PATH = "/key/ticket"
-
-
-def state(environ: "Mapping[str, str]") -> str | None:
-    """`starting` or `failed`, for a while after a launch that has not come up."""
-    mark = files.path(environ, _MARK)
-    try:
-        recent = abs(time.time() - os.stat(mark).st_mtime) < PAUSE_SECONDS
-        return (files.read(mark) or b"").decode(errors="replace") or None if recent else None
-    except OSError:
-        return None
-
-
-def launch(environ: "Mapping[str, str]") -> None:
-    import subprocess
-    import threading
-
-    files.write(files.path(environ, _MARK), b"starting")
-    detached = 0
-    if sys.platform == "win32":
-        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    try:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "awm.daemon"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd=files.path(environ),
-            env=inherited(environ),
-            start_new_session=True,
-            creationflags=detached,
-        )
-    except OSError:
-        failed(environ)
-        raise
-    # A client that lives long must not collect zombies.
-    threading.Thread(target=process.wait, daemon=True).start()
-
-
-def failed(environ: "Mapping[str, str]") -> None:
-    files.write(files.path(environ, _MARK), b"failed")
-
-
-def forget(environ: "Mapping[str, str]") -> None:
-    files.remove(files.path(environ, _MARK))
-
-
-def inherited(environ: "Mapping[str, str]") -> dict[str, str]:
-    """The server's environment. Paths are made absolute, because it runs in another folder."""
-    kept = {
-        name: value
-        for name, value in environ.items()
-        if (name.startswith(_PREFIXES) or name.upper() in _NAMES) and name not in _WITHHELD
-    }
-    for name in ("AWM_DB_PATH", "AWM_MODEL_CACHE"):
-        if given := kept.get(name, "").strip():
-            kept[name] = paths.location("", given)
-    if files.is_remote(environ):
-        # It serves only the clients that have this key. Whether there is a hive is for the team's server to say.
-        kept |= {"AWM_API_KEY": environ.get("AWM_API_KEY", ""), "AWM_COORDINATION": "1"}
-    return kept | {"AWM_HOME": paths.home(environ)}
 
 
 class Server:
@@ -182,18 +119,18 @@ def start(environ: "Mapping[str, str]") -> None:
             finally:
                 os.close(turn)
     except OSError as error:
-        files.record(environ, f"The background server cannot be started: {error}.")
+        files.record_fault(environ, f"The background server cannot be started: {error}.")
 
 
 def ensure(environ: "Mapping[str, str]", seconds: float) -> Server | None:
-    """The server, started if need be. `None` if it is not up in time, or has failed: `faults.last` then says why."""
+    """The server, started if need be. `None` if it is not up in time, or has failed: `files.last_fault` says why."""
     deadline = time.monotonic() + seconds
     while paths.incognito(environ) != "on":
         server = recorded(environ)
         if server and not server.outdated and server.answers(max(deadline - time.monotonic(), PROOF_SECONDS)):
             return server
         start(environ)
-        if state(environ) == "failed" or time.monotonic() >= deadline:
+        if launch_state(environ) == "failed" or time.monotonic() >= deadline:
             break
         time.sleep(_POLL_SECONDS)
     return None
@@ -202,7 +139,7 @@ def ensure(environ: "Mapping[str, str]", seconds: float) -> Server | None:
 def stop(environ: "Mapping[str, str]") -> bool:
     """Waits until the server has gone, even one that was still starting. Returns whether there was one."""
     deadline, found = time.monotonic() + STOP_SECONDS, False
-    while is_alive(environ) or state(environ) == "starting":
+    while is_alive(environ) or launch_state(environ) == "starting":
         found, server = True, recorded(environ)
         if time.monotonic() >= deadline:
             which = f" (process {server.pid})" if server else ""
@@ -210,7 +147,7 @@ def stop(environ: "Mapping[str, str]") -> bool:
         if server:
             _ask_to_stop(server)
         time.sleep(_POLL_SECONDS)
-    forget(environ)
+    clear_launch(environ)
     return found
 
 
@@ -231,6 +168,78 @@ def recorded(environ: "Mapping[str, str]") -> Server | None:
     return found if 0 < port < 1 << 16 else None
 
 
+def describe_caller(environ: "Mapping[str, str]", folder: "str | os.PathLike[str]") -> "dict[str, Any]":
+    """What differs between the clients of one server. `capture` says whether this one's turns may be kept."""
+    folder, incognito = os.path.abspath(folder), paths.incognito(environ)
+    return {
+        "folder": folder,
+        "agent": environ.get("AWM_AGENT_ID", "").strip() or None,
+        "workspace": environ.get("AWM_WORKSPACE", "").strip() or None,
+        "incognito": incognito,
+        "capture": incognito == "off" and _captures(environ, folder),
+    }
+
+
+def launch_state(environ: "Mapping[str, str]") -> str | None:
+    """`starting` or `failed`, for a while after a launch that has not come up."""
+    mark = files.path(environ, _MARK)
+    try:
+        recent = abs(time.time() - os.stat(mark).st_mtime) < PAUSE_SECONDS
+        return (files.read(mark) or b"").decode(errors="replace") or None if recent else None
+    except OSError:
+        return None
+
+
+def launch(environ: "Mapping[str, str]") -> None:
+    import subprocess
+    import threading
+
+    files.write(files.path(environ, _MARK), b"starting")
+    detached = 0
+    if sys.platform == "win32":
+        detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "awm.daemon"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=files.path(environ),
+            env=inherited(environ),
+            start_new_session=True,
+            creationflags=detached,
+        )
+    except OSError:
+        mark_launch_failed(environ)
+        raise
+    # A client that lives long must not collect zombies.
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def mark_launch_failed(environ: "Mapping[str, str]") -> None:
+    files.write(files.path(environ, _MARK), b"failed")
+
+
+def clear_launch(environ: "Mapping[str, str]") -> None:
+    files.remove(files.path(environ, _MARK))
+
+
+def inherited(environ: "Mapping[str, str]") -> dict[str, str]:
+    """The server's environment. Paths are made absolute, because it runs in another folder."""
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if (name.startswith(_PREFIXES) or name.upper() in _NAMES) and name not in _WITHHELD
+    }
+    for name in ("AWM_DB_PATH", "AWM_MODEL_CACHE"):
+        if given := kept.get(name, "").strip():
+            kept[name] = paths.location("", given)
+    if files.is_remote(environ):
+        # It serves only the clients that have this key. Whether there is a hive is for the team's server to say.
+        kept |= {"AWM_API_KEY": environ.get("AWM_API_KEY", ""), "AWM_COORDINATION": "1"}
+    return kept | {"AWM_HOME": paths.home(environ)}
+
+
 def installed() -> int:
     """When this copy of awm was installed."""
     return os.stat(awm.__file__).st_mtime_ns
@@ -244,7 +253,7 @@ def proof(token: str, challenge: str) -> bytes:
 
 
 def _launch_if_needed(environ: "Mapping[str, str]") -> None:
-    if state(environ):
+    if launch_state(environ):
         return
     if (server := recorded(environ)) and is_alive(environ):
         if not server.outdated:
@@ -259,3 +268,13 @@ def _ask_to_stop(server: Server) -> None:
     except Unreachable:
         # It is on its way out, or too busy. Either way its lock tells when it has gone.
         return
+
+
+def _captures(environ: "Mapping[str, str]", folder: str) -> bool:
+    """A choice that cannot be read may have been a no."""
+    if environ.get("AWM_CAPTURE", "").strip().lower() not in ("", "1", "true", "yes", "on"):
+        return False
+    try:
+        return preferences.captures(paths.home(environ), folder)
+    except InvalidInput:
+        return False

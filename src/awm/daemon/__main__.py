@@ -23,8 +23,8 @@ def main() -> int:
         gc.enable()
         run(environ)
     except Exception as error:
-        files.record(environ, f"The background server failed. {files.describe(error)}")
-        server.failed(environ)
+        files.record_fault(environ, f"The background server failed. {files.describe_fault(error)}")
+        server.mark_launch_failed(environ)
         raise
     return 0
 
@@ -34,10 +34,10 @@ def _become_the_server(environ: Mapping[str, str]) -> bool:
     deadline = time.monotonic() + server.PAUSE_SECONDS
     while files.lock(files.path(environ, server.LOCK)) is None:
         if server.find(environ):
-            server.forget(environ)
+            server.clear_launch(environ)
             return False
         if time.monotonic() >= deadline:
-            files.record(environ, "An earlier background server does not make way. Run `awm stop`.")
+            files.record_fault(environ, "An earlier background server does not make way. Run `awm stop`.")
             return False
         time.sleep(0.05)
     files.remove(files.path(environ, server.STATE))

@@ -85,7 +85,7 @@ class Events:
         try:
             self._backlog.popleft()()
         except (InvalidInput, ReadOnly) as error:
-            files.record(self._environ, str(error))
+            files.record_fault(self._environ, str(error))
         return True
 
     def _note_overtaken(self, memory: Memory, event: Event) -> None:
@@ -97,7 +97,7 @@ class Events:
             try:
                 spool.put(self._environ, "hook", asdict(replace(event, kind="overtaken", text="")))
             except AwmError as error:
-                files.record(self._environ, str(error))
+                files.record_fault(self._environ, str(error))
 
     def _plan_upgrade(self, memory: Memory, event: Event) -> None:
         """A store from before turns were logged gains them from the transcripts, one a step."""
@@ -169,7 +169,7 @@ class Events:
             exists = event.transcript and path.exists()
             return private, importer.last_turns(path, private, count, event.session) if exists else []
         except (InvalidInput, OSError) as error:
-            files.record(self._environ, str(error))
+            files.record_fault(self._environ, str(error))
             return private, []
 
 

@@ -89,7 +89,9 @@ class Chores:
             except Exception as error:
                 # The thread must outlive any fault, or the server would never end.
                 log.exception("A chore failed")
-                files.record(self._environ, f"The background server cannot do its work. {files.describe(error)}")
+                files.record_fault(
+                    self._environ, f"The background server cannot do its work. {files.describe_fault(error)}"
+                )
                 if self._is_idle():
                     break
                 self._stopping.wait(RETRY_SECONDS)
@@ -199,9 +201,9 @@ def _listen(port: int) -> socket.socket:
 def _published(environ: Mapping[str, str], port: int, token: str, installed: int) -> Iterator[None]:
     state = {"pid": os.getpid(), "port": port, "version": __version__, "installed": installed, "token": token}
     state["hive"] = paths.coordinates(environ)
-    files.clear(environ)
+    files.clear_fault(environ)
     files.write(files.path(environ, server.STATE), json.dumps(state).encode())
-    server.forget(environ)
+    server.clear_launch(environ)
     log.info("Process %d listens on port %d", os.getpid(), port)
     try:
         yield

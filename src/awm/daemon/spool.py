@@ -61,7 +61,7 @@ def _apply(environ: Mapping[str, str], entry: Path, appliers: Appliers) -> None:
     except Exception as error:
         # Whatever is wrong with one entry must not hold up those behind it.
         log.exception("A spool entry was set aside")
-        _set_aside(environ, attempt, files.describe(error))
+        _set_aside(environ, attempt, files.describe_fault(error))
     else:
         attempt.unlink()
 
@@ -72,7 +72,7 @@ def _set_aside(environ: Mapping[str, str], entry: Path, reason: str) -> None:
     entry.replace(Path(folder, entry.name))
     for oldest in spool.entries(environ, spool.SET_ASIDE)[:-MAX_SET_ASIDE]:
         files.remove(oldest)
-    files.record(environ, f"A waiting write could not be applied, and is now in {folder}. {reason}")
+    files.record_fault(environ, f"A waiting write could not be applied, and is now in {folder}. {reason}")
 
 
 class Hosted(Memory):

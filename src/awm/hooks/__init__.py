@@ -37,7 +37,7 @@ def main() -> int:
     except Exception as error:  # noqa: BLE001
         from awm.client import files
 
-        files.record(environ, f"A hook failed. {files.describe(error)}")
+        files.record_fault(environ, f"A hook failed. {files.describe_fault(error)}")
     return 0
 
 
@@ -60,6 +60,8 @@ def _end_at_deadline(environ: "Mapping[str, str]") -> None:
     try:
         from awm.client import files
 
-        files.record(environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung.")
+        files.record_fault(
+            environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung."
+        )
     finally:
         os._exit(0)

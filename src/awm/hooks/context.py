@@ -48,7 +48,7 @@ class Event:
 
 
 def view(memory: Memory, described: Mapping[str, Any]) -> Memory:
-    """One client's view of the store. `described` is what `awm.client.caller.describe` gave."""
+    """One client's view of the store. `described` is what `awm.client.server.describe_caller` gave."""
     folder, incognito = described.get("folder"), described.get("incognito", "off")
     if not isinstance(folder, str):
         raise InvalidInput("folder must be the path of the caller's working folder.")

@@ -7,7 +7,7 @@ import json
 import os
 import time
 
-from awm.client import caller, files
+from awm.client import files, server
 from awm.errors import InvalidInput
 
 TYPE_CHECKING = False
@@ -84,7 +84,7 @@ def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | No
         event |= _tool(raw, name, client)
         if not (event["text"] or event["paths"]):
             return None
-    return event | {"caller": caller.describe(environ, _folder(raw, client, environ))}
+    return event | {"caller": server.describe_caller(environ, _folder(raw, client, environ))}
 
 
 def _folder(raw: "Event", client: str, environ: "Mapping[str, str]") -> str:

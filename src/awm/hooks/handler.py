@@ -103,7 +103,7 @@ def _spool(event: "Event", environ: "Mapping[str, str]") -> None:
     try:
         spool.put(environ, "hook", event)
     except AwmError as error:
-        files.record(environ, f"A hook failed. {error}")
+        files.record_fault(environ, f"A hook failed. {error}")
 
 
 def _mark_private(event: "Event", environ: "Mapping[str, str]") -> None:
@@ -122,13 +122,13 @@ def _ask(event: "Event", environ: "Mapping[str, str]") -> "Reply | None":
         if replied[0] != 200:
             raise AwmError(reply["error"])
     except Unreachable as error:
-        files.record(environ, f"A hook failed. {error}")
+        files.record_fault(environ, f"A hook failed. {error}")
         # A server that is only slow will yet log what it was sent.
         return _ask_the_store(event, environ, logs=not error.sent)
     except AwmError as error:
-        files.record(environ, f"A hook failed. {error}")
+        files.record_fault(environ, f"A hook failed. {error}")
         return None
-    files.clear(environ)
+    files.clear_fault(environ)
     return reply
 
 
@@ -152,12 +152,12 @@ def _ask_the_store(event: "Event", environ: "Mapping[str, str]", *, logs: bool) 
 
     # A hook must keep silent, and neither a lock nor a team's server may hold up the prompt.
     logging.disable()
-    threading.excepthook = lambda failure: reasons.append(files.describe(failure.exc_value or AwmError()))
+    threading.excepthook = lambda failure: reasons.append(files.describe_fault(failure.exc_value or AwmError()))
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     reader.join(min(STORE_SECONDS, event["at"] + DEADLINE_SECONDS - 1 - time.time()))
     if not replies:
-        files.record(environ, f"A hook failed. {reasons[-1]}")
+        files.record_fault(environ, f"A hook failed. {reasons[-1]}")
         return None
     # A start asks more of the server than its reply.
     return replies[0] | {"logged": logs and replies[0]["logged"] and event["kind"] != "start"}

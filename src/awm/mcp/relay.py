@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from awm import __version__, mcp, paths
-from awm.client import caller, files, server, spool
+from awm.client import files, server, spool
 from awm.client.connection import Unreachable
 from awm.errors import AwmError, InvalidInput
 
@@ -133,7 +133,7 @@ class Forwarded:
         self._environ, self._handshake, self._params = environ, handshake, params
         self._tool = handshake.tool(params)
         self._version = handshake.version(params)
-        self._caller = caller.describe(environ, folder)
+        self._caller = server.describe_caller(environ, folder)
         self._session = mcp.session_of(params.get("_meta"), environ.get("CLAUDE_CODE_SESSION_ID"))
         self._key = os.urandom(16).hex()
         self._remote, self._under_way = files.is_remote(environ), False
@@ -161,7 +161,7 @@ class Forwarded:
                 "The memory server did not answer in time. This may be stored: look before repeating.", True
             )
         if not spools(self._tool):
-            cause = files.last(self._environ) or "It did not answer in time."
+            cause = files.last_fault(self._environ) or "It did not answer in time."
             return self._text(f"The memory server cannot be reached. {cause} Try again, or run `awm doctor`.", True)
         try:
             self._spool()
@@ -177,7 +177,7 @@ class Forwarded:
         """It is asked first, because a write that got no answer from a team's server cannot safely be made again."""
         status, body = running.request("GET", server.REACH_PATH, None, None, REACH_SECONDS)
         if away := status == 200 and json.loads(body)["away"]:
-            files.record(self._environ, away)
+            files.record_fault(self._environ, away)
         return bool(away)
 
     def _ask(self, running: server.Server) -> Json:
@@ -268,7 +268,7 @@ class _Relay:
             if running := server.find(self._environ):
                 running.request("GET", server.REACH_PATH, None, None, PARENT_POLL_SECONDS * 4)
         except AwmError as error:
-            files.record(self._environ, f"The background server did not answer. {error}")
+            files.record_fault(self._environ, f"The background server did not answer. {error}")
 
     def _read(self) -> None:
         try:

@@ -117,7 +117,7 @@ def _stranded(environ: Mapping[str, str]) -> Iterator[Finding]:
 
 def check(environ: Mapping[str, str], project: Path) -> Iterator[Finding]:
     # A server that starts well clears it.
-    fault = files.last(environ)
+    fault = files.last_fault(environ)
     yield from check_team(environ, project) if files.is_remote(environ) else _store(environ)
     yield _server(environ)
     yield _spool(environ)
@@ -148,7 +148,7 @@ def _server(environ: Mapping[str, str]) -> Finding:
     if running := server.ensure(environ, START_SECONDS):
         return Finding("ok", "server", f"process {running.pid}, port {running.port}")
     fix = f"Read {files.path(environ, server.LOG)}, run `awm stop`, and try again."
-    return Finding("failure", "server", files.last(environ) or "It does not answer.", fix)
+    return Finding("failure", "server", files.last_fault(environ) or "It does not answer.", fix)
 
 
 def _spool(environ: Mapping[str, str]) -> Finding:
@@ -260,14 +260,14 @@ def hook(installation: Installation, environ: Mapping[str, str], project: Path) 
     own = {**environ, **installation.variables}
     if not server.find(own):
         return Finding("failure", "hook run", "There is no server to answer it.", "Mend the server first.")
-    files.record(own, unanswered := "The hook that `awm doctor` ran did not reach the server.")
+    files.record_fault(own, unanswered := "The hook that `awm doctor` ran did not reach the server.")
     try:
         _run(command, event, {**environ, "AWM_CAPTURE": "0"}, project)
     except _Failed as error:
         return Finding("failure", "hook run", str(error), f"Run `{installation.command}`.")
     finally:
-        if (fault := files.last(own)) and fault.startswith(unanswered):
-            files.clear(own)
+        if (fault := files.last_fault(own)) and fault.startswith(unanswered):
+            files.clear_fault(own)
     if fault:
         return Finding("failure", "hook run", fault, f"Run `awm stop`, then `{installation.command}`.")
     return Finding("ok", "hook run", "the server answered")

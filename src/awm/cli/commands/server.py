@@ -64,7 +64,7 @@ def status(call: Call) -> None:
         "ready": health.get("ready"),
         "waiting": spool.waiting(environ),
         "set_aside": spool.set_aside(environ),
-        "fault": files.last(environ),
+        "fault": files.last_fault(environ),
         "folder": files.path(environ),
     }
     style, rest = _STATES[state["state"]]
@@ -102,7 +102,7 @@ def _environment(call: Call) -> dict[str, str]:
 def _state(environ: dict[str, str], found: server.Server | None) -> str:
     if found:
         return "outdated" if found.outdated else "running"
-    if server.state(environ) == "starting":
+    if server.launch_state(environ) == "starting":
         return "starting"
     return "not answering" if server.is_alive(environ) else "stopped"
 

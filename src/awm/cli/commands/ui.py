@@ -54,7 +54,7 @@ def _on_own_server(call: Call) -> tuple[str, str | None, str | None]:
 
     environ = environment(call.settings)
     if (running := server.ensure(environ, START_SECONDS)) is None:
-        raise StoreError(files.last(environ) or "The background server did not start in time. See `awm status`.")
+        raise StoreError(files.last_fault(environ) or "The background server did not start in time. See `awm status`.")
     folder = {"folder": str(Path.cwd()), "agent": call.settings.agent, "read_only": call.settings.incognito == "read"}
     agent = _post(running, FOLDER_PATH, folder)["agent"]
     return f"http://127.0.0.1:{running.port}", agent, _post(running, TICKET_PATH, {})["ticket"]
