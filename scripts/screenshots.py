@@ -17,7 +17,7 @@ from playwright.sync_api import Browser, ViewportSize, expect
 
 from awm import Memory, Settings
 from awm.http.app import create_app
-from awm.http.checkouts import Checkouts
+from awm.http.requests import Checkouts
 from scripts import page_demo
 from tests.browser import NARROW, WIDE, launched, serving
 

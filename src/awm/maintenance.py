@@ -20,7 +20,7 @@ from awm import backlog as backlog_module
 from awm.backlog import catch_up, pending_checks
 from awm.engine import Engine, Progress
 from awm.errors import AwmError, StoreError
-from awm.hive.overview import tend
+from awm.hive.workers import sweep
 from awm.records import SHORT_ID_CHARS, Health
 from awm.sleep.consolidate import steps
 from awm.sleep.schedule import Schedule
@@ -156,7 +156,7 @@ class Worker:
                 self._engine.work_waiting.wait(POLL_SECONDS)
 
     def _run_hive(self) -> None:
-        chores = partial(tend, self._engine)
+        chores = partial(sweep, self._engine)
         while not self._stopping.wait(HIVE_SECONDS):
             self._attempt(chores)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from awm import Conflict, Forbidden, InvalidInput, NotFound
-from awm.hive.overview import tend
+from awm.hive.workers import sweep
 from tests.support import stored_bytes
 
 
@@ -136,7 +136,7 @@ def test_the_chores_retry_a_silent_workers_task_once_however_many_servers_do_the
             clock.advance(seconds=60)
             bob.pulse()
             for engine in engines:
-                tend(engine)
+                sweep(engine)
 
     minutes(2)
     # Every server is down for an hour, so nobody can pulse.

@@ -8,7 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from awm import Settings
-from awm.http.checkouts import Checkouts
+from awm.http.requests import Checkouts
 from awm.http.routes import admin, agents, corrections, recall
 from awm.store import primings
 

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager
 
 from awm import backlog, validation
 from awm.api import Group
-from awm.hive import assignments, board, channels, overview, workers
-from awm.hive import validation as hive_validation
-from awm.hive.transaction import Visit, changing, reading
+from awm.hive import assignments, board, channels, inputs, overview, workers
+from awm.hive.transaction import HiveTransaction, changing, reading
 from awm.hive.workers import STALE_SECONDS
 from awm.records import (
     Assigned,
@@ -61,8 +60,8 @@ class Hive(Group):
     ) -> CheckIn:
         """A known name keeps its id, and what is not given. While that worker is alive, this needs its token."""
         profile = workers.profile(role, capabilities, pid, metadata)
-        with self._changing() as visit:
-            return workers.check_in(visit, name, token, workspace, profile, channel_url)
+        with self._changing() as hive:
+            return workers.check_in(hive, name, token, workspace, profile, channel_url)
 
     def pulse(self, worker_id: str, *, token: str) -> bool:
         """A sign of life. False if it came so soon after the last that it was not written down."""
@@ -70,12 +69,12 @@ class Hive(Group):
 
     def check_out(self, worker_id: str, *, token: str) -> None:
         """Frees the worker's locks, and puts its assignment back in the queue."""
-        with self._changing() as visit:
-            workers.check_out(visit, visit.acting(worker_id, token))
+        with self._changing() as hive:
+            workers.check_out(hive, hive.acting(worker_id, token))
 
     def worker(self, id: str) -> HiveWorker:
-        with self._reading() as visit:
-            return visit.worker(id)
+        with self._reading() as hive:
+            return hive.worker(id)
 
     def workers(
         self,
@@ -86,23 +85,23 @@ class Hive(Group):
         capability: str | None = None,
     ) -> list[HiveWorker]:
         """The dead are listed only when `status` asks for them."""
-        with self._reading() as visit:
-            return workers.listed(visit, workspace, name, status, capability)
+        with self._reading() as hive:
+            return workers.find(hive, workspace, name, status, capability)
 
     def remove(self, worker_id: str) -> RemovedWorker:
         """Checks a worker out by force. Its assignment fails."""
-        with self._changing() as visit:
-            return workers.remove(visit, worker_id)
+        with self._changing() as hive:
+            return workers.remove(hive, worker_id)
 
     def stale(self, seconds: int = STALE_SECONDS, *, clean: bool = False) -> list[HiveWorker]:
         """Those that have been silent for so long. With `clean` they are checked out, and their work is retried."""
-        with self._changing() if validation.flag("clean", clean) else self._reading() as visit:
-            return workers.clean_stale(visit, seconds) if clean else workers.stale(visit, seconds)
+        with self._changing() if validation.flag("clean", clean) else self._reading() as hive:
+            return workers.clean_stale(hive, seconds) if clean else workers.stale(hive, seconds)
 
     def shut_down(self) -> int:
         """Checks every worker out, and returns how many. It is the administrator's."""
-        with self._changing() as visit:
-            return workers.shut_down(visit)
+        with self._changing() as hive:
+            return workers.shut_down(hive)
 
     def assign(
         self,
@@ -118,45 +117,45 @@ class Hive(Group):
     ) -> Assigned:
         """Queues work, or gives it to a worker at once and tells it. `context` becomes a shared memory too."""
         brief = assignments.brief(task, description, context, priority)
-        with self._changing(remembers=context is not None) as visit:
-            worker = assignments.chosen(visit, worker_id, worker_name)
-            assignment = assignments.assign(visit, brief, worker, workspace, blocked_by)
-            written = board.remember_context(visit, assignment)
+        with self._changing(remembers=context is not None) as hive:
+            worker = assignments.chosen(hive, worker_id, worker_name)
+            assignment = assignments.assign(hive, brief, worker, workspace, blocked_by)
+            written = board.remember_context(hive, assignment)
         if written:
             backlog.after_write(self._engine, written)
         return channels.announce(self._engine, self._scope, worker, assignment)
 
     def reassign(self, id: str, *, worker_id: str | None = None, worker_name: str | None = None) -> Assigned:
         """Takes an assignment from its holder, whose locks are freed. With no worker, it is pending again."""
-        with self._changing() as visit:
-            worker = assignments.chosen(visit, worker_id, worker_name)
-            assignment = assignments.reassign(visit, id, worker)
+        with self._changing() as hive:
+            worker = assignments.chosen(hive, worker_id, worker_name)
+            assignment = assignments.reassign(hive, id, worker)
         return channels.announce(self._engine, self._scope, worker, assignment)
 
     def next(self, worker_id: str, *, token: str, mail: bool = True) -> NextWork:
         """The worker's assignment, which it claims if it has none, with its commands and its unread mail."""
-        with self._changing() as visit:
-            return assignments.next_work(visit, visit.acting(worker_id, token), validation.flag("mail", mail))
+        with self._changing() as hive:
+            return assignments.next_work(hive, hive.acting(worker_id, token), validation.flag("mail", mail))
 
     def claim(self, id: str, worker_id: str, *, token: str) -> Assignment:
-        with self._changing() as visit:
-            return assignments.claim(visit, id, visit.acting(worker_id, token))
+        with self._changing() as hive:
+            return assignments.claim(hive, id, hive.acting(worker_id, token))
 
     def update(
         self, id: str, status: ReportedStatus, *, token: str, result: str | None = None, commit_sha: str | None = None
     ) -> Assignment:
         """The holder's report. `completed` needs a result, and `failed` is final."""
-        with self._changing() as visit:
-            return assignments.update(visit, id, token, status, result, commit_sha)
+        with self._changing() as hive:
+            return assignments.update(hive, id, token, status, result, commit_sha)
 
     def fail(self, id: str, *, token: str, result: str | None = None, mode: FailureMode | None = None) -> Assignment:
         """The holder gives up. Up to three times, the assignment is then pending again, with a hint."""
-        with self._changing() as visit:
-            return assignments.fail(visit, id, token, result, mode)
+        with self._changing() as hive:
+            return assignments.fail(hive, id, token, result, mode)
 
     def assignment(self, id: str) -> Assignment:
-        with self._reading() as visit:
-            return visit.assignment(id)
+        with self._reading() as hive:
+            return hive.assignment(id)
 
     def assignments(
         self,
@@ -168,21 +167,21 @@ class Hive(Group):
         offset: int = 0,
     ) -> AssignmentPage:
         """The newest first."""
-        with self._reading() as visit:
-            return assignments.page(visit, status, workspace, worker_id, limit, offset)
+        with self._reading() as hive:
+            return assignments.page(hive, status, workspace, worker_id, limit, offset)
 
     def lock(self, worker_id: str, path: str, *, token: str, reason: str | None = None) -> bool:
         """Takes a file, within the worker's workspace, or raises `Conflict`. False if the worker had it already."""
-        with self._changing() as visit:
-            return board.lock(visit, visit.acting(worker_id, token), path, reason)
+        with self._changing() as hive:
+            return board.lock(hive, hive.acting(worker_id, token), path, reason)
 
     def unlock(self, worker_id: str, path: str, *, token: str) -> None:
-        with self._changing() as visit:
-            board.unlock(visit, visit.acting(worker_id, token), path)
+        with self._changing() as hive:
+            board.unlock(hive, hive.acting(worker_id, token), path)
 
     def locks(self, *, workspace: str | None = None) -> list[FileLock]:
-        with self._reading() as visit:
-            return LOCKS.find(visit.tx, self._scope, *hive_validation.within(self._scope, workspace))
+        with self._reading() as hive:
+            return LOCKS.find(hive.tx, self._scope, *inputs.within(self._scope, workspace))
 
     def command(
         self,
@@ -193,22 +192,22 @@ class Hive(Group):
         workspace: str | None = None,
     ) -> HiveCommand:
         """Workers see it until it is cleared. One for all workspaces is the administrator's."""
-        with self._changing() as visit:
-            return board.issue(visit, command, reason, issued_by, workspace)
+        with self._changing() as hive:
+            return board.issue(hive, command, reason, issued_by, workspace)
 
     def resume(self, *, workspace: str | None = None) -> int:
         """Clears a workspace's commands, or all, and returns how many."""
-        with self._changing() as visit:
-            return board.resume(visit, workspace)
+        with self._changing() as hive:
+            return board.resume(hive, workspace)
 
     def clear_command(self, id: int) -> None:
-        with self._changing() as visit:
-            board.clear(visit, id)
+        with self._changing() as hive:
+            board.clear(hive, id)
 
     def commands(self, *, workspace: str | None = None) -> list[HiveCommand]:
         """Those in force, the highest in rank first."""
-        with self._reading() as visit:
-            return board.commands(visit, workspace)
+        with self._reading() as hive:
+            return board.commands(hive, workspace)
 
     def report(
         self,
@@ -222,13 +221,13 @@ class Hive(Group):
         line: int | None = None,
         suggestion: str | None = None,
     ) -> Finding:
-        with self._changing() as visit:
-            worker = visit.acting(worker_id, token)
-            return board.report(visit, worker, category, description, severity, path, line, suggestion)
+        with self._changing() as hive:
+            worker = hive.acting(worker_id, token)
+            return board.report(hive, worker, category, description, severity, path, line, suggestion)
 
     def update_finding(self, id: int, *, status: FindingStatus | None = None, suggestion: str | None = None) -> Finding:
-        with self._changing() as visit:
-            return board.update_finding(visit, id, status, suggestion)
+        with self._changing() as hive:
+            return board.update_finding(hive, id, status, suggestion)
 
     def findings(
         self,
@@ -239,15 +238,15 @@ class Hive(Group):
         limit: int = 50,
     ) -> list[Finding]:
         """The worst first."""
-        with self._reading() as visit:
-            return board.findings(visit, category, severity, status, limit)
+        with self._reading() as hive:
+            return board.findings(hive, category, severity, status, limit)
 
     def decide(
         self, worker_id: str, summary: str, *, token: str, assignment_id: str | None = None, tags: str | None = None
     ) -> Decision:
         """Records a decision as a canonical memory of the worker's workspace. Commas part the `tags`."""
-        with self._changing(remembers=True) as visit:
-            decision, engram = board.decide(visit, visit.acting(worker_id, token), summary, assignment_id, tags)
+        with self._changing(remembers=True) as hive:
+            decision, engram = board.decide(hive, hive.acting(worker_id, token), summary, assignment_id, tags)
         backlog.after_write(self._engine, [engram])
         return decision
 
@@ -255,13 +254,13 @@ class Hive(Group):
         self, *, since_id: int = 0, assignment_id: str | None = None, workspace: str | None = None, limit: int = 20
     ) -> list[Decision]:
         """The oldest first."""
-        with self._reading() as visit:
-            return board.decisions(visit, since_id, assignment_id, workspace, limit)
+        with self._reading() as hive:
+            return board.decisions(hive, since_id, assignment_id, workspace, limit)
 
     def set_channel(self, worker_id: str, url: str | None, *, token: str) -> None:
         """Where the worker's messages are pushed. With `None`, they wait in its mailbox."""
-        with self._changing() as visit:
-            channels.connect(visit, visit.acting(worker_id, token), url)
+        with self._changing() as hive:
+            channels.connect(hive, hive.acting(worker_id, token), url)
 
     def push(
         self,
@@ -282,24 +281,24 @@ class Hive(Group):
         self, *, since_id: int = 0, worker_id: str | None = None, kind: str | None = None, limit: int = 50
     ) -> list[HiveEvent]:
         """The oldest first. Whoever polls with the last id misses none."""
-        with self._reading() as visit:
-            return overview.events(visit, since_id, worker_id, kind, limit)
+        with self._reading() as hive:
+            return overview.events(hive, since_id, worker_id, kind, limit)
 
     def timeline(self, *, since: Moment | None = None, limit: int = 50) -> list[HiveEvent]:
         """The newest events first."""
-        with self._reading() as visit:
-            return overview.timeline(visit, since, limit)
+        with self._reading() as hive:
+            return overview.timeline(hive, since, limit)
 
     def figures(self) -> HiveFigures:
-        with self._reading() as visit:
-            return overview.figures(visit)
+        with self._reading() as hive:
+            return overview.figures(hive)
 
     def state(self, *, workspace: str | None = None) -> HiveState:
-        with self._reading() as visit:
-            return overview.state(visit, workspace)
+        with self._reading() as hive:
+            return overview.state(hive, workspace)
 
-    def _reading(self) -> AbstractContextManager[Visit]:
+    def _reading(self) -> AbstractContextManager[HiveTransaction]:
         return reading(self._engine, self._scope)
 
-    def _changing(self, *, remembers: bool = False) -> AbstractContextManager[Visit]:
+    def _changing(self, *, remembers: bool = False) -> AbstractContextManager[HiveTransaction]:
         return changing(self._engine, self._scope, remembers=remembers)

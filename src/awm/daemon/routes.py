@@ -19,8 +19,7 @@ from awm.client.verbs import PATH, fingerprint
 from awm.conversations.transcripts import importer
 from awm.daemon.events import Events
 from awm.errors import Conflict, InvalidInput
-from awm.http.checkouts import Checkouts
-from awm.http.requests import AgentQuery, Caller, reply, topic
+from awm.http.requests import AgentQuery, Caller, Checkouts, api_router, reply
 from awm.http.routes.admin import health
 from awm.memory import Memory
 from awm.privacy import Private
@@ -38,7 +37,7 @@ class Folder(BaseModel):
 
 
 def page_routes(app: FastAPI) -> APIRouter:
-    router, checkouts = topic("background"), Checkouts(app)
+    router, checkouts = api_router("background"), Checkouts(app)
 
     @router.post(FOLDER_PATH, include_in_schema=False)
     def choose_folder(body: Folder, caller: Caller) -> Response:
@@ -58,7 +57,7 @@ class CheckpointRequest(BaseModel):
 
 
 def routes(memory: Memory, events: Events, home: Path, default_agent: str | None) -> APIRouter:
-    router = topic("sidecar")
+    router = api_router("sidecar")
 
     def view(agent: str | None, folder: str | None = None) -> Memory:
         if folder:
@@ -131,7 +130,7 @@ class Verb(BaseModel):
 
 
 def verbs_routes(memory: Memory, settings: Settings) -> APIRouter:
-    router = topic("background")
+    router = api_router("background")
 
     @router.post(PATH, include_in_schema=False)
     def verb(call: Verb) -> Response:

@@ -30,7 +30,7 @@ from awm.daemon.startup import Options
 from awm.hooks.context import Event, as_reply, view
 from awm.hooks.handler import PATH as HOOK_PATH
 from awm.http.app import create_app
-from awm.http.requests import reply, topic
+from awm.http.requests import api_router, reply
 from awm.http.server import web_server
 from awm.mcp import endpoint
 from awm.memory import Memory
@@ -160,7 +160,7 @@ def run(environ: Mapping[str, str]) -> None:
 def _own_routes(
     memory: Hosted, events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]
 ) -> APIRouter:
-    router = topic("background")
+    router = api_router("background")
 
     @router.post(HOOK_PATH, include_in_schema=False)
     def hook(event: Event) -> Response:

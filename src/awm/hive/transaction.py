@@ -1,7 +1,4 @@
-"""One transaction in the hive: who calls, when, and the look-ups that every rule begins with.
-
-A workspace spans the memories of the workers that are checked in to it.
-"""
+"""One transaction in the hive: who calls, when, and the look-ups that every rule begins with."""
 
 import hashlib
 import hmac
@@ -13,9 +10,10 @@ from datetime import datetime, timedelta
 from awm import validation
 from awm.engine import Engine
 from awm.errors import Forbidden, InvalidInput, NotFound
-from awm.hive import validation as hive_validation
+from awm.hive import inputs
 from awm.records import Assignment, HiveWorker
-from awm.store import activity, hive
+from awm.store import activity
+from awm.store import hive as store
 from awm.store.database import Transaction
 from awm.store.hive import ASSIGNMENTS, EVENTS, WORKERS, Condition, equal
 from awm.store.pools import Scope, pool_name
@@ -27,7 +25,7 @@ COMMONS = "hive-commons"
 
 
 @dataclass(frozen=True)
-class Visit:
+class HiveTransaction:
     engine: Engine
     tx: Transaction
     scope: Scope
@@ -42,7 +40,7 @@ class Visit:
         raise NotFound("No worker has that id. Check in, and use the id that you are given.")
 
     def live_worker(self, name: object, *conditions: Condition) -> HiveWorker:
-        if found := self.workers(*equal(name=hive_validation.name("worker_name", name)), hive.LIVE, *conditions):
+        if found := self.workers(*equal(name=inputs.name("worker_name", name)), store.LIVE, *conditions):
             return found[0]
         raise NotFound("No worker of that name is checked in there. List the workers to see who is.")
 
@@ -70,7 +68,7 @@ class Visit:
         return self._at_present(replace(worker, last_seen=self.now))
 
     def holds(self, worker: HiveWorker, token: str | None) -> bool:
-        stored, _ = hive.session(self.tx, worker.id)
+        stored, _ = store.session(self.tx, worker.id)
         return stored is not None and token is not None and hmac.compare_digest(stored, digest(token))
 
     @property
@@ -85,7 +83,7 @@ class Visit:
             if len(key.workspaces) != 1 or key.workspaces[0].endswith("*"):
                 raise Forbidden("In the hive, a key acts only in its workspaces. Name one as workspace.")
             named = key.workspaces[0]
-        return hive_validation.workspace(self.scope, named)
+        return inputs.workspace(self.scope, named)
 
     def log(
         self,
@@ -119,21 +117,21 @@ class Visit:
 
 
 @contextmanager
-def reading(engine: Engine, scope: Scope) -> Iterator[Visit]:
+def reading(engine: Engine, scope: Scope) -> Iterator[HiveTransaction]:
     _require_hive(engine)
     with engine.database.read() as tx:
-        yield Visit(engine, tx, scope, engine.now())
+        yield HiveTransaction(engine, tx, scope, engine.now())
 
 
 @contextmanager
-def changing(engine: Engine, scope: Scope, *, remembers: bool = False) -> Iterator[Visit]:
+def changing(engine: Engine, scope: Scope, *, remembers: bool = False) -> Iterator[HiveTransaction]:
     """One that `remembers` waits out an import or a restore first, and not with the hive locked behind it."""
     _require_hive(engine)
     with engine.database.write() as tx:
         if remembers:
             activity.exclude_forgetting(tx)
-        hive.lock(tx)
-        yield Visit(engine, tx, scope, engine.now())
+        store.lock(tx)
+        yield HiveTransaction(engine, tx, scope, engine.now())
 
 
 def digest(token: str) -> str:
@@ -141,17 +139,20 @@ def digest(token: str) -> str:
     return hashlib.sha256(validation.string("token", token).encode(errors="replace")).hexdigest()
 
 
-def _require_hive(engine: Engine) -> None:
-    if not engine.settings.coordination:
-        raise InvalidInput("The hive is off. Set AWM_COORDINATION=1 for the server, and restart it.")
-
-
 def with_peers(engine: Engine, scope: Scope) -> Scope:
-    """The scope of a recall. A key is a wall: it gains only the pools that it allows anyway."""
+    """The scope of a recall: a workspace spans the memories of the workers that are checked in to it.
+
+    A key is a wall: it gains only the pools that it allows anyway.
+    """
     if not engine.settings.coordination or scope.pools is None:
         return scope
     with engine.database.read() as tx:
-        peers = [] if scope.workspace is None else list(map(pool_name, hive.live_names(tx, scope.workspace)))
-        if scope.agent is not None and hive.is_live(tx, scope.agent):
+        peers = [] if scope.workspace is None else list(map(pool_name, store.live_names(tx, scope.workspace)))
+        if scope.agent is not None and store.is_live(tx, scope.agent):
             peers.append(pool_name(scope.agent, COMMONS))
     return replace(scope, pools=tuple(sorted({*scope.pools, *filter(scope.allows_pool, peers)})))
+
+
+def _require_hive(engine: Engine) -> None:
+    if not engine.settings.coordination:
+        raise InvalidInput("The hive is off. Set AWM_COORDINATION=1 for the server, and restart it.")

@@ -102,7 +102,7 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None,
 
 
 @contextmanager
-def spelled(*, id: str | None = None, **fields: str) -> Iterator[None]:
+def renamed(*, id: str | None = None, **fields: str) -> Iterator[None]:
     """Gives refusals a route's own names for the library's arguments. `id` is the field that holds a memory's id."""
     try:
         yield
@@ -116,10 +116,10 @@ def spelled(*, id: str | None = None, **fields: str) -> Iterator[None]:
 
 
 def install(app: FastAPI) -> None:
-    app.exception_handler(AwmError)(_refused)
-    app.exception_handler(RequestValidationError)(_mistyped)
-    app.exception_handler(HTTPException)(_unrouted)
-    app.exception_handler(Exception)(_crashed)
+    app.exception_handler(AwmError)(_on_awm_error)
+    app.exception_handler(RequestValidationError)(_on_validation_error)
+    app.exception_handler(HTTPException)(_on_http_error)
+    app.exception_handler(Exception)(_on_crash)
 
 
 def status_of(error: AwmError) -> int:
@@ -134,7 +134,7 @@ def refusal(error: AwmError) -> Response:
     return failure(status_of(error), message, headers)
 
 
-async def _refused(request: Request, error: AwmError) -> Response:
+async def _on_awm_error(request: Request, error: AwmError) -> Response:
     return refusal(error)
 
 
@@ -144,7 +144,7 @@ def _http_spelling(leading: re.Match[str]) -> str:
     return f"{item}.{field}" if item else field
 
 
-async def _mistyped(request: Request, error: RequestValidationError) -> Response:
+async def _on_validation_error(request: Request, error: RequestValidationError) -> Response:
     return failure(400, " ".join(map(_complaint, error.errors()[:_MOST_COMPLAINTS])))
 
 
@@ -157,7 +157,7 @@ def _complaint(problem: Mapping[str, Any]) -> str:
     return f"{field} {_ADVICE.get(problem['type']) or 'is not valid: ' + problem['msg']}."
 
 
-async def _unrouted(request: Request, error: HTTPException) -> Response:
+async def _on_http_error(request: Request, error: HTTPException) -> Response:
     status = error.status_code
     message = {
         404: "No such route. GET /openapi.json lists them.",
@@ -166,6 +166,6 @@ async def _unrouted(request: Request, error: HTTPException) -> Response:
     return failure(status, message, error.headers, error.code if isinstance(error, Unreadable) else None)
 
 
-async def _crashed(request: Request, error: Exception) -> Response:
+async def _on_crash(request: Request, error: Exception) -> Response:
     """Starlette raises the error again after this reply, so the server logs it."""
     return failure(500, "awm has a bug. Please report the traceback in the server's log.")

@@ -1,9 +1,7 @@
 """For a program that serves the memory beside pages of its own, as `mwa` does. These names are public."""
 
-from awm.http.app import create_app
+from awm.http.app import APP_OPTIONS, HEADERS, Assets, Draining, create_app
 from awm.http.errors import status_of
-from awm.http.page import HEADERS, Assets
-from awm.http.requests import APP_OPTIONS, Draining
 from awm.http.server import listen, resolve, url_of, web_server
 from awm.validation import is_loopback
 

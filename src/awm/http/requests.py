@@ -1,52 +1,50 @@
-"""What each of our FastAPI apps switches off.
+"""What every route is built from: its router, its JSON body, its common parameters and the caller's view."""
 
-Reads a request's body: JSON, in UTF-8, within the limit.
-
-Lets a client that is still sending read an early refusal.
-
-What every route uses: its router, the caller's view of the store, and the reply.
-"""
-
-import asyncio
 import json
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from contextlib import suppress
+import pathlib
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from awm import git
+from awm.api.inspection import Inspection, has_store
 from awm.errors import InvalidInput
 from awm.http.errors import DOCUMENTED, UNKNOWN, Unreadable
 from awm.memory import Memory
 
-APP_OPTIONS: Mapping[str, Any] = {
-    # FastAPI's documentation pages load their scripts from a CDN.
-    "docs_url": None,
-    "redoc_url": None,
-    "redirect_slashes": False,
-    "telemetry": {"tracing": False, "metrics": False, "logs": False, "operation_spans": False, "auto_configure": False},
-}
-
 MAX_BODY_BYTES = 16 << 20
+
+_FOLDER_ALIAS = "folder:"
 
 T = TypeVar("T")
 
 # Without fail_fast, a million mistyped items would make a million complaints.
 Items = Annotated[list[T], Field(fail_fast=True)]
 
-DRAIN_SECONDS = 10
 # A route declares it as {agentId:path}, because a name that comes from a git remote holds slashes.
 AgentPath = Annotated[str, Path(alias="agentId")]
+RequiredAgentQuery = Annotated[str, Query(alias="agentId")]
 AgentQuery = Annotated[str | None, Query(alias="agentId", description="Finds only what this agent may see.")]
 WorkspaceQuery = Annotated[str | None, Query(description="With agentId: look in this workspace too.")]
 EmbeddingQuery = Annotated[bool, Query(alias="includeEmbedding")]
+
+
+def api_router(*tags: str) -> APIRouter:
+    return APIRouter(
+        tags=[*tags], route_class=JsonRoute, responses=DOCUMENTED, generate_unique_id_function=lambda route: route.name
+    )
+
+
+def reply(content: object, status: int = 200) -> Response:
+    """FastAPI passes a `Response` through unvalidated. mypy or pydantic has checked its shape."""
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
 
 
 class Body(BaseModel):
@@ -68,6 +66,63 @@ class Body(BaseModel):
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the fields that the caller set, as keyword arguments."""
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True)
+class _Caller:
+    _memory: Memory
+
+    def view(self, agent_id: str | None, workspace: str | None = None) -> Memory:
+        """The one place where a request gets its scope. An empty `agent_id` is refused, and never means everyone."""
+        return self._memory.unscoped() if agent_id is None else self._memory.scoped(agent_id, workspace=workspace)
+
+
+# It is async because FastAPI would give a plain function a trip to a worker thread.
+async def _caller(request: Request) -> _Caller:
+    return _Caller(request.state.memory)
+
+
+Caller = Annotated[_Caller, Depends(_caller)]
+
+
+class Checkouts:
+    """Where each project's code is. Only a server on its one user's own machine may know: no API request tells it."""
+
+    def __init__(self, app: FastAPI) -> None:
+        """Lets that app's routes read the checkouts."""
+        self._chosen: dict[str | None, pathlib.Path] = {}
+        app.state.checkouts = self
+
+    def choose(self, agent: str | None, folder: pathlib.Path) -> None:
+        self._chosen[agent] = folder
+
+    def of(self, view: Memory) -> pathlib.Path | None:
+        """The chosen folder, or else of those where the store has seen the project, the one last worked in."""
+        if (chosen := self._chosen.get(view.agent)) and git.changed_at(chosen):
+            return chosen
+        aliases = [alias for alias in Inspection(view).aliases() if alias.startswith(_FOLDER_ALIAS)]
+        folders = [pathlib.Path(alias.removeprefix(_FOLDER_ALIAS)) for alias in aliases]
+        present = [folder for folder in folders if git.changed_at(folder)]
+        return max(present, key=lambda folder: git.changed_at(git.git_folder(folder)), default=None)
+
+
+@dataclass(frozen=True)
+class _CheckoutCaller:
+    _caller: Caller
+    _checkouts: Checkouts | None
+
+    def view(self, agent_id: str, workspace: str | None = None) -> Memory:
+        """The caller's view, and where this server has the checkout, just as an agent that works there has it."""
+        view = self._caller.view(agent_id, workspace)
+        folder = self._checkouts.of(view) if self._checkouts and has_store(view) and view.key is None else None
+        return view if folder is None else view.in_folder(folder, agent=agent_id, workspace=workspace)
+
+
+async def _checkout_caller(request: Request, caller: Caller) -> _CheckoutCaller:
+    return _CheckoutCaller(caller, getattr(request.app.state, "checkouts", None))
+
+
+CheckoutCaller = Annotated[_CheckoutCaller, Depends(_checkout_caller)]
 
 
 class JsonRoute(APIRoute):
@@ -148,65 +203,3 @@ def _not_json(cause: str) -> Unreadable:
 
 def _unsupported(message: str) -> Unreadable:
     return Unreadable(415, "FST_ERR_CTP_INVALID_MEDIA_TYPE", message)
-
-
-class Draining:
-    """Sends the whole reply at once, but ends the exchange only when the rest of the request has been discarded.
-
-    Closing a socket with unread data resets it, and a client such as urllib then reports a broken pipe, not the reply.
-    """
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        unread = any(name in (b"content-length", b"transfer-encoding") for name, _ in scope["headers"])
-
-        async def read() -> Message:
-            nonlocal unread
-            message = await receive()
-            unread = message.get("more_body", False)
-            return message
-
-        async def write(message: Message) -> None:
-            if unread and message["type"] == "http.response.body" and not message.get("more_body"):
-                await send({**message, "more_body": True})
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(DRAIN_SECONDS):
-                        while unread:
-                            await read()
-                message = {"type": "http.response.body"}
-            await send(message)
-
-        await self._app(scope, read, write)
-
-
-def topic(name: str) -> APIRouter:
-    return APIRouter(
-        tags=[name], route_class=JsonRoute, responses=DOCUMENTED, generate_unique_id_function=lambda route: route.name
-    )
-
-
-@dataclass(frozen=True)
-class _Caller:
-    _memory: Memory
-
-    def view(self, agent_id: str | None, workspace: str | None = None) -> Memory:
-        """The one place where a request gets its scope. An empty `agent_id` is refused, and never means everyone."""
-        return self._memory.unscoped() if agent_id is None else self._memory.scoped(agent_id, workspace=workspace)
-
-
-# It is async because FastAPI would give a plain function a trip to a worker thread.
-async def _caller(request: Request) -> _Caller:
-    return _Caller(request.state.memory)
-
-
-Caller = Annotated[_Caller, Depends(_caller)]
-
-
-def reply(content: object, status: int = 200) -> Response:
-    """FastAPI passes a `Response` through unvalidated. Its shape is a `TypedDict`, which mypy has checked."""
-    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")

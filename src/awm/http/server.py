@@ -1,7 +1,4 @@
-"""A socket to serve on, with errors that say what to do, and the web server for it.
-
-Runs the API on a socket until it is told to stop.
-"""
+"""Runs the API on a socket until it is told to stop."""
 
 import errno
 import signal
@@ -27,6 +24,21 @@ from awm.validation import is_loopback
 KEEP_ALIVE_SECONDS = 75
 
 SHUTDOWN_SECONDS = 15
+
+
+def serve(settings: Settings, *, host: str = "127.0.0.1", port: int) -> None:
+    """Serves until SIGINT or SIGTERM. Port 0 picks a free one; the URL goes to stderr."""
+    family, address = resolve(host, validation.integer("port", port, 0, 65535))
+    local = is_loopback(address[0])
+    if not local and not settings.api_key:
+        raise InvalidInput(f"Other machines could reach {host}, so it needs a key. Set AWM_API_KEY, or use 127.0.0.1.")
+    with listen(family, address) as listener, Memory(settings=settings, background=True) as memory:
+        app = create_app(memory, api_key=settings.api_key, hosts=[host] if local else None)
+        endpoint.mount(app, memory)
+        server = web_server(app, SHUTDOWN_SECONDS)
+        with _stopped_by_signals(server):
+            print(f"awm is listening on {url_of(listener)}", file=sys.stderr, flush=True)
+            server.run([listener])
 
 
 def web_server(app: ASGIApp, shutdown_seconds: int) -> uvicorn.Server:
@@ -70,21 +82,6 @@ def listen(family: socket.AddressFamily, address: tuple[Any, ...]) -> socket.soc
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def serve(settings: Settings, *, host: str = "127.0.0.1", port: int) -> None:
-    """Serves until SIGINT or SIGTERM. Port 0 picks a free one; the URL goes to stderr."""
-    family, address = resolve(host, validation.integer("port", port, 0, 65535))
-    local = is_loopback(address[0])
-    if not local and not settings.api_key:
-        raise InvalidInput(f"Other machines could reach {host}, so it needs a key. Set AWM_API_KEY, or use 127.0.0.1.")
-    with listen(family, address) as listener, Memory(settings=settings, background=True) as memory:
-        app = create_app(memory, api_key=settings.api_key, hosts=[host] if local else None)
-        endpoint.mount(app, memory)
-        server = web_server(app, SHUTDOWN_SECONDS)
-        with _stopped_by_signals(server):
-            print(f"awm is listening on {url_of(listener)}", file=sys.stderr, flush=True)
-            server.run([listener])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from awm.errors import NotFound
 from awm.hive import schemas
-from awm.hive.validation import Locked
+from awm.hive.board import Locked
 from awm.mcp.toolbox import HIVE_TOOLS, Call, tool
 from awm.records import FindingCategory, ReportedStatus, Severity, WorkerRole, WorkerStatus
 

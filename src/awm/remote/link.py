@@ -17,7 +17,8 @@ import httpx2
 
 from awm import __version__, errors
 from awm.errors import AwmError, Forbidden, InvalidInput, RateLimited, StoreError, TooLarge, Unauthorized
-from awm.hive.validation import Busy, Locked
+from awm.hive.assignments import Busy
+from awm.hive.board import Locked
 from awm.records import FileLock, HiveWorker
 from awm.remote import codec
 from awm.validation import is_loopback

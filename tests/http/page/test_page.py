@@ -13,7 +13,7 @@ from starlette.routing import Mount
 
 from awm import Memory, NotFound, Settings
 from awm.http.app import create_app
-from awm.http.checkouts import Checkouts
+from awm.http.requests import Checkouts
 from tests.browser import NARROW, assert_accessible, serving
 from tests.support import WordEmbedder
 

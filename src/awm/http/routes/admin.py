@@ -20,18 +20,18 @@ from typing_extensions import TypedDict
 from awm.client.server import TICKET_PATH
 from awm.errors import NotFound, StoreError
 from awm.http import schemas
-from awm.http.requests import Body, Caller, reply, topic
+from awm.http.requests import Body, Caller, api_router, reply
 from awm.text.dates import timestamp
 
-router = topic("health")
+router = api_router("health")
 
 _DEGRADED = "A model is not loaded, or background work is failing. `awm health` tells why."
 
-key_router = topic("key")
+key_router = api_router("key")
 
-system_router = topic("system")
+system_router = api_router("system")
 
-tickets_router = topic("key")
+tickets_router = api_router("key")
 
 LIFE_SECONDS = 120
 MAX_WAITING = 1000

@@ -13,15 +13,15 @@ from typing_extensions import TypedDict
 from awm import scoring, validation
 from awm.api.inspection import Inspection
 from awm.http import schemas
-from awm.http.errors import spelled
-from awm.http.requests import AgentPath, Body, Caller, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import AgentPath, Body, Caller, WorkspaceQuery, api_router, reply
 from awm.recall.request import Request
 from awm.records import recall
 from awm.sleep import consolidate, schedule
 from awm.text.dates import timestamp
 from awm.write import compare
 
-router = topic("agents")
+router = api_router("agents")
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -163,7 +163,7 @@ def stats(agent_id: AgentPath, caller: Caller, workspace: WorkspaceQuery = None)
 def metrics(agent_id: AgentPath, caller: Caller, window: float = 24, workspace: WorkspaceQuery = None) -> Response:
     """How well the memory has served in the last `window` hours."""
     view = caller.view(agent_id, workspace)
-    with spelled(hours="window"):
+    with renamed(hours="window"):
         served = view.metrics(window)
     held = view.stats()
     figures = Metrics(

@@ -11,14 +11,13 @@ from awm import records
 from awm.api.inspection import Inspection, has_store
 from awm.errors import InvalidInput
 from awm.http import schemas
-from awm.http.checkouts import Onlooker
-from awm.http.errors import spelled
-from awm.http.requests import AgentPath, Body, Caller, Items, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import AgentPath, Body, Caller, CheckoutCaller, Items, WorkspaceQuery, api_router, reply
 from awm.http.schemas import Presenter
 from awm.memory import Memory
 from awm.text.dates import timestamp
 
-router = topic("conversations")
+router = api_router("conversations")
 
 
 class ConversationRequest(Body):
@@ -183,7 +182,7 @@ class PrimingLog(TypedDict):
 def prime(body: PrimeRequest, caller: Caller) -> Response:
     """Before the model: what surely bears on the prompt, and is not in the conversation yet."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         options = body.given("max_tokens", "branch", "note_tool")
         return _primed(view, body, view.prime(body.prompt, session=body.session_id, **options))
 
@@ -196,7 +195,7 @@ def learn(body: LearnRequest, caller: Caller) -> Response:
     commands = [records.Command(each.run, each.error) for each in body.commands or ()]
     replies = [records.Reply(each.kind, each.text) for each in body.replies or ()]
     given = body.given("files", "read", "automated")
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         learned = view.learn(body.turn(), body.answer, fixes=fixes, commands=commands, replies=replies, **given)
     presenter = Presenter(view, body.include_embedding)
     captured = [presenter.engram(each) for each in learned.captured]
@@ -207,7 +206,7 @@ def learn(body: LearnRequest, caller: Caller) -> Response:
 def start(body: BranchRequest, caller: Caller) -> Response:
     """The brief: pins, the rules that matter most, the open task, and where work left off."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         return _primed(view, body, view.conversations.start(body.session_id, **body.given("max_tokens", "branch")))
 
 
@@ -215,7 +214,7 @@ def start(body: BranchRequest, caller: Caller) -> Response:
 def before_tool(body: BeforeToolRequest, caller: Caller) -> Response:
     """The memories that name this command or these paths, and whether a guard is on them."""
     view, options = caller.view(body.agent_id, body.workspace), body.given("command", "paths", "max_tokens")
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         return _primed(view, body, view.conversations.before_tool(body.session_id, **options))
 
 
@@ -223,14 +222,14 @@ def before_tool(body: BeforeToolRequest, caller: Caller) -> Response:
 def after_failure(body: FailureRequest, caller: Caller) -> Response:
     """What worked the last time that this error came."""
     view, options = caller.view(body.agent_id, body.workspace), body.given("command", "error", "max_tokens")
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         return _primed(view, body, view.conversations.after_failure(body.session_id, **options))
 
 
 @router.post("/conversation/compacted", response_model=Compacted)
 def compacted(body: ConversationRequest, caller: Caller) -> Response:
     """Says that the model has lost its context, so that what it was shown may be shown again."""
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         caller.view(body.agent_id).conversations.compacted(body.session_id)
     return reply(Compacted(compacted=True))
 
@@ -238,14 +237,14 @@ def compacted(body: ConversationRequest, caller: Caller) -> Response:
 @router.get("/agent/{agentId:path}/primings", response_model=PrimingLog)
 def primings(
     agent_id: AgentPath,
-    onlooker: Onlooker,
+    caller: CheckoutCaller,
     session_id: Annotated[str | None, Query(alias="sessionId", description="Only this conversation.")] = None,
     limit: int = 50,
     workspace: WorkspaceQuery = None,
 ) -> Response:
     """What was put in front of the model, why, at what cost, and whether it was used. Newest first."""
-    view = onlooker.view(agent_id, workspace)
-    with spelled(session="sessionId"):
+    view = caller.view(agent_id, workspace)
+    with renamed(session="sessionId"):
         found = view.conversations.log(session_id, limit=limit)
     ids = list({each.id for priming in found for each in priming.shown})
     concepts = Inspection(view).concepts(ids) if has_store(view) else {}
@@ -273,7 +272,7 @@ def turns(
 ) -> Response:
     """Turns that this key has logged. Give one of `query`, `sessionId` and `id`."""
     log = caller.view(agent_id).conversations
-    with spelled(session="sessionId"):
+    with renamed(session="sessionId"):
         match query, session_id, id:
             case str(), None, None:
                 found = log.search(query, limit=limit)

@@ -17,25 +17,24 @@ from awm import records, validation
 from awm.api.inspection import Inspection
 from awm.errors import InvalidInput
 from awm.http import schemas
-from awm.http.checkouts import Onlooker
-from awm.http.errors import spelled
-from awm.http.requests import Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import Body, Caller, CheckoutCaller, EmbeddingQuery, Items, WorkspaceQuery, api_router, reply
 from awm.http.schemas import NewEngram, Presenter
 from awm.memory import Memory
 from awm.records import Origin
 from awm.text.dates import timestamp
 from awm.text.redaction import redact
 
-router = topic("corrections")
+router = api_router("corrections")
 
 _FORMS = "Give either {oldEngramId, newEngramId} or {agentId, matchConcept, newEngram}"
 _IN_NEW_ENGRAM = {name: f"newEngram.{field.alias}" for name, field in NewEngram.model_fields.items()}
 
-feedback_router = topic("feedback")
+feedback_router = api_router("feedback")
 
-conflicts_router = topic("conflicts")
+conflicts_router = api_router("conflicts")
 
-curating_router = topic("curating")
+curating_router = api_router("curating")
 
 
 class SupersedeRequest(Body):
@@ -115,7 +114,7 @@ def supersede(body: SupersedeRequest, caller: Caller) -> Response:
 def retract(body: RetractRequest, caller: Caller) -> Response:
     """Withdraws a memory that was never true."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(id="targetEngramId", correction="counterContent", content="counterContent"):
+    with renamed(id="targetEngramId", correction="counterContent", content="counterContent"):
         done = view.retract(
             body.target_engram_id, correction=body.counter_content or None, **body.given("reason", "origin")
         )
@@ -137,9 +136,9 @@ def retract(body: RetractRequest, caller: Caller) -> Response:
 
 def _by_id(view: Memory, old_id: str, new_id: str, reason: str, origin: Origin) -> SupersededById:
     # Each is looked up alone, so that a refusal can say which of the two is at fault.
-    with spelled(id="oldEngramId"):
+    with renamed(id="oldEngramId"):
         old = view.get(old_id)
-    with spelled(id="newEngramId"):
+    with renamed(id="newEngramId"):
         new = view.get(new_id)
     view.supersede(old.id, by=new.id, reason=reason, origin=origin)
     return SupersededById(superseded=old.id, supersededBy=new.id, reason=redact(reason))
@@ -149,7 +148,7 @@ def _by_concept(view: Memory, match: str, new: NewEngram, body: SupersedeRequest
     # The library calls both concepts `concept` when it refuses one.
     validation.text("matchConcept", match, validation.MAX_CONCEPT_CHARS)
     reason = body.reason or "resolved by concept match"
-    with spelled(id="newEngram.references" if new.references else None, **_IN_NEW_ENGRAM):
+    with renamed(id="newEngram.references" if new.references else None, **_IN_NEW_ENGRAM):
         note = ({} if new.private else body.given("workspace")) | new.note()
         engram = view.supersede_concept(match, match_tags=body.match_tags or (), reason=reason, **note)
     return SupersededByConcept(
@@ -181,7 +180,7 @@ class Recorded(TypedDict):
 def feedback(body: FeedbackRequest, caller: Caller) -> Response:
     """Moves a memory's confidence. Memories that helped with the same recall become associated."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(id="engramId", recall_id="activationEventId"):
+    with renamed(id="engramId", recall_id="activationEventId"):
         engram = view.feedback(body.engram_id, useful=body.useful, recall_id=body.activation_event_id or None)
     return reply(Recorded(recorded=True, confidence=engram.confidence))
 
@@ -194,9 +193,9 @@ class DismissRequest(Body):
 
     def whole_ids(self, view: Memory) -> tuple[str, str | None]:
         # Each is looked up alone, so that a refusal can say which of the two is at fault.
-        with spelled(id="oldEngramId"):
+        with renamed(id="oldEngramId"):
             older = view.get(self.old_engram_id).id
-        with spelled(id="newEngramId"):
+        with renamed(id="newEngramId"):
             return older, None if self.new_engram_id is None else view.get(self.new_engram_id).id
 
 
@@ -276,7 +275,7 @@ class EngramRequest(Body):
 
     def target(self, view: Memory) -> str:
         """Looked up alone, so that a refusal can name the field."""
-        with spelled(id="engramId"):
+        with renamed(id="engramId"):
             return view.get(self.engram_id).id
 
 
@@ -308,9 +307,9 @@ class Changed(TypedDict):
 
 
 @curating_router.post("/memory/revise", status_code=201, response_model=Changed)
-def revise(body: ReviseRequest, onlooker: Onlooker) -> Response:
+def revise(body: ReviseRequest, caller: CheckoutCaller) -> Response:
     """Supersedes a memory with new text, which keeps its class, its workspace and its pin."""
-    view = onlooker.view(body.agent_id, body.workspace)
+    view = caller.view(body.agent_id, body.workspace)
     details = body.given("concept", "tags", "reason", "created_at", "origin")
     return _changed(view, Inspection(view).revise(body.target(view), body.content, **details), 201)
 
@@ -333,9 +332,9 @@ def settle(body: SettleRequest, caller: Caller) -> Response:
 
 
 @curating_router.post("/memory/reanchor", response_model=Changed)
-def reanchor(body: EngramRequest, onlooker: Onlooker) -> Response:
+def reanchor(body: EngramRequest, caller: CheckoutCaller) -> Response:
     """Says that a note still holds, and ties it to its code as that is now. It needs the checkout."""
-    view = onlooker.view(body.agent_id, body.workspace)
+    view = caller.view(body.agent_id, body.workspace)
     return _changed(view, Inspection(view).reanchor(body.target(view)))
 
 

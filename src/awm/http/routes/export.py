@@ -11,12 +11,12 @@ from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
 from awm.http import schemas
-from awm.http.requests import AgentQuery, Caller, WorkspaceQuery, reply, topic
+from awm.http.requests import AgentQuery, Caller, WorkspaceQuery, api_router, reply
 from awm.http.schemas import Presenter, association
 from awm.records import EdgeType, MemoryClass, Origin, Stage, Status
 from awm.text.dates import timestamp
 
-router = topic("export")
+router = api_router("export")
 
 # Lines to a chunk of the stream. Each chunk costs a trip to a worker thread.
 PAGE = 500

@@ -28,8 +28,10 @@ from pydantic import ConfigDict, Field
 from awm.api.hive import Hive
 from awm.errors import InvalidInput, NotFound, StoreError, TooLarge
 from awm.hive import schemas
+from awm.hive.assignments import Busy
+from awm.hive.board import Locked
+from awm.hive.channels import CircuitOpen
 from awm.hive.schemas import total
-from awm.hive.validation import Busy, CircuitOpen, Locked
 from awm.hive.workers import STALE_SECONDS
 from awm.http.errors import DOCUMENTED, Failure, refusal
 from awm.http.requests import Body, Caller, Items, JsonRoute, reply

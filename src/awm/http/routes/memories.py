@@ -17,19 +17,29 @@ from typing_extensions import TypedDict
 from awm import records, validation
 from awm.errors import InvalidInput
 from awm.http import schemas
-from awm.http.errors import spelled
-from awm.http.requests import AgentPath, AgentQuery, Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import (
+    AgentPath,
+    AgentQuery,
+    Body,
+    Caller,
+    EmbeddingQuery,
+    Items,
+    WorkspaceQuery,
+    api_router,
+    reply,
+)
 from awm.http.schemas import NewEngram, Presenter, association
 from awm.records import EffectiveState, Order, ReferenceType, SortKey, Stage, Status
 from awm.text.dates import timestamp
 
-router = topic("writing")
+router = api_router("writing")
 
-engrams_router = topic("engrams")
+engrams_router = api_router("engrams")
 
-queries_router = topic("queries")
+queries_router = api_router("queries")
 
-records_router = topic("records")
+records_router = api_router("records")
 
 
 class NewMemory(NewEngram):
@@ -111,7 +121,7 @@ class BatchWritten(TypedDict):
 def write(body: WriteRequest, caller: Caller) -> Response:
     """Stores a memory, durably, before it replies."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(id=_id_fields([body])):
+    with renamed(id=_id_fields([body])):
         done = view.write(**body.note())
     engram = Presenter(view, body.include_embedding).engram(done)
     if done.disposition == "reinforced":
@@ -137,7 +147,7 @@ def write_batch(body: BatchRequest, caller: Caller) -> Response:
     """Stores all of the memories as they are given, or none. The results are in the same order."""
     view = caller.view(body.agent_id, body.workspace)
     notes = [body.defaults(item) | _note_at(position, item) for position, item in enumerate(body.memories)]
-    with spelled(id=_id_fields(body.memories)):
+    with renamed(id=_id_fields(body.memories)):
         engrams = view.write_many(notes)
     results = [BatchResult(id=engram.id, concept=engram.concept, disposition="active") for engram in engrams]
     return reply(BatchWritten(stored=len(results), results=results), 201)
@@ -313,7 +323,7 @@ class SearchRequest(Body):
 def search(body: SearchRequest, caller: Caller) -> Response:
     """Memories that meet every condition given, current or not."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(any_tags="tagsAny", no_tags="tagsNone"):
+    with renamed(any_tags="tagsAny", no_tags="tagsNone"):
         found = view.search(
             tags=[*(body.tags or ()), *validation.tags("tagsAll", body.tags_all or ())],
             any_tags=body.tags_any or (),
@@ -385,7 +395,7 @@ class Reserved(TypedDict):
 def latest_by_tag(body: LatestRequest, caller: Caller) -> Response:
     """The newest memory for each value of a tag."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(prefix="tagKey", tags="scopeTagsAll"):
+    with renamed(prefix="tagKey", tags="scopeTagsAll"):
         found = view.records.latest_by_tag(
             body.tag_key,
             tags=body.scope_tags_all or (),
@@ -400,7 +410,7 @@ def latest_by_tag(body: LatestRequest, caller: Caller) -> Response:
 def top_by(body: TopRequest, caller: Caller) -> Response:
     """The memories that have a tag, by its number. Values that are no number come last."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(prefix="sortField", tags="filterTagsAll", any_tags="filterTagsAny", no_tags="filterTagsNone"):
+    with renamed(prefix="sortField", tags="filterTagsAll", any_tags="filterTagsAny", no_tags="filterTagsNone"):
         found = view.records.top_by(
             body.sort_field,
             tags=body.filter_tags_all or (),
@@ -419,7 +429,7 @@ def resolve(body: ResolveRequest, caller: Caller) -> Response:
         raise InvalidInput("Give either targetEngramId or matchConcept.")
     view = caller.view(body.agent_id, body.workspace)
     named_by = "matchConcept" if body.target_engram_id is None else "targetEngramId"
-    with spelled(id=named_by, concept="matchConcept", tags="matchTags"):
+    with renamed(id=named_by, concept="matchConcept", tags="matchTags"):
         found = view.records.resolve(body.target_engram_id, concept=body.match_concept, tags=body.match_tags or ())
     return reply(
         Resolution(

@@ -12,16 +12,15 @@ from typing_extensions import TypedDict
 from awm import validation
 from awm.api.inspection import Inspection
 from awm.http import schemas
-from awm.http.checkouts import Onlooker
-from awm.http.errors import spelled
-from awm.http.requests import Body, Caller, Items, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import Body, Caller, CheckoutCaller, Items, WorkspaceQuery, api_router, reply
 from awm.http.schemas import Presenter, anchor_state, phase_scores
 from awm.memory import Memory
 from awm.records import EdgeType, Granularity, MemoryType, RecallOptions, Step
 
-router = topic("recall")
+router = api_router("recall")
 
-looking_router = topic("looking")
+looking_router = api_router("looking")
 
 RequiredAgent = Annotated[str, Query(alias="agentId")]
 
@@ -95,7 +94,7 @@ def activate(body: ActivateRequest, caller: Caller) -> Response:
 
 
 def activation(view: Memory, body: ActivateRequest) -> Activation:
-    with spelled(query="context"):
+    with renamed(query="context"):
         found = view.recall(body.context, **body.options())
     presenter = Presenter(view, body.include_embedding)
     return Activation(
@@ -113,7 +112,7 @@ def activation(view: Memory, body: ActivateRequest) -> Activation:
 def why(body: WhyRequest, caller: Caller) -> Response:
     """Where that recall ranks one memory, or at which step it falls out. It counts as no use."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(query="context", id="engramId"):
+    with renamed(query="context", id="engramId"):
         found = view.why(body.context, body.engram_id, **body.options())
     return reply(
         Explanation(
@@ -202,32 +201,34 @@ def pools(caller: Caller) -> Response:
 
 
 @looking_router.post("/memory/activate/preview", response_model=Activation)
-def preview_activate(body: ActivateRequest, onlooker: Onlooker) -> Response:
+def preview_activate(body: ActivateRequest, caller: CheckoutCaller) -> Response:
     """A recall that leaves no trace."""
-    view = onlooker.view(body.agent_id, body.workspace).read_only()
+    view = caller.view(body.agent_id, body.workspace).read_only()
     found = activation(view, body)
     found["activationEventId"] = None
     return reply(found)
 
 
 @looking_router.post("/memory/prime/preview", response_model=PrimePreview)
-def preview_prime(body: PrimePreviewRequest, onlooker: Onlooker) -> Response:
+def preview_prime(body: PrimePreviewRequest, caller: CheckoutCaller) -> Response:
     """What /memory/prime would put in front of this prompt, in a conversation that has been shown nothing."""
-    primed = Inspection(onlooker.view(body.agent_id, body.workspace)).rehearse(body.prompt, **body.given("max_tokens"))
+    primed = Inspection(caller.view(body.agent_id, body.workspace)).rehearse(body.prompt, **body.given("max_tokens"))
     return reply(PrimePreview(text=primed.text, tokens=primed.tokens, engramIds=[hit.id for hit in primed.hits]))
 
 
 @looking_router.get("/memory/pins", response_model=schemas.Listing)
-def pins(agent_id: RequiredAgent, onlooker: Onlooker, workspace: WorkspaceQuery = None) -> Response:
+def pins(agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None) -> Response:
     """The notes that open every conversation, in the order in which they get the budget."""
-    view = onlooker.view(agent_id, workspace)
+    view = caller.view(agent_id, workspace)
     return reply(Presenter(view).listing(view.pins.list()))
 
 
 @looking_router.get("/memory/drifted", response_model=Drifted)
-def drifted(agent_id: RequiredAgent, onlooker: Onlooker, workspace: WorkspaceQuery = None, limit: int = 50) -> Response:
+def drifted(
+    agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None, limit: int = 50
+) -> Response:
     """The notes whose code has changed, moved or gone, the most lately used first."""
-    view = onlooker.view(agent_id, workspace)
+    view = caller.view(agent_id, workspace)
     inspection, presenter = Inspection(view), Presenter(view)
     results = [
         Drift(engram=presenter.engram(each.engram), anchors=list(map(anchor_state, each.anchors)))
@@ -237,9 +238,9 @@ def drifted(agent_id: RequiredAgent, onlooker: Onlooker, workspace: WorkspaceQue
 
 
 @looking_router.get("/memory/{id}/details", response_model=Details)
-def details(id: str, agent_id: RequiredAgent, onlooker: Onlooker, workspace: WorkspaceQuery = None) -> Response:
+def details(id: str, agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None) -> Response:
     """A memory with its marks, the state of its code, its nearest neighbours and what seems to outdate it."""
-    view = onlooker.view(agent_id, workspace)
+    view = caller.view(agent_id, workspace)
     found, presenter = Inspection(view).details(id), Presenter(view)
     return reply(
         Details(

@@ -10,16 +10,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from awm.http import schemas
-from awm.http.errors import spelled
-from awm.http.requests import AgentPath, Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, reply, topic
+from awm.http.errors import renamed
+from awm.http.requests import AgentPath, Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, api_router, reply
 from awm.http.schemas import Presenter
 from awm.memory import Memory
 from awm.records import Checkpoint, Origin, Priority, TaskStatus
 from awm.text.dates import timestamp
 
-router = topic("tasks")
+router = api_router("tasks")
 
-checkpoints_router = topic("checkpoints")
+checkpoints_router = api_router("checkpoints")
 
 SessionQuery = Annotated[str | None, Query(alias="sessionId", description="Unset, the newest of all is restored.")]
 
@@ -71,7 +71,7 @@ def create_task(body: CreateTaskRequest, caller: Caller) -> Response:
 def update_task(body: UpdateTaskRequest, caller: Caller) -> Response:
     """Changes what is given. A task that is done frees those that waited for it."""
     view = caller.view(body.agent_id, body.workspace)
-    with spelled(id="taskId"):
+    with renamed(id="taskId"):
         id = view.get(body.task_id).id
     blocker = _blocker(view, body.blocked_by)
     unblock = blocker is None and "blocked_by" in body.model_fields_set
@@ -108,7 +108,7 @@ def next_task(
 
 def _blocker(view: Memory, id: str | None) -> str | None:
     """Looked up alone, so that a refusal can name the field."""
-    with spelled(id="blockedBy"):
+    with renamed(id="blockedBy"):
         return view.get(id).id if id else None
 
 

@@ -1,7 +1,4 @@
-"""Checks on what callers give the hive. The limits are the original's.
-
-Refusals that carry what the original's replies name.
-"""
+"""Checks on what callers give the hive. The limits are the original's."""
 
 import json
 import posixpath
@@ -9,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from awm import validation
-from awm.errors import Conflict, InvalidInput
-from awm.records import FileLock, HiveWorker
+from awm.errors import InvalidInput
 from awm.store.hive import Condition, equal
 from awm.store.pools import Scope
 from awm.text.redaction import redact_data
@@ -79,20 +75,3 @@ def workspace(scope: Scope, value: object) -> str | None:
 def within(scope: Scope, value: object) -> list[Condition]:
     """Narrows a list to a workspace, if one is named."""
     return equal(workspace=workspace(scope, value))
-
-
-class Busy(Conflict):
-    def __init__(self, worker: HiveWorker) -> None:
-        super().__init__(f"{worker.name} already has an assignment. Wait for its end, or leave this one to the queue.")
-        self.worker = worker
-
-
-class Locked(Conflict):
-    def __init__(self, lock: FileLock) -> None:
-        super().__init__(f"The file is locked by {lock.worker_name}. Work on another, and try again later.")
-        self.lock = lock
-
-
-class CircuitOpen(Conflict):
-    def __init__(self, worker: HiveWorker) -> None:
-        super().__init__(f"{worker.name} has failed {worker.failures} times in a row, and is resting. Try again later.")
