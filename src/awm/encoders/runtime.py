@@ -16,9 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
-from onnxruntime.capi import onnxruntime_pybind11_state as _native
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from awm.encoders.cache import GRAPH_FILE, TOKENIZER_FILE, Card, compiled, short_name
@@ -27,6 +25,9 @@ from awm.text.terms import STOP_WORDS
 
 # ONNX Runtime reads this as it is imported; its API for the same comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as _native
 
 Floats = NDArray[np.float32]
 
