@@ -19,13 +19,12 @@ from awm.errors import InvalidInput
 from awm.settings import Settings
 from awm.store import open_database
 from awm.store.database import Database
-from awm.store.idempotency import OnceDatabase
 from awm.store.index.corpus import Corpus, IndexCache
 from awm.store.index.turns import TurnIndexes
-from awm.store.journal import Journal, NoJournal, ReadOnlyDatabase
+from awm.store.journal import Journal, NoJournal
 from awm.store.pools import Scope
 from awm.store.primings import PrimingLog
-from awm.store.redacted import RedactedDatabase
+from awm.store.wrappers import OnceDatabase, ReadOnlyDatabase, RedactedDatabase
 
 # However busy the callers are, background work gets a turn this often.
 MAX_PAUSE_SECONDS = 0.05

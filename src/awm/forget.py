@@ -20,7 +20,7 @@ from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound, StoreBusy, StoreError
 from awm.records import SHORT_ID_CHARS, Engram, Forgotten
 from awm.settings import user_path
-from awm.store import activity, erasure, memories, pools, sentences, tombstones, turns
+from awm.store import activity, memories, pools, sentences, tombstones, turns
 from awm.store.database import Database, Transaction
 from awm.store.pools import Scope
 from awm.store.rewrite import edit_json
@@ -163,7 +163,7 @@ def _planned(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, value: s
     ids = frozenset(digest(row.engram.id) for row in going)
     if kind == "tag":
         # An export holds no turn's tags.
-        ids |= {digest(row.id) for row in erasure.turns_of(tx, tombstone, resumed=False)}
+        ids |= {digest(row.id) for row in tombstones.turns_of(tx, tombstone, resumed=False)}
     if turn:
         ids |= {digest(turn.id)}
         tombstone = replace(tombstone, turn=turns.known_by(tx, turn.key))
@@ -282,7 +282,7 @@ def _agent_of(entry: object) -> str | None:
 def _out_of_reach(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, going: Sequence[Row]) -> Iterator[str]:
     for path in sorted({row.engram.source.path for row in going if row.engram.source}):
         yield f"The file {path}, which it was read from."
-    for folder in erasure.synced_files(tx, [row[:2] for row in going]):
+    for folder in tombstones.synced_files(tx, [row[:2] for row in going]):
         yield f"The synced folder {folder}, until the next `awm sync`, and its git history."
     if scope.key is None and (ledger := Path(paths.agent_home(os.environ), "ledger.db")).exists():
         yield f"The agent's record of its runs, {ledger}. `mwa forget` cleans that too."

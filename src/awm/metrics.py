@@ -16,7 +16,7 @@ from awm.records import Activity, Metrics, Moment, Stats
 from awm.records.recall import Period, Series
 from awm.scoring import DAY
 from awm.store import activity, conflicts, figures
-from awm.store.figures import Turn
+from awm.store.figures import TurnUsage
 from awm.store.pools import Scope
 from awm.store.rows import from_millis, to_millis
 
@@ -108,7 +108,7 @@ def percentile(ordered: list[float], share: float) -> float | None:
 class _Events:
     writes: int = 0
     latencies: list[float | None] = field(default_factory=list)
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[TurnUsage] = field(default_factory=list)
 
 
 def series(engine: Engine, scope: Scope, periods: int, hours: int, until: Moment | None) -> Series:

@@ -133,7 +133,7 @@ def _digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-class Gate:
+class KeyMonitor:
     def __init__(self, database: Database, now: Callable[[], datetime]) -> None:
         self._database, self._now = database, now
         # Each key's unspent requests, and when they were counted.

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from awm import scoring, validation
 from awm.access import keys
-from awm.access.keys import Gate
+from awm.access.keys import KeyMonitor
 from awm.api import Group
 from awm.backlog import pending_checks
 from awm.engine import Engine
@@ -64,9 +64,9 @@ class Keys(Group):
         return self._engine.database
 
 
-def gate_of(group: Keys) -> Gate:
+def gate_of(group: Keys) -> KeyMonitor:
     """For the HTTP door. It is no part of the public API."""
-    return Gate(group._database(), group._engine.now)
+    return KeyMonitor(group._database(), group._engine.now)
 
 
 class Sleep(Group):

@@ -7,4 +7,3 @@ from awm.records.hive import *
 from awm.records.memories import *
 from awm.records.recall import *
 from awm.records.reports import *
-from awm.records.transfer import *

@@ -14,7 +14,7 @@ from awm.remote.client import RemoteMemory
 from awm.remote.support import Visit
 from awm.remote.verbs import SUPPORT, Verb, catalogue
 from awm.store import pools
-from awm.store.pools import VisitorScope, Workplace
+from awm.store.pools import RemoteScope, Workplace
 from awm.write import notes
 
 
@@ -42,7 +42,7 @@ def _visited(view: Memory, visit: Visit) -> Memory:
     workplace = visit.workplace and _checked(visit.workplace)
     if workplace and personal and scope.agent and scope.pools and scope.allows_workspace(personal):
         scope = replace(scope, pools=tuple(sorted({*scope.pools, pools.pool_name(scope.agent, personal)})))
-    memory._known_scope = VisitorScope(**vars(scope), workplace=workplace if personal else None)
+    memory._known_scope = RemoteScope(**vars(scope), workplace=workplace if personal else None)
     memory._engine = engine = copy.copy(memory._engine)
     engine.settings = replace(engine.settings, personal=personal, capture=engine.settings.capture and visit.capture)
     return memory

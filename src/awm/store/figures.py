@@ -42,7 +42,7 @@ def edges_used(tx: Transaction, scope: Scope, since: int) -> int:
     )
 
 
-class Turn(NamedTuple):
+class TurnUsage(NamedTuple):
     at: int
     tokens: int
     judged: int
@@ -64,11 +64,11 @@ def recalls(tx: Transaction, scope: Scope, start: int, end: int) -> list[tuple[i
     return tx.all(query, [*names, start, end])
 
 
-def turns(tx: Transaction, scope: Scope, start: int, end: int) -> list[Turn]:
+def turns(tx: Transaction, scope: Scope, start: int, end: int) -> list[TurnUsage]:
     whose, names = pools.whose(scope)
     query = f"select at, tokens, shown, used from primings where {whose} and at >= ? and at < ?"
     return [
-        Turn(at, tokens, 0, 0) if used is None else Turn(at, tokens, _memories(shown), len(json.loads(used)))
+        TurnUsage(at, tokens, 0, 0) if used is None else TurnUsage(at, tokens, _memories(shown), len(json.loads(used)))
         for at, tokens, shown, used in tx.all(query, [*names, start, end])
     ]
 

@@ -7,11 +7,10 @@ import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from awm.errors import ReadOnly, StoreBusy, StoreError
+from awm.errors import StoreBusy, StoreError
 from awm.records import Activity
 from awm.store import activity, edges, memories, pools, sleep, tombstones
 from awm.store.database import Database, Transaction
@@ -145,24 +144,6 @@ def _log(tx: Transaction, lines: list[Activity]) -> None:
             query = forgotten.from_log(line.agent, line.at, line.query or "")
             if query is not None:
                 activity.add(tx, replace(line, query=line.query and query))
-
-
-class ReadOnlyDatabase:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.description, self.searches_vectors = database.description, database.searches_vectors
-
-    def read(self) -> AbstractContextManager[Transaction]:
-        return self._database.read()
-
-    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
-        raise ReadOnly("This memory is read-only (AWM_INCOGNITO=read, or a read-only key), so nothing was stored.")
-
-    def erase_deleted(self) -> None:
-        """Nothing can have been deleted."""
-
-    def close(self) -> None:
-        self._database.close()
 
 
 class NoJournal(Journal):

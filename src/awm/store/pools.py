@@ -261,9 +261,9 @@ class Workplace:
 
 
 @dataclass(frozen=True)
-class VisitorScope(Scope):
+class RemoteScope(Scope):
     workplace: Workplace | None = None
 
 
 def workplace_of(scope: Scope) -> Workplace | None:
-    return scope.workplace if isinstance(scope, VisitorScope) else None
+    return scope.workplace if isinstance(scope, RemoteScope) else None

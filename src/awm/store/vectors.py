@@ -1,11 +1,5 @@
-"""Stored vectors: one for each passage, under the key of the model that made it.
+"""Stored vectors: one for each passage, under the key of the model that made it."""
 
-The nearest earlier memories of many memories at once, in one pass over the stored vectors.
-
-For a batch this is several times quicker than a search for each, and it holds no lock that a recall needs.
-"""
-
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -14,13 +8,9 @@ from numpy.typing import NDArray
 
 from awm.store import backlog
 from awm.store.database import Database, Transaction, batches, in_steps, marks, scalar
-from awm.store.index.arrays import Mask, Scores, Slots
 from awm.store.pools import Change
 
 _PAGE = 8192
-
-# A seq and its cosine.
-Neighbour = tuple[int, float]
 
 
 def model_key(tx: Transaction, name: str) -> int | None:
@@ -115,36 +105,3 @@ def changed_since(
         if len(page) < _PAGE:
             return
         after = page[-1][:3]
-
-
-def nearest_earlier(
-    tx: Transaction, pool: int, model: int, seqs: Slots, queries: Scores, allowed: Mask, count: int
-) -> tuple[Slots, Scores]:
-    """For each seq, the owners and cosines of the `count` nearest passages of the allowed memories before it."""
-    best_seqs = np.full((len(seqs), count), -1)
-    best_cosines = np.full((len(seqs), count), -np.inf, np.float32)
-    for owners, _, rows in changed_since(tx, pool, model, 0):
-        usable = (owners < seqs.max()) & allowed[np.minimum(owners, len(allowed) - 1)]
-        owners, cosines = owners[usable], queries @ rows[usable].astype(np.float32).T
-        cosines[owners >= seqs[:, None]] = -np.inf
-        for _ in range(min(count, len(owners))):
-            _keep_next_best(cosines, owners, best_cosines, best_seqs)
-    return best_seqs, best_cosines
-
-
-def ranked(seqs: Slots, cosines: Scores) -> list[Neighbour]:
-    """Each memory once, with its best cosine. Of equals, the later one leads."""
-    found: dict[int, float] = {}
-    for cosine, seq in sorted(zip(cosines.tolist(), seqs.tolist(), strict=True), reverse=True):
-        if math.isfinite(cosine):
-            found.setdefault(seq, cosine)
-    return list(found.items())
-
-
-def _keep_next_best(cosines: Scores, owners: Slots, best_cosines: Scores, best_seqs: Slots) -> None:
-    """A few passes of argmax are far cheaper than partitioning every row."""
-    queries, top, worst = np.arange(len(cosines)), cosines.argmax(axis=1), best_cosines.argmin(axis=1)
-    better = cosines[queries, top] > best_cosines[queries, worst]
-    best_cosines[queries[better], worst[better]] = cosines[queries, top][better]
-    best_seqs[queries[better], worst[better]] = owners[top][better]
-    cosines[queries, top] = -np.inf

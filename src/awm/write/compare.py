@@ -23,9 +23,9 @@ from awm.store import backlog, conflicts, edges, entries, memories, pools, vecto
 from awm.store.edges import Edge
 from awm.store.index.arrays import Mask
 from awm.store.index.corpus import Corpus
+from awm.store.index.vectors import Neighbour, nearest_earlier, ranked
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
-from awm.store.vectors import Neighbour
 from awm.write import changes, embedding, placement
 from awm.write.changes import Inference, Relation, Verdict
 from awm.write.embedding import Embedded
@@ -106,7 +106,7 @@ def claims(corpus: Corpus) -> Mask:
 
 def nearest(corpus: Corpus, embedder: CheckedEmbedder, vector: Vectors, allowed: Mask) -> list[Neighbour]:
     slots = corpus.nearest(vector, allowed, SEARCHED)
-    return vectors.ranked(slots, embedder.comparable(corpus.similarity(vector, slots)[0]))
+    return ranked(slots, embedder.comparable(corpus.similarity(vector, slots)[0]))
 
 
 def worth_reading(near: Sequence[Neighbour]) -> list[int]:
@@ -253,8 +253,8 @@ def _neighbours(
         allowed = claims(corpus)
     seqs, queries = np.array(list(centres)), np.stack(list(centres.values()))
     with engine.database.read() as tx:
-        found, cosines = vectors.nearest_earlier(tx, pool, model, seqs, queries, allowed, SEARCHED)
-    return dict(zip(centres, map(vectors.ranked, found, embedder.comparable(cosines)), strict=True))
+        found, cosines = nearest_earlier(tx, pool, model, seqs, queries, allowed, SEARCHED)
+    return dict(zip(centres, map(ranked, found, embedder.comparable(cosines)), strict=True))
 
 
 def _nearest_earlier(

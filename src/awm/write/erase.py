@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 
 from awm.records import Engram
-from awm.store import entries, erasure, memories, pools, primings, sleep, turns
+from awm.store import entries, memories, pools, primings, sleep, tombstones, turns
 from awm.store.database import Database, Transaction, in_steps
 from awm.store.pools import Change
 from awm.store.rewrite import LOGS, NOTES, TABLES, rewrite_text
@@ -59,13 +59,13 @@ def erase(database: Database, tombstone: Tombstone, *, resumed: bool = False, dr
         (row.id for row in done.turns), ""
     )
     is_shared = any(each.workspace for each in gone)
-    done.changed += erasure.drop_pointers(database, tombstone, said, is_shared=is_shared, dry_run=dry_run)
+    done.changed += tombstones.drop_pointers(database, tombstone, said, is_shared=is_shared, dry_run=dry_run)
     if not dry_run:
         in_steps(database, done.turns, _delete_turns)
         # A synthesis would be rewritten for each of its members.
         in_steps(database, sorted(done.memories, key=lambda row: not entries.is_synthesis(row.engram)), _delete)
     if tombstone.kind == "pool":
-        done.changed += erasure.drop_pools(database, tombstone, resumed=resumed, dry_run=dry_run)
+        done.changed += tombstones.drop_pools(database, tombstone, resumed=resumed, dry_run=dry_run)
     return done
 
 
@@ -73,9 +73,9 @@ def find(tx: Transaction, tombstone: Tombstone, *, resumed: bool = False) -> Era
     """The memories that have to go, and those that stay although they hold a forgotten phrase."""
     going: dict[int, list[int]] = defaultdict(list)
     kept: dict[int, list[int]] = defaultdict(list)
-    for key, name in erasure.pools_of(tx, tombstone):
-        tagged = erasure.tagged(tx, key, tombstone.label) if tombstone.kind == "tag" else set()
-        for seq, id, recorded_at, origin, path, concept, content, is_synthesis in erasure.wordings(tx, key):
+    for key, name in tombstones.pools_of(tx, tombstone):
+        tagged = tombstones.tagged(tx, key, tombstone.label) if tombstone.kind == "tag" else set()
+        for seq, id, recorded_at, origin, path, concept, content, is_synthesis in tombstones.wordings(tx, key):
             chosen = (
                 tombstone.kind == "pool"
                 or seq in tagged
@@ -90,7 +90,7 @@ def find(tx: Transaction, tombstone: Tombstone, *, resumed: bool = False) -> Era
     rows = with_earlier_versions(tx, rows, [row for row in rows if not _successor(row.engram)])
     gone = {row[:2] for row in rows}
     others = [row for key, seqs in kept.items() for row in memories.by_seq(tx, key, seqs) if row[:2] not in gone]
-    return Erased(rows, others, erasure.turns_of(tx, tombstone, resumed=resumed))
+    return Erased(rows, others, tombstones.turns_of(tx, tombstone, resumed=resumed))
 
 
 def with_earlier_versions(tx: Transaction, rows: Sequence[Row], of: Sequence[Row]) -> list[Row]:

@@ -1,8 +1,4 @@
-"""The gate before the disk: whatever a statement writes into a text column passes the redactor.
-
-The pipelines redact earlier too, because what they derive from a text must not hold its secrets either. This catches
-every field that they do not think of. `rewrite.TABLES` says which columns hold text.
-"""
+"""A database that writes under a rule: with secrets redacted, once for each named call, or not at all."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,17 +6,21 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from typing import Any, cast
 
-from awm.store.database import Database, Transaction, Values
+from awm.errors import AlreadyApplied, ReadOnly
+from awm.store.database import Database, Transaction, Values, scalar
 from awm.store.rewrite import TABLES, edit_column
+from awm.store.rows import digest
 from awm.store.sqlite import expected_tables
 from awm.text.redaction import redact
 
+# Many times what a spool can hold.
+REMEMBERED_CALLS = 100_000
 _INSERT = re.compile(r"insert into (\w+) (?:\(([^)]*)\) )?values \((.*)", re.DOTALL)
 _UPDATE = re.compile(r"update (\w+) ")
 _SET = re.compile(r"(?:\bset|,) (\w+) = \?(?=,| where | returning |$)")
 
 
-class RedactedDatabase:
+class _Wrapper:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.description, self.searches_vectors = database.description, database.searches_vectors
@@ -28,16 +28,56 @@ class RedactedDatabase:
     def read(self) -> AbstractContextManager[Transaction]:
         return self._database.read()
 
-    @contextmanager
-    def write(self, *, wait: bool = True) -> Iterator[Transaction]:
-        with self._database.write(wait=wait) as tx:
-            yield cast(Transaction, _RedactedTransaction(tx))
-
     def erase_deleted(self) -> None:
         self._database.erase_deleted()
 
     def close(self) -> None:
         self._database.close()
+
+
+class ReadOnlyDatabase(_Wrapper):
+    """For `AWM_INCOGNITO=read` and read-only keys."""
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        raise ReadOnly("This memory is read-only (AWM_INCOGNITO=read, or a read-only key), so nothing was stored.")
+
+    def erase_deleted(self) -> None:
+        """Nothing can have been deleted."""
+
+
+class OnceDatabase(_Wrapper):
+    """Applies a named call once. Its name is stored in the same transaction as its first change."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        super().__init__(database)
+        self._name, self._recorded = digest(name), False
+
+    @contextmanager
+    def write(self, *, wait: bool = True) -> Iterator[Transaction]:
+        with self._database.write(wait=wait) as tx:
+            if not self._recorded:
+                self._record(tx)
+            yield tx
+        self._recorded = True
+
+    def _record(self, tx: Transaction) -> None:
+        insert = "insert into applied_calls (name) values (?) on conflict do nothing returning key"
+        if (key := scalar(tx, insert, [self._name])) is None:
+            raise AlreadyApplied("This call was applied before, so nothing was changed. Do not repeat it.")
+        tx.run("delete from applied_calls where key <= ?", [key - REMEMBERED_CALLS])
+
+
+class RedactedDatabase(_Wrapper):
+    """Whatever a statement writes into a text column passes the redactor. `rewrite.TABLES` names those columns.
+
+    The pipelines redact earlier too, because what they derive from a text must not hold its secrets either. This
+    catches every field that they do not think of.
+    """
+
+    @contextmanager
+    def write(self, *, wait: bool = True) -> Iterator[Transaction]:
+        with self._database.write(wait=wait) as tx:
+            yield cast(Transaction, _RedactedTransaction(tx))
 
 
 class _RedactedTransaction:
