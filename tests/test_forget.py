@@ -131,6 +131,10 @@ def test_an_import_under_another_name_brings_nothing_back_and_loses_nothing_else
         ("C#", "The tools are in C#.", "The drivers are in C, and the core in C++."),
         ("offset is -5", "The offset is -5.", "The offset is 5."),
         ("type B-", "Ann has type B-.", "Bo has type B+."),
+        (".env", "The keys are in `.env`.", "Each env has a name. Env one is ours."),
+        ("@dana", "Ask @Dana first.", "Dana is away."),
+        ("--force", "Never push with --force.", "Do not force it by brute-force."),
+        ("$HOME", "It lies in $HOME/bin.", "Go home."),
         ("555 0123", "Call 555-0123.", "Call 555-01234."),
     ],
 )
@@ -444,6 +448,10 @@ def test_an_unclear_choice_is_refused(keyword_memory, given):
         ("Zoë Straße", "by ZOE\u0308 STRASSE.", "by […]."),
         ("東京", "私は東京に住む", "私は[…]に住む"),
         ("कम", "काम कम", "काम […]"),
+        (".env", "env, .env, ./.env and .envrc", "env, […], ./[…] and .envrc"),
+        ("dana", "dana and @dana", "[…] and @[…]"),
+        (" '@acme.org'", "bo@acme.org of acme.org", "bo[…] of acme.org"),
+        ("...and so on", "And so on.", "[…]."),
         ("a a", "a a a b", "[…] b"),
     ],
 )

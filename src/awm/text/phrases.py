@@ -1,6 +1,7 @@
 """Finds runs of words by their digests, so that a forgotten text is known again although none of it was kept.
 
-Letter case, spacing and punctuation do not count, and a word is never matched in part.
+Letter case, spacing and punctuation do not count, and a word is never matched in part. A sign that opens a phrase does
+count: `.env` is not found in `env`, though `env` is found in `.env`.
 """
 
 import re
@@ -22,6 +23,8 @@ _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 # As in -5, C# and B-. Elsewhere these signs are punctuation.
 _SIGN = r"-(?<![\w-]-)(?=\d)|[#-](?<=\b[^\W\d_].)(?![\w-])"
 _WORD = re.compile(rf"(?:[^\W_{_SINGLE}]+|[{_MARKS}])+|[{_SINGLE}<>=+]|{_SIGN}")
+# Signs that make a name of the word after them: --force, -f, .env, @dana, #ops, $HOME, /tmp, ~dana, _id.
+_PREFIXES = ("--", *"-.@#$/~_")
 # Beyond this many phrases, looking for each one's words costs more than it saves.
 _MAX_HINTS = 100
 
@@ -38,17 +41,17 @@ class Phrases:
     """`known` are those of the phrases that are at hand as text. With all of them, the search is much quicker."""
 
     def __init__(self, digests: Iterable[Digest] = (), known: Iterable[str] = ()) -> None:
-        self._known = [found for phrase in known if (found := words(phrase))]
-        own = {_digest(each) for each in self._known}
+        self._known = [(_prefix(phrase), found) for phrase in known if (found := words(phrase))]
+        own = {_digest(prefix, run) for prefix, run in self._known}
         self.digests = own.union(digests)
         self._lengths: dict[int, set[int]] = defaultdict(set)
         for digest in self.digests:
             self._lengths[digest.start].add(digest.words)
         self._has_hints = own == self.digests and len(own) <= _MAX_HINTS
-        self._hints = [sorted(set(each), key=len, reverse=True)[:4] for each in self._known]
-        self._by_first: dict[str, list[str]] = defaultdict(list)
-        for each in self._known:
-            self._by_first[each[0]].append(" ".join(each))
+        self._hints = [sorted(set(run), key=len, reverse=True)[:4] for _, run in self._known]
+        self._by_first: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for prefix, run in self._known:
+            self._by_first[run[0]].append((prefix, " ".join(run)))
 
     def found_in(self, text: str) -> bool:
         return next(self.spans(text), None) is not None
@@ -68,9 +71,10 @@ class Phrases:
             return text
         found = words(text)
         for place, word in enumerate(found):
-            if word in self._by_first and len(rest := " ".join(found[place:])) >= MIN_CLIPPED_CHARS:  # noqa: SIM102
-                if any(phrase.startswith(rest) for phrase in self._by_first[word]):
-                    return text[: list(_WORD.finditer(text))[place].start()] + GAP
+            if word in self._by_first and len(rest := " ".join(found[place:])) >= MIN_CLIPPED_CHARS:
+                for prefix in (prefix for prefix, phrase in self._by_first[word] if phrase.startswith(rest)):
+                    if (before := text[: list(_WORD.finditer(text))[place].start()]).endswith(prefix):
+                        return before.removesuffix(prefix) + GAP
         return text
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
@@ -79,11 +83,15 @@ class Phrases:
             return
         found, places = words(text), None
         for place, word in enumerate(found):
-            for start in (_start([word]), _start(found[place : place + 2])):
-                for length in self._lengths.get(start, ()):
-                    if len(run := found[place : place + length]) == length and _digest(run) in self.digests:
-                        places = places or list(_WORD.finditer(text))
-                        yield places[place].start(), places[place + length - 1].end()
+            starts = (_start([word]), _start(found[place : place + 2]))
+            if not (lengths := [length for start in starts for length in self._lengths.get(start, ())]):
+                continue
+            places = places or list(_WORD.finditer(text))
+            at = places[place].start()
+            for prefix in (each for each in (*_PREFIXES, "") if text.endswith(each, 0, at)):
+                for length in lengths:
+                    if len(run := found[place : place + length]) == length and _digest(prefix, run) in self.digests:
+                        yield at - len(prefix), places[place + length - 1].end()
 
     def _may_hold(self, text: str) -> bool:
         if not self._has_hints:
@@ -98,7 +106,7 @@ def phrase_remover(phrases: Iterable[str]) -> Callable[[str], str]:
 
 
 def digest_of(phrase: str) -> Digest:
-    return _digest(words(phrase))
+    return _digest(_prefix(phrase), words(phrase))
 
 
 def words(text: str) -> list[str]:
@@ -114,10 +122,16 @@ def _folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold()
 
 
+def _prefix(phrase: str) -> str:
+    """The sign right before the first word. The last dot of an ellipsis is none."""
+    before = phrase[: first.start()] if (first := _WORD.search(phrase)) else ""
+    return "" if before.endswith("..") else next(filter(before.endswith, _PREFIXES), "")
+
+
 def _start(first: Sequence[str]) -> int:
     return crc32(" ".join(first).encode()) & 0xFFFF
 
 
-def _digest(run: Sequence[str]) -> Digest:
-    whole = blake2b(" ".join(run).encode(), digest_size=8).digest()
+def _digest(prefix: str, run: Sequence[str]) -> Digest:
+    whole = blake2b((prefix + " ".join(run)).encode(), digest_size=8).digest()
     return Digest(_start(run[:2]), len(run), int.from_bytes(whole, signed=True))
