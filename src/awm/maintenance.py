@@ -28,7 +28,7 @@ from awm.store import backlog, entries, integrity, memories, migrations, pools, 
 from awm.store.database import Transaction, in_steps, scalar
 from awm.store.pools import EVERYONE, Scope
 from awm.text import redaction
-from awm.text.redaction import redact
+from awm.text.redaction import redact_stored
 from awm.transfer.backups import back_up_if_due, change_backups
 from awm.write import embedding
 
@@ -85,9 +85,9 @@ def _mask(engine: Engine) -> None:
             return
         for table in rewrite.TABLES:
             with database.read() as tx:
-                keys = list(rewrite.keys_to_change(tx, table, redact, None))
+                keys = list(rewrite.keys_to_change(tx, table, redact_stored, None))
             in_steps(database, keys, partial(_mask_rows, table))
-        copies = change_backups(engine.settings, database, lambda copy: rewrite.rewrite_text(copy, redact))
+        copies = change_backups(engine.settings, database, lambda copy: rewrite.rewrite_text(copy, redact_stored))
         with database.write() as tx:
             _record(tx, "backup", copies.backups)
             _record(tx, "unchanged", [f"{copy} ({cause})" for copy, cause in copies.failed.items()])
@@ -99,7 +99,7 @@ def _mask(engine: Engine) -> None:
 
 
 def _mask_rows(table: str, tx: Transaction, keys: Sequence[dict[str, Any]]) -> None:
-    rewrite.rewrite_rows(table, redact, tx, keys)
+    rewrite.rewrite_rows(table, redact_stored, tx, keys)
     if table in ("memories", "revisions"):
         ids = (
             scalar(tx, "select id from memories where pool = ? and seq = ?", [key["pool"], key["seq"]]) for key in keys

@@ -122,3 +122,29 @@ def test_the_copy_from_before_the_upgrade_is_masked_too(tmp_path):
     with Memory(store, agent="billing", settings=Settings(embed_model=None)) as memory:
         assert memory.health().masked.endswith(f"the backups {store}.format-2.bak.")
         assert WORD.encode() not in stored_bytes(str(store))
+
+
+@pytest.mark.parametrize("xml", ['<private type="int">count', '<private type="int">count</private>', "<private >count"])
+def test_an_old_note_with_a_private_tag_of_its_own_stays_whole(store, open_memory, tmp_path, xml):
+    settings, text = Settings(embed_model=None), f"The schema has {xml} and then {LEAK} at its end."
+    with earlier_redactor(), pytest.MonkeyPatch.context() as patch:
+        spans = redaction._private_spans
+        patch.setattr(redaction, "_private_spans", lambda text: spans(text, redaction._PLAIN_PRIVATE))
+        with open_memory(settings=settings) as old:
+            note, backup = old.write(f"On {xml}", text, tags=[xml]), old.backups.create()
+    whole = (f"On {xml}", text.replace(WORD, "<SECRET>"), True)
+
+    def stored(memory):
+        found = memory.get(note.id)
+        return found.concept, found.content, xml in found.tags
+
+    memory = open_memory(settings=settings)
+    assert stored(memory) == whole
+    memory.supersede(note.id, "The schema is gone.", concept="Schema", tags=[])
+    assert stored(memory) == whole
+    memory.transfer.export(export := tmp_path / "export.jsonl")
+    with Memory(tmp_path / "other.db", agent=note.agent, settings=settings) as other:
+        other.transfer.load(export)
+        assert stored(other) == whole
+    memory.backups.restore(backup.path)
+    assert stored(memory) == whole

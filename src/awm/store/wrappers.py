@@ -11,13 +11,15 @@ from awm.store.database import Database, Transaction, Values, scalar
 from awm.store.rewrite import TABLES, edit_column
 from awm.store.rows import digest
 from awm.store.sqlite import expected_tables
-from awm.text.redaction import redact
+from awm.text.redaction import redact, redact_stored
 
 # Many times what a spool can hold.
 REMEMBERED_CALLS = 100_000
 _INSERT = re.compile(r"insert into (\w+) (?:\(([^)]*)\) )?values \((.*)", re.DOTALL)
 _UPDATE = re.compile(r"update (\w+) ")
 _SET = re.compile(r"(?:\bset|,) (\w+) = \?(?=,| where | returning |$)")
+# A note's words are redacted in full when they arrive, and are written again with each change to its row.
+_WORDING = ("concept", "content", "tags", "retired_reason")
 
 
 class _Wrapper:
@@ -102,7 +104,8 @@ def _redacted(sql: str, values: Values) -> Values:
         return values
     cleaned = list(values)
     for position, table, column in texts:
-        cleaned[position] = edit_column(table, column, values[position], redact)
+        is_wording = table in ("memories", "revisions") and column in _WORDING
+        cleaned[position] = edit_column(table, column, values[position], redact_stored if is_wording else redact)
     return cleaned
 
 

@@ -20,6 +20,8 @@ _PRIVATE = re.compile(
     r"(?:\s++(?:[\w-]++\s*+=[^<>]{0,500}+|(?P<words>[^<>]{1,500}+))?)?(?<!/)>",
     re.IGNORECASE,
 )
+# The one spelling that every release has removed. Stored text may hold any other as its own, in XML for example.
+_PLAIN_PRIVATE = re.compile(r"`</?private>`|<(/?)private>", re.IGNORECASE)
 _MOST_PASSES = 16
 
 # A text passes several gates on its way to the disk. These are the hashes of the latest that were found clean.
@@ -34,11 +36,16 @@ def redact(text: str) -> str:
     """The text without its secrets and `<private>` spans, as a memory would store it."""
     if hash(text) in _clean:
         return text
-    cleaned = _redact(text, keep_lines=False)
+    cleaned = _redact(text, _private_spans)
     if len(_clean) >= _MOST_CLEAN:
         _clean.clear()
     _clean.add(hash(cleaned))
     return cleaned
+
+
+def redact_stored(text: str) -> str:
+    """For text that a store has accepted before. It loses its secrets and its closed, plain `<private>` spans only."""
+    return text if hash(text) in _clean else _redact(text, _closed_plain_spans)
 
 
 def redact_data(value: "Any") -> "Any":
@@ -65,7 +72,7 @@ def edit_data(value: "Any", edit: Callable[[str], str], name: str = "") -> "Any"
 
 def redact_keeping_lines(text: str) -> str:
     """For a file, where what follows a cut must stay on its line."""
-    return _redact(text, keep_lines=True)
+    return _redact(text, _private_spans, keep_lines=True)
 
 
 def leaves_private_open(text: str) -> bool:
@@ -79,10 +86,10 @@ def _redact_any(text: str) -> str:
     return text if (cleaned := redact(readable)) == readable else cleaned
 
 
-def _redact(text: str, *, keep_lines: bool) -> str:
+def _redact(text: str, find_spans: Callable[[str], Iterable[Span]], *, keep_lines: bool = False) -> str:
     # A cut joins what stood on either side of it, which may be a secret or a tag in its turn.
     for _ in range(_MOST_PASSES):
-        public = _replace(text, _private_spans(text), "", keep_lines)
+        public = _replace(text, find_spans(text), "", keep_lines)
         # The search for credentials is the costly one, so it waits until no span is left.
         cleaned = public if public != text else _replace(text, credentials.find(text), SECRET, keep_lines)
         if cleaned == text:
@@ -104,11 +111,15 @@ def _replace(text: str, spans: Iterable[Span], replacement: str, keep_lines: boo
     return "".join(kept) + text[position:]
 
 
-def _private_spans(text: str) -> Iterator[Span]:
+def _closed_plain_spans(text: str) -> Iterator[Span]:
+    return (span for span in _private_spans(f"{text}.", _PLAIN_PRIVATE) if span[1] <= len(text))
+
+
+def _private_spans(text: str, tags: re.Pattern[str] = _PRIVATE) -> Iterator[Span]:
     start = depth = 0
     doubtful: list[int] = []
-    for tag in _PRIVATE.finditer(text):
-        if tag[1] == "" and tag["words"]:
+    for tag in tags.finditer(text):
+        if tag.lastgroup == "words":
             doubtful.append(tag.start())
         elif tag[1] == "/" and doubtful and not depth:
             yield doubtful.pop(), tag.end()

@@ -78,6 +78,11 @@ class Cargo:
         self.remarks: list[ImportRemark] = []
         self.duplicates = 0
 
+    @property
+    def is_own(self) -> bool:
+        """Whether awm wrote the source."""
+        return self.kind in ("export", "store")
+
     def remark(self, place: str | None, message: str) -> None:
         self.remarks.append(ImportRemark(place=place, message=format.text("message", message)))
 
@@ -96,7 +101,7 @@ class Cargo:
         with self.at(place):
             match record.get("type"):
                 case "memory":
-                    self._add_memory(place, format.checked(record, format.MEMORY))
+                    self._add_memory(place, format.checked(record, format.OWN_MEMORY if self.is_own else format.MEMORY))
                 case "pool":
                     pool, last = self._pool(record), format.count("last_sequence", record.get("last_sequence", 0))
                     self.sequences[pool] = max(self.sequences.get(pool, 0), last)
@@ -165,7 +170,7 @@ class Cargo:
             "last_accessed": created_at,
         }
         sessions = (tag.removeprefix(SESSION_TAG) for tag in given.get("tags", ()) if tag.startswith(SESSION_TAG))
-        if self.kind not in ("export", "store"):
+        if not self.is_own:
             defaults["session_id"] = next(sessions, None) or None
         self.memories[id] = Engram(**defaults | given)
         self.places[id] = place

@@ -72,7 +72,7 @@ def leave_out_forgotten(tx: Transaction, scope: Scope, cargo: Cargo, forgotten: 
 
 def _said(cargo: Cargo, engram: Engram) -> datetime | None:
     """Only our own stores know when a text was written. Another tool's date may be that of its last export."""
-    is_dated = cargo.kind in ("export", "store") and engram.origin != "import"
+    is_dated = cargo.is_own and engram.origin != "import"
     return min(engram.created_at, engram.recorded_at) if is_dated else None
 
 

@@ -35,7 +35,7 @@ from awm.records import (
 from awm.store import transfer
 from awm.store.rows import from_millis, to_json, to_millis
 from awm.text.dates import timestamp
-from awm.text.redaction import redact
+from awm.text.redaction import redact, redact_stored
 
 Reader = Callable[[str, Any], Any]
 
@@ -58,18 +58,18 @@ class Column(NamedTuple):
     required: bool = True
 
 
-def text(field: str, value: object, most: int = validation.MAX_CONTENT_CHARS) -> str:
+def text(field: str, value: object, clean: Callable[[str], str] = redact) -> str:
     """It may be empty. What a database cannot hold is replaced, which is better than losing the rest."""
-    return redact(validation.NOT_TEXT.sub("\ufffd", validation.string(field, value, most)))
+    return clean(validation.NOT_TEXT.sub("\ufffd", validation.string(field, value, validation.MAX_CONTENT_CHARS)))
 
 
 def name(field: str, value: object) -> str:
     return validation.name(field, text(field, value))
 
 
-def texts(field: str, value: Any) -> tuple[str, ...]:
+def texts(field: str, value: Any, clean: Callable[[str], str] = redact) -> tuple[str, ...]:
     return tuple(
-        cleaned for each in validation.items(field, value, MAX_ITEMS) if (cleaned := text(field, each)).strip()
+        cleaned for each in validation.items(field, value, MAX_ITEMS) if (cleaned := text(field, each, clean)).strip()
     )
 
 
@@ -106,15 +106,16 @@ def _digest(field: str, value: object) -> int:
     return int.from_bytes(bytes.fromhex(digits), signed=True)
 
 
+_stored_text, _stored_texts = partial(text, clean=redact_stored), partial(texts, clean=redact_stored)
+
 TEXT = Column(text)
-
-
+WORDING = Column(_stored_text)
 TIME = Column(
     lambda field, value: to_millis(validation.moment(field, value)), lambda millis: timestamp(from_millis(millis))
 )
 
 
-TAGS = Column(lambda field, value: to_json(texts(field, value)), json.loads)
+TAGS = Column(lambda field, value: to_json(_stored_texts(field, value)), json.loads)
 
 
 # As a number, most JSON readers would round it.
@@ -133,7 +134,7 @@ PARTS = {
     "revision": Part(
         transfer.REVISIONS,
         ("memory",),
-        {"recorded_at": TIME, "origin": Column(one_of(Origin)), "tags": TAGS, "concept": TEXT, "content": TEXT},
+        {"recorded_at": TIME, "origin": Column(one_of(Origin)), "tags": TAGS, "concept": WORDING, "content": WORDING},
     ),
     "edge": Part(
         transfer.EDGES,
@@ -202,6 +203,8 @@ MEMORY: dict[str, Reader] = {
     "references": listed(_reference),
     "anchors": listed(_anchor),
 }
+# From one of our own stores or exports, whose notes must come back whole.
+OWN_MEMORY = MEMORY | dict.fromkeys(("concept", "content", "retired_reason"), _stored_text) | {"tags": _stored_texts}
 
 
 def _reply(field: str, value: object) -> Reply:
