@@ -121,7 +121,7 @@ def _waiting(task: Engram, blocker: Engram | None) -> Engram:
     return replace(task, blocked_by=blocker.id, task_status="blocked")
 
 
-def save(
+def save_checkpoint(
     engine: Engine,
     scope: Scope,
     current_task: str,
@@ -148,13 +148,13 @@ def save(
     return checkpoint
 
 
-def latest(engine: Engine, scope: Scope, session_id: str | None, limit: int) -> list[Checkpoint]:
+def checkpoints(engine: Engine, scope: Scope, session_id: str | None, limit: int) -> list[Checkpoint]:
     limit = validation.integer("limit", limit, 1, validation.MAX_RESULTS)
     with engine.database.read() as tx:
         return tasks.latest(tx, author(scope), notes.clean_session(session_id), limit, turns.owner_of(scope))
 
 
-def delete(engine: Engine, scope: Scope, session_id: str | None) -> bool:
+def delete_checkpoint(engine: Engine, scope: Scope, session_id: str | None) -> bool:
     with engine.database.write() as tx:
         activity.exclude_forgetting(tx)
         return tasks.delete(tx, author(scope), notes.clean_session(session_id))
@@ -163,7 +163,7 @@ def delete(engine: Engine, scope: Scope, session_id: str | None) -> bool:
 def restore(engine: Engine, scope: Scope, session_id: str | None, recall: Callable[[str], Recall]) -> Restored:
     """Recalls by the saved task, or with no checkpoint, by the last query."""
     agent, session_id = author(scope), notes.clean_session(session_id)
-    checkpoint = next(iter(latest(engine, scope, session_id, 1)), None)
+    checkpoint = next(iter(checkpoints(engine, scope, session_id, 1)), None)
     last_recall = engine.journal.last_query(agent, session_id)
     with engine.database.read() as tx:
         last_line = activity.latest(tx, agent, 1, "and event <> 'sleep'")

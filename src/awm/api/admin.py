@@ -21,7 +21,7 @@ from awm.sleep import consolidate
 from awm.store import keys as stored
 from awm.store.database import Database
 from awm.store.pools import Scope
-from awm.write import corrections, embedding
+from awm.write import embedding, review
 
 _DEGRADED = "the server's models are off or not loaded, or its background work is failing"
 
@@ -90,15 +90,15 @@ class Conflicts(Group):
 
     def confirm(self, older: str, newer: str | None = None, *, reason: str | None = None) -> Engram:
         """Supersedes `older` by `newer`, or by the newest memory that seems to outdate it. Returns the successor."""
-        return corrections.confirm(self._engine, self._scope, older, newer, reason)
+        return review.confirm(self._engine, self._scope, older, newer, reason)
 
     def dismiss(self, older: str, newer: str | None = None) -> int:
         """Both are true. Closes that conflict, or all in which `older` is the older, and returns how many."""
-        return corrections.dismiss(self._engine, self._scope, older, newer)
+        return review.dismiss(self._engine, self._scope, older, newer)
 
     def list(self, *, limit: int = 50, offset: int = 0) -> list[OpenConflict]:
         """The open ones, newest first."""
-        return corrections.open_conflicts(self._engine, self._scope, limit, offset)
+        return review.open_conflicts(self._engine, self._scope, limit, offset)
 
 
 def as_seen_by(engine: Engine, scope: Scope, whole: Health) -> Health:

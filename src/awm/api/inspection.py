@@ -21,7 +21,7 @@ from awm.store.database import Transaction
 from awm.store.pools import Scope
 from awm.store.primings import PrimingLog
 from awm.store.rows import Row
-from awm.write import corrections
+from awm.write import review
 
 if TYPE_CHECKING:
     from awm.memory import Memory
@@ -131,15 +131,13 @@ class Inspection(Group):
 
     def revise(self, id: str, content: str, **details: Any) -> Engram:
         old = self._view.get(id)
-        return corrections.keep_anchors(
-            self._engine, self._scope, old, self._view.supersede(old.id, content, **details)
-        )
+        return review.keep_anchors(self._engine, self._scope, old, self._view.supersede(old.id, content, **details))
 
     def keep(self, id: str) -> Engram:
-        return corrections.keep(self._engine, self._scope, id)
+        return review.keep(self._engine, self._scope, id)
 
     def archive(self, id: str) -> Engram:
-        return corrections.archive(self._engine, self._scope, id)
+        return review.archive(self._engine, self._scope, id)
 
     def reanchor(self, id: str) -> Engram:
-        return corrections.reanchor(self._engine, self._scope, id)
+        return review.reanchor(self._engine, self._scope, id)

@@ -94,11 +94,11 @@ class Checkpoints(Group):
             "next_steps": next_steps,
             "related_memory_ids": related_memory_ids,
         }
-        return tasks.save(self._engine, self._scope, current_task, lists, notes, session_id, episode_id)
+        return tasks.save_checkpoint(self._engine, self._scope, current_task, lists, notes, session_id, episode_id)
 
     def get(self, session_id: str | None = None) -> Checkpoint | None:
         """That conversation's checkpoint, or with none named, the newest of all."""
-        return next(iter(tasks.latest(self._engine, self._scope, session_id, 1)), None)
+        return next(iter(tasks.checkpoints(self._engine, self._scope, session_id, 1)), None)
 
     def restore(self, session_id: str | None = None) -> Restored:
         """The checkpoint, the memories that bear on its task, and the last write."""
@@ -106,11 +106,11 @@ class Checkpoints(Group):
 
     def delete(self, session_id: str | None = None) -> bool:
         """Deletes that conversation's checkpoint, or the one saved with none. Returns whether there was one."""
-        return tasks.delete(self._engine, self._scope, session_id)
+        return tasks.delete_checkpoint(self._engine, self._scope, session_id)
 
     def list(self, *, limit: int = 50) -> list[Checkpoint]:
         """Newest first."""
-        return tasks.latest(self._engine, self._scope, None, limit)
+        return tasks.checkpoints(self._engine, self._scope, None, limit)
 
     def _recall(self, cue: str) -> Recall:
         options = {"limit": tasks.RECALLED, "require_confidence": _LEAST_CONFIDENCE}

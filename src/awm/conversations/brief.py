@@ -160,8 +160,10 @@ def _state(conversation: Conversation, tokens: int) -> list[Offer]:
 
 def _checkpoint(conversation: Conversation) -> Checkpoint | None:
     engine, scope = conversation.engine, conversation.scope
-    own = tasks.latest(engine, scope, conversation.session, 1)
-    others = [each for each in tasks.latest(engine, scope, None, 5) if engine.now() - each.saved_at < CHECKPOINT_KEEPS]
+    own = tasks.checkpoints(engine, scope, conversation.session, 1)
+    others = [
+        each for each in tasks.checkpoints(engine, scope, None, 5) if engine.now() - each.saved_at < CHECKPOINT_KEEPS
+    ]
     # An automatic one only repeats a conversation's last request, which its turns tell better.
     return next(iter(own + [each for each in others if not each.automatic]), None)
 

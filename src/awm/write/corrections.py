@@ -1,10 +1,6 @@
-"""A private memory gives way to a shared one: to its own copy, or to one that the workspace has.
+"""Gives a memory its next version: supersedes a fact that changed, retracts a wrong one, or shares a private one.
 
-Superseding a fact that changed, retracting one that was wrong, and reading what became of it.
-
-Deciding open conflicts: confirming one retires the older memory, and dismissing it leaves both as they are.
-
-A person's verdict on a staged note, or on a note whose code has changed.
+The old version is retired and never deleted, so `history` can tell what became of it.
 """
 
 import logging
@@ -12,17 +8,23 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path, PurePosixPath
 from typing import Any
 
-from awm import anchors, git, validation
+from awm import scoring, validation
 from awm.engine import Engine
-from awm.errors import Conflict, InvalidInput, ModelError, NotFound
-from awm.records import SHORT_ID_CHARS, Anchor, AnchorState, Engram, History, OpenConflict, Origin, Retraction
-from awm.store import activity, conflicts, memories, pins, pools, sleep
+from awm.errors import Conflict, InvalidInput, ModelError
+from awm.records import (
+    SHORT_ID_CHARS,
+    Cohesion,
+    Engram,
+    History,
+    Origin,
+    Retraction,
+)
+from awm.store import activity, edges, memories, pins, pools, sleep
 from awm.store.database import Transaction
 from awm.store.pools import Change, Scope
-from awm.store.rows import Row, from_millis
+from awm.store.rows import Row
 from awm.write import compare, embedding, notes, placement
 from awm.write.changes import next_title
 from awm.write.embedding import Embedded
@@ -30,9 +32,101 @@ from awm.write.pipeline import author
 
 CORRECTION_PREFIX = "correction:"
 
+# A retraction casts doubt on at most this many memories.
+MAX_NEIGHBOURS = 20
+
 log = logging.getLogger("awm")
 
-CONFIRMED = "confirmed as outdated"
+
+def supersede_with_text(
+    engine: Engine, scope: Scope, id: str, wording: Mapping[str, Any], reason: str | None
+) -> Engram:
+    reason = notes.clean_reason(reason)
+    old = read(engine, scope, id)
+    engram = _next_version(engine, scope, old, wording)
+    embedded = embedding.embed_now(engine, engram)
+    with engine.database.write() as tx:
+        change = pools.change_named(tx, placement.pool_of(engram))
+        engram = _as_task(memories.find(tx, scope, old.id).engram, engram)
+        return placement.store(change, engram, embedded, reason, seen=scope)
+
+
+def supersede_with_memory(
+    engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None, origin: Origin
+) -> Engram:
+    """`origin` is who asks for it. That the user wrote the successor does not say that they chose it."""
+    reason, origin = notes.clean_reason(reason), validation.choice("origin", origin, Origin)
+    with engine.database.write() as tx:
+        change, old = memories.claim(tx, scope, id)
+        successor, now = memories.find(tx, scope, successor_id), engine.now()
+        if old.engram.workspace is None and successor.engram.workspace is not None:
+            _yield_to_shared(change, old, successor.engram, reason, now)
+            activity.note(tx, old.engram.agent, "supersede", now, [successor.engram.id, old.engram.id])
+            return successor.engram
+        placement.require_person(tx, old, origin)
+        new = placement.succeed(change, old, successor, reason, now).engram
+        activity.note(tx, scope.actor(new.agent), "supersede", now, [new.id, old.engram.id])
+    return new
+
+
+def supersede_concept(
+    engine: Engine, scope: Scope, concept: str, tags: Sequence[str], wording: Mapping[str, Any], reason: str | None
+) -> Engram:
+    """Finds the match and writes its successor under one lock, so that two writers make a chain and not a fork."""
+    concept = notes.clean_text("match", concept, validation.MAX_CONCEPT_CHARS)
+    tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
+    note = notes.to_note({"concept": concept, "tags": tags, **wording})
+    with engine.database.read() as tx:
+        seen = memories.by_concept(tx, scope, concept, tags)
+    # The concept is the caller's key for this fact, so no guess by a model changes it.
+    if seen and "concept" not in wording:
+        text = notes.clean_text("content", note.content, validation.MAX_CONTENT_CHARS)
+        note = replace(note, concept=next_title(concept, seen.engram.content, text, None))
+    if note.workspace is None and not note.private:
+        note = replace(note, workspace=seen.engram.workspace if seen else None)
+    engram = notes.to_engram(note, author(scope), engine.now())
+    engram = notes.admitted(engram, scope, engine.settings)
+    embedded = embedding.embed_now(engine, engram)
+    with engine.database.write() as tx:
+        change = pools.change_named(tx, placement.pool_of(engram))
+        if match := memories.by_concept(tx, scope.narrowed(placement.pool_of(engram)), concept, tags):
+            engram = _succeeding(match.engram, engram, wording)
+        return placement.store(change, engram, embedded, reason, seen=scope)
+
+
+def retract(
+    engine: Engine, scope: Scope, id: str, reason: str | None, correction: str | None, origin: Origin
+) -> Retraction:
+    reason = notes.clean_reason(reason)
+    draft = None if correction is None else _correction(engine, scope, read(engine, scope, id), correction, origin)
+    embedded = embedding.embed_now(engine, draft) if draft else None
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        if row.engram.retracted_at:
+            raise Conflict(f"{row.engram.id} is already retracted.")
+        placement.require_own(row.engram)
+        placement.require_person(tx, row, origin)
+        if draft:
+            placement.require_current(row.engram)
+            draft = _as_task(row.engram, draft)
+        now = engine.now()
+        row = row.changed(
+            retracted_at=now,
+            retracted_by=draft and draft.id,
+            retired_at=row.engram.retired_at or now,
+            retired_reason=reason or row.engram.retired_reason,
+        )
+        memories.save(change, row)
+        affected, cohesion = _spread_doubt(change, row)
+        inherited = _correct(change, row, draft, embedded, now)
+        activity.note(tx, scope.actor(row.engram.agent), "retract", now, [row.engram.id])
+    return Retraction(
+        retracted=row.engram,
+        correction=draft,
+        neighbours_affected=affected,
+        cohesion=cohesion,
+        edges_inherited=inherited,
+    )
 
 
 def promote(engine: Engine, scope: Scope, id: str, workspace: str | None) -> Engram:
@@ -57,7 +151,113 @@ def promote(engine: Engine, scope: Scope, id: str, workspace: str | None) -> Eng
     return shared.engram
 
 
-def give_way(change: Change, private: Row, shared: Engram, reason: str | None, now: datetime) -> None:
+def history(engine: Engine, scope: Scope, id: str) -> History:
+    with engine.database.read() as tx:
+        rows = _lineage(tx, _newest_version(tx, scope, memories.find(tx, scope, id)))
+        revisions = tuple(revision for row in rows for revision in memories.revisions(tx, row))
+    return History(versions=tuple(row.engram for row in rows), revisions=revisions)
+
+
+def read(engine: Engine, scope: Scope, id: str) -> Engram:
+    with engine.database.read() as tx:
+        return memories.find(tx, scope, id).engram
+
+
+def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
+    if "concept" not in wording:
+        wording = {**wording, "concept": _title(engine, old.concept, old.content, wording["content"])}
+    note = notes.to_note({**notes.inherited(old), **wording})
+    new = notes.to_engram(note, scope.actor(old.agent), engine.now())
+    return _succeeding(old, notes.admitted(new, scope, engine.settings), wording)
+
+
+def _title(engine: Engine, concept: str, old: str, new: object) -> str:
+    text = notes.clean_text("content", new, validation.MAX_CONTENT_CHARS)
+    try:
+        return next_title(concept, old, text, compare.fitted_embed(engine))
+    except ModelError as error:
+        log.warning("The title is checked by its words alone, because %s", error)
+        return next_title(concept, old, text, None)
+
+
+def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
+    """A new version keeps the old one's tags and class unless it was given others, and a task stays a task."""
+    kept = notes.inherited(old)
+    memory_class = new.memory_class if "memory_class" in wording else old.memory_class
+    new = replace(
+        new,
+        supersedes=old.id,
+        tags=new.tags if "tags" in wording else tuple(dict.fromkeys([*kept["tags"], *new.tags])),
+        memory_class=memory_class,
+        salience=max(old.salience, new.salience),
+    )
+    return replace(_as_task(old, new), ttl_ms=sleep.ttl_ms(new))
+
+
+def _as_task(old: Engram, new: Engram) -> Engram:
+    """Give it `old` as it is under the lock: its blocker may have been finished or forgotten since it was read."""
+    return replace(new, task_status=old.task_status, task_priority=old.task_priority, blocked_by=old.blocked_by)
+
+
+def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:
+    text = validation.text("correction", text)
+    title = _title(engine, wrong.concept.removeprefix(CORRECTION_PREFIX), wrong.content, text)
+    wording = {
+        "concept": (CORRECTION_PREFIX + title)[: validation.MAX_CONCEPT_CHARS],
+        "content": text,
+        "tags": [*notes.inherited(wrong)["tags"][: validation.MAX_TAGS - 2], "correction", "retraction"],
+        "origin": origin,
+        "confidence": 0.7,
+    }
+    return _next_version(engine, scope, wrong, wording)
+
+
+def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Embedded | None, now: datetime) -> int:
+    if correction is None:
+        placement.let_go(change, wrong)
+        return 0
+    [row] = memories.insert(change, memories.stamped(change, [correction], None))
+    placement.end_earlier_versions(change, wrong, correction.created_at)
+    embedding.attach(change, row, embedded)
+    return placement.hand_over(change, wrong, row, "invalidation", now)
+
+
+def _spread_doubt(change: Change, wrong: Row) -> tuple[int, Cohesion]:
+    """Lowers the confidence of a retracted memory's neighbours. Returns how many lost some, and their cohesion."""
+    paths = _paths_from(change, wrong.seq)
+    rows = memories.by_seq(change.tx, wrong.pool, sorted(paths))
+    members = {wrong.seq, *paths}
+    among = edges.touching(change.tx, wrong.pool, sorted(members))
+    links = {frozenset(edge[:2]) for edge in among if members.issuperset(edge[:2])}
+    cohesion = scoring.cohesion(set(wrong.engram.tags), [set(row.engram.tags) for row in rows], len(links))
+    doubted = [
+        row.changed(confidence=lowered)
+        for row in rows
+        if (lowered := scoring.moved(row.engram.confidence, -scoring.doubt(*paths[row.seq], cohesion.score)))
+        < row.engram.confidence
+    ]
+    memories.save(change, *doubted)
+    return len(doubted), cohesion
+
+
+def _paths_from(change: Change, start: int) -> dict[int, tuple[float, int]]:
+    """The current memories within reach, each with the weight and length of its best shortest path."""
+    paths: dict[int, tuple[float, int]] = {}
+    frontier = {start: 1.0}
+    for hop in range(1, scoring.DOUBT_HOPS + 1):
+        reached: dict[int, float] = {}
+        for edge in edges.touching(change.tx, change.pool, sorted(frontier)):
+            for seq in frontier.keys() & set(edge[:2]):
+                if (other := edge.other(seq)) != start and other not in paths:
+                    reached[other] = max(reached.get(other, 0), frontier[seq] * min(edge.weight, 1))
+        current = memories.current_among(change.tx, change.pool, sorted(reached))
+        strongest = sorted(current, key=lambda seq: (-reached[seq], seq))[: MAX_NEIGHBOURS - len(paths)]
+        frontier = {seq: reached[seq] for seq in strongest}
+        paths |= {seq: (weight, hop) for seq, weight in frontier.items()}
+    return paths
+
+
+def _yield_to_shared(change: Change, private: Row, shared: Engram, reason: str | None, now: datetime) -> None:
     """A chain of versions lives in one pool, so only the reason names the successor. The workspace learns nothing."""
     placement.require_current(private.engram)
     placement.require_own(private.engram, shared)
@@ -115,176 +315,6 @@ def _copy(private: Engram, workspace: str, now: datetime) -> Engram:
     return replace(shared, ttl_ms=sleep.ttl_ms(shared))
 
 
-def supersede_with_text(
-    engine: Engine, scope: Scope, id: str, wording: Mapping[str, Any], reason: str | None
-) -> Engram:
-    reason = notes.clean_reason(reason)
-    old = read(engine, scope, id)
-    engram = _next_version(engine, scope, old, wording)
-    embedded = embedding.embed_now(engine, engram)
-    with engine.database.write() as tx:
-        change = pools.change_named(tx, placement.pool_of(engram))
-        return _place(change, scope, _as_task(memories.find(tx, scope, old.id).engram, engram), embedded, reason)
-
-
-def supersede_with_memory(
-    engine: Engine, scope: Scope, id: str, successor_id: str, reason: str | None, origin: Origin
-) -> Engram:
-    """`origin` is who asks for it. That the user wrote the successor does not say that they chose it."""
-    reason, origin = notes.clean_reason(reason), validation.choice("origin", origin, Origin)
-    with engine.database.write() as tx:
-        change, old = memories.claim(tx, scope, id)
-        successor, now = memories.find(tx, scope, successor_id), engine.now()
-        if old.engram.workspace is None and successor.engram.workspace is not None:
-            give_way(change, old, successor.engram, reason, now)
-            activity.note(tx, old.engram.agent, "supersede", now, [successor.engram.id, old.engram.id])
-            return successor.engram
-        placement.require_person(tx, old, origin)
-        new = placement.succeed(change, old, successor, reason, now).engram
-        activity.note(tx, scope.actor(new.agent), "supersede", now, [new.id, old.engram.id])
-    return new
-
-
-def supersede_concept(
-    engine: Engine, scope: Scope, concept: str, tags: Sequence[str], wording: Mapping[str, Any], reason: str | None
-) -> Engram:
-    """Finds the match and writes its successor under one lock, so that two writers make a chain and not a fork."""
-    concept = notes.clean_text("match", concept, validation.MAX_CONCEPT_CHARS)
-    tags, reason = notes.clean_tags("match_tags", tags), notes.clean_reason(reason)
-    given = {"concept": concept, "tags": tags, **wording}
-    note = notes.to_note(given)
-    with engine.database.read() as tx:
-        seen = memories.by_concept(tx, scope, concept, tags)
-    # The concept is the caller's key for this fact, so no guess by a model changes it.
-    if seen and "concept" not in wording:
-        text = notes.clean_text("content", note.content, validation.MAX_CONTENT_CHARS)
-        note = replace(note, concept=next_title(concept, seen.engram.content, text, None))
-    if note.workspace is None and not note.private:
-        note = replace(note, workspace=seen.engram.workspace if seen else None)
-    engram = notes.to_engram(note, author(scope), engine.now())
-    engram = notes.admitted(engram, scope, engine.settings)
-    embedded = embedding.embed_now(engine, engram)
-    with engine.database.write() as tx:
-        change = pools.change_named(tx, placement.pool_of(engram))
-        if match := memories.by_concept(tx, scope.narrowed(placement.pool_of(engram)), concept, tags):
-            engram = _succeeding(match.engram, engram, wording)
-        return _place(change, scope, engram, embedded, reason)
-
-
-def retract(
-    engine: Engine, scope: Scope, id: str, reason: str | None, correction: str | None, origin: Origin
-) -> Retraction:
-    reason = notes.clean_reason(reason)
-    draft = None if correction is None else _correction(engine, scope, read(engine, scope, id), correction, origin)
-    embedded = embedding.embed_now(engine, draft) if draft else None
-    with engine.database.write() as tx:
-        change, row = memories.claim(tx, scope, id)
-        if row.engram.retracted_at:
-            raise Conflict(f"{row.engram.id} is already retracted.")
-        placement.require_own(row.engram)
-        placement.require_person(tx, row, origin)
-        if draft:
-            placement.require_current(row.engram)
-            draft = _as_task(row.engram, draft)
-        now = engine.now()
-        row = row.changed(
-            retracted_at=now,
-            retracted_by=draft and draft.id,
-            retired_at=row.engram.retired_at or now,
-            retired_reason=reason or row.engram.retired_reason,
-        )
-        memories.save(change, row)
-        affected, cohesion = placement.spread_doubt(change, row)
-        inherited = _correct(change, row, draft, embedded, now)
-        activity.note(tx, scope.actor(row.engram.agent), "retract", now, [row.engram.id])
-    return Retraction(
-        retracted=row.engram,
-        correction=draft,
-        neighbours_affected=affected,
-        cohesion=cohesion,
-        edges_inherited=inherited,
-    )
-
-
-def history(engine: Engine, scope: Scope, id: str) -> History:
-    with engine.database.read() as tx:
-        rows = _lineage(tx, _newest_version(tx, scope, memories.find(tx, scope, id)))
-        revisions = tuple(revision for row in rows for revision in memories.revisions(tx, row))
-    return History(versions=tuple(row.engram for row in rows), revisions=revisions)
-
-
-def read(engine: Engine, scope: Scope, id: str) -> Engram:
-    with engine.database.read() as tx:
-        return memories.find(tx, scope, id).engram
-
-
-def _place(change: Change, scope: Scope, engram: Engram, embedded: Embedded | None, reason: str | None) -> Engram:
-    [row] = placement.place(change, [engram], reason, seen=scope)
-    embedding.attach(change, row, embedded)
-    ids = filter(None, [engram.id, engram.supersedes])
-    activity.note(change.tx, engram.agent, "supersede" if engram.supersedes else "write", engram.recorded_at, ids)
-    return row.engram
-
-
-def _correct(change: Change, wrong: Row, correction: Engram | None, embedded: Embedded | None, now: datetime) -> int:
-    if correction is None:
-        placement.let_go(change, wrong)
-        return 0
-    [row] = memories.insert(change, memories.stamped(change, [correction], None))
-    placement.end_earlier_versions(change, wrong, correction.created_at)
-    embedding.attach(change, row, embedded)
-    return placement.hand_over(change, wrong, row, "invalidation", now)
-
-
-def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
-    if "concept" not in wording:
-        wording = {**wording, "concept": _title(engine, old.concept, old.content, wording["content"])}
-    note = notes.to_note({**notes.inherited(old), **wording})
-    new = notes.to_engram(note, scope.actor(old.agent), engine.now())
-    return _succeeding(old, notes.admitted(new, scope, engine.settings), wording)
-
-
-def _title(engine: Engine, concept: str, old: str, new: object) -> str:
-    text = notes.clean_text("content", new, validation.MAX_CONTENT_CHARS)
-    try:
-        return next_title(concept, old, text, compare.fitted_embed(engine))
-    except ModelError as error:
-        log.warning("The title is checked by its words alone, because %s", error)
-        return next_title(concept, old, text, None)
-
-
-def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
-    """A new version keeps the old one's tags and class unless it was given others, and a task stays a task."""
-    kept = notes.inherited(old)
-    memory_class = new.memory_class if "memory_class" in wording else old.memory_class
-    new = replace(
-        new,
-        supersedes=old.id,
-        tags=new.tags if "tags" in wording else tuple(dict.fromkeys([*kept["tags"], *new.tags])),
-        memory_class=memory_class,
-        salience=max(old.salience, new.salience),
-    )
-    return replace(_as_task(old, new), ttl_ms=sleep.ttl_ms(new))
-
-
-def _as_task(old: Engram, new: Engram) -> Engram:
-    """Give it `old` as it is under the lock: its blocker may have been finished or forgotten since it was read."""
-    return replace(new, task_status=old.task_status, task_priority=old.task_priority, blocked_by=old.blocked_by)
-
-
-def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:
-    text = validation.text("correction", text)
-    title = _title(engine, wrong.concept.removeprefix(CORRECTION_PREFIX), wrong.content, text)
-    wording = {
-        "concept": (CORRECTION_PREFIX + title)[: validation.MAX_CONCEPT_CHARS],
-        "content": text,
-        "tags": [*notes.inherited(wrong)["tags"][: validation.MAX_TAGS - 2], "correction", "retraction"],
-        "origin": origin,
-        "confidence": 0.7,
-    }
-    return _next_version(engine, scope, wrong, wording)
-
-
 def _newest_version(tx: Transaction, scope: Scope, row: Row) -> Row:
     while successor := row.engram.superseded_by or row.engram.retracted_by:
         row = memories.by_id(tx, scope, [successor])[successor]
@@ -297,104 +327,3 @@ def _lineage(tx: Transaction, newest: Row) -> list[Row]:
     for row in found:
         found += sorted(memories.predecessors(tx, row), key=lambda earlier: -earlier.seq)
     return found[::-1]
-
-
-def open_conflicts(engine: Engine, scope: Scope, limit: int, offset: int) -> list[OpenConflict]:
-    page = validation.integer("limit", limit, 1, validation.MAX_RESULTS), validation.integer("offset", offset, 0)
-    with engine.database.read() as tx:
-        return [
-            OpenConflict(
-                older=memories.by_seq(tx, pool, [older])[0].engram,
-                newer=memories.by_seq(tx, pool, [newer])[0].engram,
-                chance=chance,
-                noticed_at=from_millis(noticed_at),
-            )
-            for pool, older, newer, chance, noticed_at in conflicts.listed(tx, scope, *page)
-        ]
-
-
-def confirm(engine: Engine, scope: Scope, older_id: str, newer_id: str | None, reason: str | None) -> Engram:
-    reason = notes.clean_reason(reason) or CONFIRMED
-    with engine.database.write() as tx:
-        change, older = memories.claim(tx, scope, older_id)
-        [newer] = memories.by_seq(tx, older.pool, _outdating(tx, scope, older, newer_id)[:1])
-        now = engine.now()
-        activity.note(tx, scope.actor(newer.engram.agent), "supersede", now, [newer.engram.id, older.engram.id])
-        return placement.succeed(change, older, newer, reason, now).engram
-
-
-def dismiss(engine: Engine, scope: Scope, older_id: str, newer_id: str | None) -> int:
-    with engine.database.write() as tx:
-        change, older = memories.claim(tx, scope, older_id)
-        dismissed = _outdating(tx, scope, older, newer_id)
-        for newer in dismissed:
-            conflicts.dismiss(change, older.seq, newer, engine.now())
-    return len(dismissed)
-
-
-def _outdating(tx: Transaction, scope: Scope, older: Row, newer_id: str | None) -> list[int]:
-    seqs = conflicts.outdating(tx, older.pool, older.seq)
-    if newer_id is not None:
-        newer = memories.find(tx, scope, newer_id)
-        seqs = [seq for seq in seqs if (older.pool, seq) == (newer.pool, newer.seq)]
-    if not seqs:
-        pair = " with that memory" if newer_id else ""
-        raise NotFound(f"{older.engram.id} is not the older side of an open conflict{pair}.")
-    return seqs
-
-
-def keep(engine: Engine, scope: Scope, id: str) -> Engram:
-    """Makes a staged, faded or archived memory active."""
-    with engine.database.write() as tx:
-        change, row = memories.claim(tx, scope, id)
-        placement.require_current(row.engram)
-        sleep.wake(change, [row], engine.now())
-        return memories.find(tx, scope, row.engram.id).engram
-
-
-def archive(engine: Engine, scope: Scope, id: str) -> Engram:
-    with engine.database.write() as tx:
-        change, row = memories.claim(tx, scope, id)
-        placement.require_current(row.engram)
-        if row.engram.stage != "staging":
-            raise Conflict(f"{row.engram.id} is {row.engram.stage}, and only a staged memory can be archived.")
-        sleep.archive(change, [row], engine.now())
-        return memories.find(tx, scope, row.engram.id).engram
-
-
-def reanchor(engine: Engine, scope: Scope, id: str) -> Engram:
-    """The note still holds: its anchors follow the code as it is now, and those whose code is gone are dropped."""
-    seen = read(engine, scope, id)
-    if scope.folder is None:
-        raise Conflict("This server has no checkout of that project. Run `awm ui` in the project's folder.")
-    root = git.root_of(scope.folder)
-    commit = git.head(root)
-    renewed = tuple(filter(None, (_renewed(root, state, commit) for state in anchors.states(root, seen.anchors))))
-    return _with_anchors(engine, scope, seen.id, renewed)
-
-
-def keep_anchors(engine: Engine, scope: Scope, old: Engram, new: Engram) -> Engram:
-    """With no checkout to take fingerprints from, a rewording keeps those of the files that it still names."""
-    text = "\n".join([new.concept, new.content, *new.tags])
-    kept = tuple(anchor for anchor in old.anchors if PurePosixPath(anchor.path).name in text)
-    is_rewording = new.created_at == old.created_at
-    return _with_anchors(engine, scope, new.id, kept) if kept and is_rewording and scope.folder is None else new
-
-
-def _with_anchors(engine: Engine, scope: Scope, id: str, held: tuple[Anchor, ...]) -> Engram:
-    with engine.database.write() as tx:
-        change, row = memories.claim(tx, scope, id)
-        placement.require_current(row.engram)
-        row = row.changed(anchors=held)
-        memories.save(change, row)
-    return row.engram
-
-
-def _renewed(root: Path, state: AnchorState, commit: str | None) -> Anchor | None:
-    path = state.moved_to or state.path
-    file = git.file_inside(root, path)
-    try:
-        fingerprint = file and anchors.of_file(file, state.symbol)
-    except anchors.UnreadableError:
-        return None
-    return Anchor(path=path, symbol=state.symbol, fingerprint=fingerprint, commit=commit) if fingerprint else None

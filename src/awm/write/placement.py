@@ -1,7 +1,4 @@
-"""What else changes when a memory stops being current.
-
-Puts engrams into their pools, with their links, inside the caller's transaction.
-"""
+"""Puts memories into their pools and retires those that they replace, inside the caller's transaction."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,91 +6,16 @@ from datetime import datetime
 
 from awm import scoring
 from awm.errors import Conflict, InvalidInput
-from awm.records import Cohesion, EdgeType, Engram, Origin, Reference
-from awm.store import edges, entries, memories, pins, pools, sentences, sleep, tasks
+from awm.records import EdgeType, Engram, Origin, Reference
+from awm.store import activity, edges, entries, memories, pins, pools, sentences, sleep, tasks
 from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
-from awm.write import syntheses
-
-MAX_NEIGHBOURS = 20
+from awm.write import embedding, syntheses
+from awm.write.embedding import Embedded
 
 _LEARNED = ("hebbian", "causal", "bridge")
-
-
-def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime) -> int:
-    """The next version takes the old one's place, and a share of its learned edges. Returns how many of those."""
-    learned = [edge for edge in edges.touching(change.tx, old.pool, [old.seq]) if edge.type in _LEARNED]
-    current = memories.current_among(change.tx, old.pool, [edge.other(old.seq) for edge in learned]) - {new.seq}
-    inherited = [
-        Edge.between(new.seq, edge.other(old.seq), edge.type, edge.weight * scoring.INHERITED_SHARE)
-        for edge in learned
-        if edge.other(old.seq) in current
-    ]
-    edges.add(change, [Edge(new.seq, old.seq, link, scoring.CAUSAL_WEIGHT), *inherited], now)
-    pins.move(change, old.seq, new.seq)
-    if new.engram.origin != "capture":
-        sentences.move(change, old.seq, new.seq)
-    sleep.inherit(change, old.seq, new.seq)
-    syntheses.follow(change, old.engram.id, new.engram.id)
-    if old.engram.task_status:
-        unfinished = new.engram.task_status not in (None, "done")
-        tasks.release(change, old.engram.id, new.engram.id if unfinished else None)
-    return len(inherited)
-
-
-def end_earlier_versions(change: Change, old: Row, since: datetime) -> None:
-    """From its date on, the version that was written last holds, and none that came before `old` does."""
-    # A rewording keeps its date, and changes nothing about the past.
-    waiting = [old] if since != old.engram.created_at else []
-    for row in waiting:
-        for earlier in memories.predecessors(change.tx, row):
-            if earlier.engram.retired_at and earlier.engram.retired_at > since:
-                memories.save(change, earlier.changed(retired_at=max(since, earlier.engram.created_at)))
-                waiting.append(earlier)
-
-
-def let_go(change: Change, old: Row) -> None:
-    """For a memory with no next version."""
-    syntheses.follow(change, old.engram.id, None)
-    if old.engram.task_status:
-        tasks.release(change, old.engram.id)
-
-
-def spread_doubt(change: Change, wrong: Row) -> tuple[int, Cohesion]:
-    """Lowers the confidence of a retracted memory's neighbours. Returns how many lost some, and their cohesion."""
-    paths = _paths_from(change, wrong.seq)
-    rows = memories.by_seq(change.tx, wrong.pool, sorted(paths))
-    members = {wrong.seq, *paths}
-    among = edges.touching(change.tx, wrong.pool, sorted(members))
-    links = {frozenset(edge[:2]) for edge in among if members.issuperset(edge[:2])}
-    cohesion = scoring.cohesion(set(wrong.engram.tags), [set(row.engram.tags) for row in rows], len(links))
-    doubted = [
-        row.changed(confidence=lowered)
-        for row in rows
-        if (lowered := scoring.moved(row.engram.confidence, -scoring.doubt(*paths[row.seq], cohesion.score)))
-        < row.engram.confidence
-    ]
-    memories.save(change, *doubted)
-    return len(doubted), cohesion
-
-
-def _paths_from(change: Change, start: int) -> dict[int, tuple[float, int]]:
-    """The current memories within reach, each with the weight and length of its best shortest path."""
-    paths: dict[int, tuple[float, int]] = {}
-    frontier = {start: 1.0}
-    for hop in range(1, scoring.DOUBT_HOPS + 1):
-        reached: dict[int, float] = {}
-        for edge in edges.touching(change.tx, change.pool, sorted(frontier)):
-            for seq in frontier.keys() & set(edge[:2]):
-                if (other := edge.other(seq)) != start and other not in paths:
-                    reached[other] = max(reached.get(other, 0), frontier[seq] * min(edge.weight, 1))
-        current = memories.current_among(change.tx, change.pool, sorted(reached))
-        strongest = sorted(current, key=lambda seq: (-reached[seq], seq))[: MAX_NEIGHBOURS - len(paths)]
-        frontier = {seq: reached[seq] for seq in strongest}
-        paths |= {seq: (weight, hop) for seq, weight in frontier.items()}
-    return paths
 
 
 def pool_of(engram: Engram) -> str:
@@ -103,6 +25,17 @@ def pool_of(engram: Engram) -> str:
 def scope_of(engram: Engram) -> Scope:
     """Naming a workspace grants it, for that write."""
     return Scope.of(engram.agent, engram.workspace)
+
+
+def store(
+    change: Change, engram: Engram, embedded: Embedded | None, reason: str | None = None, *, seen: Scope | None = None
+) -> Engram:
+    """Places one memory with its vectors, and logs that."""
+    [row] = place(change, [engram], reason, seen=seen)
+    embedding.attach(change, row, embedded)
+    ids = filter(None, [engram.id, engram.supersedes])
+    activity.note(change.tx, engram.agent, "supersede" if engram.supersedes else "write", engram.recorded_at, ids)
+    return row.engram
 
 
 def place(
@@ -152,6 +85,45 @@ def succeed(change: Change, old: Row, new: Row, reason: str | None, now: datetim
     end_earlier_versions(change, retired, since)
     hand_over(change, retired, new, "causal", now)
     return memories.by_seq(change.tx, new.pool, [new.seq])[0]
+
+
+def hand_over(change: Change, old: Row, new: Row, link: EdgeType, now: datetime) -> int:
+    """The next version takes the old one's place, and a share of its learned edges. Returns how many of those."""
+    learned = [edge for edge in edges.touching(change.tx, old.pool, [old.seq]) if edge.type in _LEARNED]
+    current = memories.current_among(change.tx, old.pool, [edge.other(old.seq) for edge in learned]) - {new.seq}
+    inherited = [
+        Edge.between(new.seq, edge.other(old.seq), edge.type, edge.weight * scoring.INHERITED_SHARE)
+        for edge in learned
+        if edge.other(old.seq) in current
+    ]
+    edges.add(change, [Edge(new.seq, old.seq, link, scoring.CAUSAL_WEIGHT), *inherited], now)
+    pins.move(change, old.seq, new.seq)
+    if new.engram.origin != "capture":
+        sentences.move(change, old.seq, new.seq)
+    sleep.inherit(change, old.seq, new.seq)
+    syntheses.follow(change, old.engram.id, new.engram.id)
+    if old.engram.task_status:
+        unfinished = new.engram.task_status not in (None, "done")
+        tasks.release(change, old.engram.id, new.engram.id if unfinished else None)
+    return len(inherited)
+
+
+def end_earlier_versions(change: Change, old: Row, since: datetime) -> None:
+    """From its date on, the version that was written last holds, and none that came before `old` does."""
+    # A rewording keeps its date, and changes nothing about the past.
+    waiting = [old] if since != old.engram.created_at else []
+    for row in waiting:
+        for earlier in memories.predecessors(change.tx, row):
+            if earlier.engram.retired_at and earlier.engram.retired_at > since:
+                memories.save(change, earlier.changed(retired_at=max(since, earlier.engram.created_at)))
+                waiting.append(earlier)
+
+
+def let_go(change: Change, old: Row) -> None:
+    """For a memory with no next version."""
+    syntheses.follow(change, old.engram.id, None)
+    if old.engram.task_status:
+        tasks.release(change, old.engram.id)
 
 
 def require_current(engram: Engram) -> None:

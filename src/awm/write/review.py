@@ -1,0 +1,119 @@
+"""A person's decisions on what awaits review: open conflicts, staged notes, and notes whose code has changed."""
+
+from pathlib import Path, PurePosixPath
+
+from awm import anchors, git, validation
+from awm.engine import Engine
+from awm.errors import Conflict, NotFound
+from awm.records import Anchor, AnchorState, Engram, OpenConflict
+from awm.store import activity, conflicts, memories, sleep
+from awm.store.database import Transaction
+from awm.store.pools import Scope
+from awm.store.rows import Row, from_millis
+from awm.write import notes, placement
+from awm.write.corrections import read
+
+CONFIRMED = "confirmed as outdated"
+
+
+def open_conflicts(engine: Engine, scope: Scope, limit: int, offset: int) -> list[OpenConflict]:
+    page = validation.integer("limit", limit, 1, validation.MAX_RESULTS), validation.integer("offset", offset, 0)
+    with engine.database.read() as tx:
+        return [
+            OpenConflict(
+                older=memories.by_seq(tx, pool, [older])[0].engram,
+                newer=memories.by_seq(tx, pool, [newer])[0].engram,
+                chance=chance,
+                noticed_at=from_millis(noticed_at),
+            )
+            for pool, older, newer, chance, noticed_at in conflicts.listed(tx, scope, *page)
+        ]
+
+
+def confirm(engine: Engine, scope: Scope, older_id: str, newer_id: str | None, reason: str | None) -> Engram:
+    """Retires the older memory of an open conflict."""
+    reason = notes.clean_reason(reason) or CONFIRMED
+    with engine.database.write() as tx:
+        change, older = memories.claim(tx, scope, older_id)
+        [newer] = memories.by_seq(tx, older.pool, _outdating(tx, scope, older, newer_id)[:1])
+        now = engine.now()
+        activity.note(tx, scope.actor(newer.engram.agent), "supersede", now, [newer.engram.id, older.engram.id])
+        return placement.succeed(change, older, newer, reason, now).engram
+
+
+def dismiss(engine: Engine, scope: Scope, older_id: str, newer_id: str | None) -> int:
+    """Leaves both memories as they are, and returns how many conflicts that closed."""
+    with engine.database.write() as tx:
+        change, older = memories.claim(tx, scope, older_id)
+        dismissed = _outdating(tx, scope, older, newer_id)
+        for newer in dismissed:
+            conflicts.dismiss(change, older.seq, newer, engine.now())
+    return len(dismissed)
+
+
+def keep(engine: Engine, scope: Scope, id: str) -> Engram:
+    """Makes a staged, faded or archived memory active."""
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        placement.require_current(row.engram)
+        sleep.wake(change, [row], engine.now())
+        return memories.find(tx, scope, row.engram.id).engram
+
+
+def archive(engine: Engine, scope: Scope, id: str) -> Engram:
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        placement.require_current(row.engram)
+        if row.engram.stage != "staging":
+            raise Conflict(f"{row.engram.id} is {row.engram.stage}, and only a staged memory can be archived.")
+        sleep.archive(change, [row], engine.now())
+        return memories.find(tx, scope, row.engram.id).engram
+
+
+def reanchor(engine: Engine, scope: Scope, id: str) -> Engram:
+    """The note still holds: its anchors follow the code as it is now, and those whose code is gone are dropped."""
+    seen = read(engine, scope, id)
+    if scope.folder is None:
+        raise Conflict("This server has no checkout of that project. Run `awm ui` in the project's folder.")
+    root = git.root_of(scope.folder)
+    commit = git.head(root)
+    renewed = tuple(filter(None, (_renewed(root, state, commit) for state in anchors.states(root, seen.anchors))))
+    return _with_anchors(engine, scope, seen.id, renewed)
+
+
+def keep_anchors(engine: Engine, scope: Scope, old: Engram, new: Engram) -> Engram:
+    """With no checkout to take fingerprints from, a rewording keeps those of the files that it still names."""
+    text = "\n".join([new.concept, new.content, *new.tags])
+    kept = tuple(anchor for anchor in old.anchors if PurePosixPath(anchor.path).name in text)
+    is_rewording = new.created_at == old.created_at
+    return _with_anchors(engine, scope, new.id, kept) if kept and is_rewording and scope.folder is None else new
+
+
+def _outdating(tx: Transaction, scope: Scope, older: Row, newer_id: str | None) -> list[int]:
+    seqs = conflicts.outdating(tx, older.pool, older.seq)
+    if newer_id is not None:
+        newer = memories.find(tx, scope, newer_id)
+        seqs = [seq for seq in seqs if (older.pool, seq) == (newer.pool, newer.seq)]
+    if not seqs:
+        pair = " with that memory" if newer_id else ""
+        raise NotFound(f"{older.engram.id} is not the older side of an open conflict{pair}.")
+    return seqs
+
+
+def _with_anchors(engine: Engine, scope: Scope, id: str, held: tuple[Anchor, ...]) -> Engram:
+    with engine.database.write() as tx:
+        change, row = memories.claim(tx, scope, id)
+        placement.require_current(row.engram)
+        row = row.changed(anchors=held)
+        memories.save(change, row)
+    return row.engram
+
+
+def _renewed(root: Path, state: AnchorState, commit: str | None) -> Anchor | None:
+    path = state.moved_to or state.path
+    file = git.file_inside(root, path)
+    try:
+        fingerprint = file and anchors.of_file(file, state.symbol)
+    except anchors.UnreadableError:
+        return None
+    return Anchor(path=path, symbol=state.symbol, fingerprint=fingerprint, commit=commit) if fingerprint else None
