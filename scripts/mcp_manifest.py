@@ -11,7 +11,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSI
 
 from awm import Memory, Settings
 from awm.mcp.server import create_server
-from awm.mcp.toolbox import TOOLS
+from awm.mcp.tools import TOOLS
 
 MANIFEST = Path(__file__).parent.parent / "src" / "awm" / "mcp" / "manifest.json"
 

@@ -122,7 +122,7 @@ def _transcript(data: bytes) -> None:
 def _hook(data: bytes) -> None:
     raw = events.parse(data)
     events.is_second_copy(raw, [], {})
-    json.dumps(events.read(raw, events.calling(raw, []), {}))
+    json.dumps(events.read(raw, events.client_of(raw, []), {}))
 
 
 def _page(text: str) -> None:

@@ -65,7 +65,8 @@ def test_a_pipe_gets_the_prompt_and_stays_within_the_budget(awm, budget):
         awm.write(f"Deploy {number}", "Deploys go out on Tuesdays, after the smoke tests pass. " * 8)
     asking = ("recall", "when do we deploy?", "--max-tokens", budget)
     printed = awm(*asking).out
-    assert printed == awm(*asking, "--prompt").out == awm.json(*asking)["text"]
+    text = awm.json(*asking)["text"]
+    assert printed == awm(*asking, "--prompt").out == (text and text + "\n")
     assert count_tokens(printed) <= budget
     assert printed or budget < 150
 

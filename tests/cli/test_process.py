@@ -51,7 +51,7 @@ def test_help_imports_nothing_heavy(flag):
     imports = run(flag, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}, text=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "click" in imported
-    assert not imported & {"awm.memory", "rich", "numpy", "apsw", "fastapi", "onnxruntime"}
+    assert not imported & {"awm.memory", "rich", "numpy", "apsw", "fastapi", "onnxruntime", "redact_secret"}
 
 
 def test_a_closed_pipe_is_quiet(awm):

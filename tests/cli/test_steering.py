@@ -38,6 +38,22 @@ def test_pins_and_guards_are_set_listed_and_removed(awm):
         assert awm.json(verb) == []
 
 
+def test_a_quote_is_named_by_its_words(awm):
+    with Memory() as memory:
+        memory.learn(memory.prime("never push to main", session="monday"), "OK.")
+    [quote] = awm.json("list")
+    id = quote["id"][:8]
+    assert awm("pin", id).out == f'Pinned {id}: "never push to main"\n'
+    assert awm("retract", id).out == f'Retracted {id}: "never push to main"\n'
+    assert "push to main" not in awm("forget", id).out
+
+
+def test_text_for_a_prompt_ends_its_last_line(awm):
+    awm.write("Upload cap", "Uploads are capped at 20 MB.")
+    assert awm("prime", QUESTION).out.endswith("</memories>\n")
+    assert awm("recall", QUESTION, "--prompt").out.endswith("</memories>\n")
+
+
 def test_the_log_shows_real_turns_and_no_trial(awm):
     id = awm.write("Upload cap", "Uploads are capped at 20 MB.")
     assert "20 MB" in awm("prime", QUESTION).out

@@ -14,7 +14,8 @@ from awm.cli import main
 from awm.client import server
 from awm.http.app import create_app
 from awm.mcp import endpoint
-from awm.mcp.relay import Handshake, spools
+from awm.mcp.forward import spools
+from awm.mcp.relay import Handshake
 from tests.hive.requests import TOOLS, mcp
 from tests.support import until
 

@@ -1,5 +1,6 @@
 """`awm mcp`, through the installed command."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -79,6 +80,13 @@ def test_each_conversation_has_its_checkpoint(shared_home, relay):
     assert "checkpoint] Task: Fix the login" in claude.call("memory_restore")
     assert "checkpoint] Task: Write the report" in codex.call("memory_restore", {"sessionId": "tuesday"})
     assert "another conversation] Task: Write the report" in codex.call("memory_restore", {"sessionId": "new"})
+
+
+def test_the_handshake_does_not_wait_for_what_a_call_needs():
+    code = "import sys; known = set(sys.modules); import awm.mcp.relay; print(*set(sys.modules) - known)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert {name for name in loaded if name.startswith("awm")} == {"awm", "awm.mcp", "awm.mcp.relay", "awm.paths"}
+    assert not loaded & {"typing", "pathlib", "_socket"}
 
 
 def test_a_relay_loads_no_heavy_library(shared_home, relay, tmp_path):

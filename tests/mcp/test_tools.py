@@ -10,7 +10,7 @@ from mcp import Client
 from awm import NotFound
 from awm.mcp import toolbox
 from awm.mcp.server import create_server
-from awm.mcp.toolbox import TOOLS
+from awm.mcp.tools import TOOLS
 from awm.text.tokens import count_tokens
 from scripts import mcp_manifest
 

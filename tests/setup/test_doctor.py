@@ -36,7 +36,7 @@ def test_it_passes_a_set_up_and_finds_each_break(awm, doctor, home, project, mon
     assert doctor("codex") == {"set-up"}
     put(home / ".claude" / "settings.json", "{}")
     assert doctor("claude-code") == {"hooks"}
-    monkeypatch.setattr(clients, "find", lambda name: str(home / "gone" / name))
+    monkeypatch.setattr(clients, "find_program", lambda name: str(home / "gone" / name))
     awm.json("setup", "--global")
     assert doctor("claude-code") == {"MCP handshake", "hook run"}
 

@@ -142,7 +142,7 @@ def test_instructions_stay_while_another_client_reads_them(awm, project):
 def test_a_hook_runs_from_an_awkward_path_with_its_store_and_agent(awm, home, project, monkeypatch):
     program = put(home / "it's $here" / "awm-hook", '#!/bin/sh\necho "$AWM_DB_PATH|$AWM_AGENT_ID|$*"\n')
     program.chmod(0o755)
-    monkeypatch.setattr(clients, "find", lambda name: str(program.with_name(name)))
+    monkeypatch.setattr(clients, "find_program", lambda name: str(program.with_name(name)))
     assert "temporary" in awm("setup", "--db-path", "my notes.db", "--agent-id", "billing").err
     [line] = commands(project / ".claude" / "settings.local.json", "Stop")
     said = subprocess.run(line, shell=True, cwd=home, env={"PATH": os.defpath}, capture_output=True, text=True).stdout
@@ -184,6 +184,6 @@ def test_the_plugin_is_in_step_with_set_up():
     plugin, on_path = ROOT / "plugin", Installation(client="claude-code", everywhere=True, folder="")
     entry = clients.claude_server_entry(on_path) | {"env_vars": receipts.passed_on({})}
     assert read(plugin / ".mcp.json")["mcpServers"] == {SERVER: entry}
-    groups = {event: [group] for event, group in clients.nested("awm-hook", "claude-code", "codex").items()}
+    groups = {event: [group] for event, group in clients.nested_hooks("awm-hook", "claude-code", "codex").items()}
     assert read(plugin / "hooks" / "hooks.json")["hooks"] == groups
     assert read(plugin / ".claude-plugin" / "plugin.json")["version"] == __version__

@@ -1,9 +1,4 @@
-"""What an adapter says when its framework is not installed.
-
-One run of an agent: priming before the model, and learning after it.
-
-The tools that a model gets. Pins, guards and forgetting are a person's, so there are none for those.
-"""
+"""What the adapters share: one run's priming and learning, and the tools that a model gets."""
 
 import logging
 import uuid
@@ -48,7 +43,7 @@ def checked_budget(max_tokens: int) -> int:
 
 
 class Turn:
-    """`text` goes with each of this run's requests, and never into the history."""
+    """One run of an agent. `text` goes with each of its requests, and never into the history."""
 
     def __init__(self, memory: AsyncMemory, session: str | None, max_tokens: int, strict: bool) -> None:
         self._memory, self._max_tokens, self._strict = memory, max_tokens, strict
@@ -62,7 +57,7 @@ class Turn:
             return
         memory, session = self._memory, self.session
         self._primed, self.text = Primed(session=session, prompt=prompt), UNAVAILABLE
-        with self._surviving("The model runs without its memory"):
+        with self._warn_on_error("The model runs without its memory"):
             # What earlier runs were shown is not in the history, so it has to be shown again.
             await memory.conversations.compacted(session)
             opening = await memory.conversations.start(session, max_tokens=self._max_tokens // 2)
@@ -73,11 +68,11 @@ class Turn:
         if self._primed is None:
             return
         answer = output if isinstance(output, str) else to_json(output, fallback=str, bytes_mode="base64").decode()
-        with self._surviving("Nothing was learned from this turn"):
+        with self._warn_on_error("Nothing was learned from this turn"):
             await self._memory.learn(self._primed, answer)
 
     @contextmanager
-    def _surviving(self, consequence: str) -> Iterator[None]:
+    def _warn_on_error(self, consequence: str) -> Iterator[None]:
         try:
             yield
         except AwmError as error:
@@ -87,7 +82,10 @@ class Turn:
 
 
 def memory_tools(memory: AsyncMemory, session: str | None) -> list[Callable[..., Awaitable[str]]]:
-    """Plain functions, from whose signatures and docstrings each framework makes its own tools."""
+    """Plain functions, from whose signatures and docstrings each framework makes its own tools.
+
+    Pins, guards and forgetting are a person's, so there are none for those.
+    """
 
     async def memory_recall(query: str) -> str:
         """Search long-term memory before guessing, or asking the user, about earlier decisions or preferences.
@@ -147,18 +145,18 @@ def memory_tools(memory: AsyncMemory, session: str | None) -> list[Callable[...,
         memory_retract,
         memory_conversations,
     ]
-    return [_telling(tool) for tool in tools]
+    return [_errors_as_text(tool) for tool in tools]
 
 
-def _telling(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+def _errors_as_text(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
     """The model reads why a call failed, and the run goes on."""
 
     @wraps(tool)
-    async def told(*args: P.args, **kwargs: P.kwargs) -> str:
+    async def wrapper(*args: P.args, **kwargs: P.kwargs) -> str:
         try:
             return await tool(*args, **kwargs)
         except AwmError as error:
             log.warning("%s failed: %s", tool.__name__, error)
             return f"Error: {error}"
 
-    return told
+    return wrapper

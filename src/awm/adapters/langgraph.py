@@ -1,15 +1,8 @@
-"""Values as text. The memory redacts all that it stores, and a cut through JSON would leave it unreadable.
+"""Memory for LangGraph: `graph.compile(store=AwmStore(memory))`.
 
-How an item lies in the memory: a record with its JSON and, if it is indexed, a note with the text to search.
-
-Both are structural, so that they are never merged, aged, or primed into a conversation. They are found by tags that
-hold digests, since a tag has no letter case, has a limited length, and is redacted.
-
-LangGraph's filters on values, and its patterns for namespaces.
-
-LangGraph's operations, as calls to a memory.
-
-Memory for LangGraph: `graph.compile(store=AwmStore(memory))`.
+An item is a record with its JSON and, if it is indexed, a note with the text to search. Both are structural, so that
+they are never merged, aged, or primed into a conversation. They are found by tags that hold digests, since a tag has
+no letter case, has a limited length, and is redacted.
 """
 
 import asyncio
@@ -47,16 +40,12 @@ with needs_extra("langgraph"):
 __all__ = ["AwmStore"]
 
 
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
 log = logging.getLogger("awm")
 
 RECORD, TEXT = "langgraph=record", "langgraph=text"
 ITEM, NAMESPACE, UNDER = "langgraph-item=", "langgraph-namespace=", "langgraph-under="
 
 Labels = tuple[str, ...]
-
 Test = Callable[[Any], bool]
 
 # The most that one recall ranks, and that one search by tags names.
@@ -68,162 +57,8 @@ ATTEMPTS = 50
 # Another process has replaced or deleted the item meanwhile.
 _OVERTAKEN = (Conflict, NotFound)
 
-
-def cleaned(value: Any, where: str = "value", name: str = "") -> Any:
-    """A copy in which each string is redacted by itself. It refuses what JSON would not give back."""
-    if isinstance(value, str):
-        # Some secrets are known only by their field's name, such as `password`.
-        return redact_data({name: _redacted(value, where)}).popitem()[1]
-    if isinstance(value, Mapping):
-        if not all(isinstance(field, str) for field in value):
-            raise InvalidInput(f"{where} has a field name that is not text, which JSON cannot hold.")
-        fields = {_redacted(field, where): cleaned(each, f"{where}[{field!r}]", field) for field, each in value.items()}
-        if len(fields) < len(value):
-            raise InvalidInput(f"{where} has field names that differ only by a secret. Name them otherwise.")
-        return fields
-    if isinstance(value, list | tuple):
-        return [cleaned(each, f"{where}[{position}]", name) for position, each in enumerate(value)]
-    if value is None or isinstance(value, int | float):
-        return value
-    raise InvalidInput(f"{where} is a {type(value).__name__}, which JSON cannot hold. Convert it first.")
-
-
-def as_json(document: Any) -> str:
-    """JSON that redaction leaves alone: readable where it can be, and else with every string in escapes."""
-    text = json.dumps(document, ensure_ascii=False)
-    if _SURROGATE.search(text) or redact(text) != text:
-        text = _STRING.sub(lambda string: _escaped(json.loads(string[0])), text)
-        if redact(text) != text:
-            raise InvalidInput("The value holds a number that looks like a secret. Store it as text, or leave it out.")
-    return text
-
-
-def as_lines(value: Any, name: str = "") -> Iterator[str]:
-    """What a search reads of a whole value."""
-    if isinstance(value, dict):
-        for field, each in value.items():
-            yield from as_lines(each, f"{name} {field}".strip())
-    elif isinstance(value, list):
-        for each in value:
-            yield from as_lines(each, name)
-    elif value is not None:
-        yield f"{name}: {value}"
-
-
-def _redacted(text: str, where: str) -> str:
-    if _SURROGATE.search(text):
-        raise InvalidInput(f"{where} is not plain text: it holds half of a surrogate pair.")
-    if not redact(f"{text}\n.").endswith("\n."):
-        raise InvalidInput(f"{where} opens a <private> span and never closes it. Add </private>.")
-    return redact(text)
-
-
-def _escaped(text: str) -> str:
-    units = text.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-    return '"' + "".join(f"\\u{unit}" for unit in units) + '"'
-
-
-def tag(kind: str, labels: Sequence[str]) -> str:
-    return kind + hashlib.sha256(json.dumps(list(labels)).encode()).hexdigest()[:32]
-
-
-def layout_under(prefix: Labels) -> list[str]:
-    return [tag(UNDER, prefix)] if prefix else []
-
-
-def item_tag(engram: Engram) -> str:
-    return next((each for each in engram.tags if each.startswith(ITEM)), engram.id)
-
-
-def layout_notes(namespace: Labels, key: str, value: dict[str, Any], text: str, old: Sequence[Engram]) -> list[Note]:
-    """`old` are the item's current memories, newest first, which these supersede."""
-    path = [*namespace, key]
-    tags = [tag(ITEM, path), *(tag(UNDER, namespace[: depth + 1]) for depth in range(len(namespace)))]
-    old_record, old_text = (next((each for each in old if kind in each.tags), None) for kind in (RECORD, TEXT))
-    document: dict[str, Any] = {"path": path, "value": value}
-    if old_record and (earlier := read(old_record)):
-        document["created"] = earlier.created_at.isoformat()
-    title = re.sub(r"[^\w /@.-]", "?", "/".join(path))[:200]
-    made = [_note(f"Item {title}", as_json(document), [RECORD, tag(NAMESPACE, namespace), *tags], old_record)]
-    return [*made, _note("Item", text, [TEXT, *tags], old_text)] if text.strip() else made
-
-
-def read(record: Engram) -> Item | None:
-    """A person can edit any memory, and one spoilt record must not make its whole namespace unreadable."""
-    try:
-        document = json.loads(record.content)
-        *namespace, key = document["path"]
-        return Item(
-            namespace=tuple(namespace),
-            key=key,
-            value=dict(document["value"]),
-            created_at=document.get("created", record.created_at),
-            updated_at=record.created_at,
-        )
-    except (ValueError, KeyError, TypeError) as error:
-        log.warning("%s was edited and is no longer a LangGraph item (%r). Put the item again.", record.id, error)
-        return None
-
-
-def _note(concept: str, content: str, tags: list[str], old: Engram | None) -> Note:
-    return Note(concept, content, tags=tags, memory_class="structural", supersedes=old.id if old else None)
-
-
-def test_of(fields: Mapping[str, Any]) -> Test:
-    """Whether a value has all of these fields as wanted. A missing field counts as null."""
-    tests = {name: _test(wanted) for name, wanted in fields.items()}
-    return lambda value: isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
-
-
-def fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
-    if condition.match_type not in ("prefix", "suffix"):
-        raise InvalidInput("match_type must be prefix or suffix.")
-    spare = len(namespace) - len(condition.path)
-    labels = namespace[spare:] if condition.match_type == "suffix" else namespace
-    return spare >= 0 and all(wanted in ("*", label) for wanted, label in zip(condition.path, labels, strict=False))
-
-
-def _test(wanted: Any) -> Test:
-    if isinstance(wanted, list | tuple):
-        tests = [_test(each) for each in wanted]
-        return lambda value: (
-            isinstance(value, list)
-            and len(value) == len(tests)
-            and all(test(each) for test, each in zip(tests, value, strict=True))
-        )
-    if not isinstance(wanted, Mapping):
-        return partial(operator.eq, wanted)
-    if not any(str(name).startswith("$") for name in wanted):
-        return test_of(wanted)
-    if unknown := wanted.keys() - _OPERATORS.keys():
-        raise InvalidInput(f"A filter has no operator {min(map(str, unknown))}. It has {', '.join(_OPERATORS)}.")
-    operands = _as_stored(wanted)
-    return lambda value: all(_OPERATORS[name](value, operand) for name, operand in operands.items())
-
-
-def _as_stored(operand: Any) -> Any:
-    """A tuple that was put is a list now."""
-    if isinstance(operand, Mapping):
-        return {name: _as_stored(each) for name, each in operand.items()}
-    return [_as_stored(each) for each in operand] if isinstance(operand, list | tuple) else operand
-
-
-def _in_order(compare: Callable[[Any, Any], bool], value: Any, operand: Any) -> bool:
-    """As numbers if both read as such, and else as text, which suits ISO dates. Anything else does not match."""
-    try:
-        return compare(float(value), float(operand))
-    except (TypeError, ValueError, OverflowError):
-        return type(value) is type(operand) and isinstance(value, str | int) and compare(value, operand)
-
-
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
-    "$eq": operator.eq,
-    "$ne": operator.ne,
-    "$gt": partial(_in_order, operator.gt),
-    "$gte": partial(_in_order, operator.ge),
-    "$lt": partial(_in_order, operator.lt),
-    "$lte": partial(_in_order, operator.le),
-}
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class AwmStore(BaseStore):
@@ -236,7 +71,7 @@ class AwmStore(BaseStore):
         if not isinstance(memory, Memory):
             raise InvalidInput("AwmStore takes a Memory. Of an AsyncMemory, pass `await memory.synchronous()`.")
         self._memory, self._fields = memory, _paths("fields", fields)
-        self._writing = threading.Lock()
+        self._write_lock = threading.Lock()
         self._degraded: str | None = None
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -245,8 +80,8 @@ class AwmStore(BaseStore):
         for op in ops:
             _check(op)
         results = [self._read(op) for op in ops]
-        if puts := {tag(ITEM, [*op.namespace, op.key]): op for op in ops if isinstance(op, PutOp)}:
-            with self._writing:
+        if puts := {_tag(ITEM, [*op.namespace, op.key]): op for op in ops if isinstance(op, PutOp)}:
+            with self._write_lock:
                 self._change(puts)
         return results
 
@@ -255,19 +90,19 @@ class AwmStore(BaseStore):
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
-            return next(_items(self._tagged([tag(ITEM, [*op.namespace, op.key]), RECORD])), None)
+            return next(_items(self._tagged([_tag(ITEM, [*op.namespace, op.key]), RECORD])), None)
         if isinstance(op, SearchOp):
             return self._search(op)
         return self._namespaces(op) if isinstance(op, ListNamespacesOp) else None
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        passes, end = test_of(op.filter or {}), op.offset + op.limit
-        under = layout_under(op.namespace_prefix)
+        passes, end = _filter_test(op.filter or {}), op.offset + op.limit
+        under = _prefix_tags(op.namespace_prefix)
         scores = self._scores(op.query, under, MAX_RANKED if op.filter else end) if op.query and op.limit else {}
         page = PAGE if op.filter else min(end + 1, PAGE)
         records = chain(self._records(list(scores)), self._tagged([*under, RECORD], page=page))
         found = islice((item for item in _items(records) if passes(item.value)), op.offset, end)
-        return [_scored(item, scores.get(tag(ITEM, [*item.namespace, item.key]))) for item in found]
+        return [_scored(item, scores.get(_tag(ITEM, [*item.namespace, item.key]))) for item in found]
 
     def _scores(self, query: str, under: list[str], limit: int) -> dict[str, float]:
         # A recall that counted as a use would reorder the next page.
@@ -277,21 +112,21 @@ class AwmStore(BaseStore):
         if found.degraded and found.degraded != self._degraded:
             log.warning("The store's search is degraded. %s", found.degraded)
         self._degraded = found.degraded
-        return {item_tag(hit.engram): hit.confidence for hit in found}
+        return {_item_tag(hit.engram): hit.confidence for hit in found}
 
     def _records(self, items: list[str]) -> Iterator[Engram]:
         for start in range(0, len(items), MAX_TAGS):
             some = items[start : start + MAX_TAGS]
             places = {item: place for place, item in enumerate(some)}
-            yield from sorted(self._tagged([RECORD], any_tags=some), key=lambda each: places[item_tag(each)])
+            yield from sorted(self._tagged([RECORD], any_tags=some), key=lambda each: places[_item_tag(each)])
 
     def _namespaces(self, op: ListNamespacesOp) -> list[Labels]:
         namespaces = {item.namespace for item in _items(self._memory.records.latest_by_tag(NAMESPACE, tags=[RECORD]))}
-        fitting = (each for each in namespaces if all(fits(each, c) for c in op.match_conditions or ()))
+        fitting = (each for each in namespaces if all(_fits(each, c) for c in op.match_conditions or ()))
         return sorted({each[: op.max_depth] for each in fitting})[op.offset : op.offset + op.limit]
 
     def _change(self, puts: Mapping[str, PutOp]) -> None:
-        kept = {item: (op, cleaned(op.value)) for item, op in puts.items() if op.value is not None}
+        kept = {item: (op, _cleaned(op.value)) for item, op in puts.items() if op.value is not None}
         for attempt in range(1, ATTEMPTS + 1) if kept else ():
             try:
                 self._put(kept)
@@ -307,18 +142,18 @@ class AwmStore(BaseStore):
         current: list[Engram] = []
         for item, (op, value) in puts.items():
             old = list(self._tagged([item]))
-            notes += layout_notes(op.namespace, op.key, value, self._text(op, value), old)
+            notes += _notes_for(op.namespace, op.key, value, self._text(op, value), old)
             current += old
-        records = {item_tag(each): each.id for each in self._memory.write_many(notes) if RECORD in each.tags}
+        records = {_item_tag(each): each.id for each in self._memory.write_many(notes) if RECORD in each.tags}
         # What is left is a text that is no longer indexed, or the loser of a race to make the item.
         superseded = {note.supersedes for note in notes}
         for left in (each for each in current if each.id not in superseded):
             with suppress(*_OVERTAKEN):
-                self._memory.supersede(left.id, by=records[item_tag(left)])
+                self._memory.supersede(left.id, by=records[_item_tag(left)])
 
     def _text(self, op: PutOp, value: dict[str, Any]) -> str:
         paths = self._fields if op.index is None else op.index or ()
-        found = (as_lines(value) if path == "$" else get_text_at_path(value, path) for path in paths)
+        found = (_as_lines(value) if path == "$" else get_text_at_path(value, path) for path in paths)
         return "\n".join(chain.from_iterable(found))
 
     def _delete(self, item: str) -> None:
@@ -361,10 +196,172 @@ def _items(records: Iterable[Engram]) -> Iterator[Item]:
     """Each item once, from its first record."""
     seen = set()
     for record in records:
-        if (tag := item_tag(record)) not in seen and (item := read(record)):
-            seen.add(tag)
+        if (name := _item_tag(record)) not in seen and (item := _item_of(record)):
+            seen.add(name)
             yield item
 
 
 def _scored(item: Item, score: float | None) -> SearchItem:
     return SearchItem(item.namespace, item.key, item.value, item.created_at, item.updated_at, score)
+
+
+def _cleaned(value: Any, where: str = "value", name: str = "") -> Any:
+    """A copy in which each string is redacted by itself. It refuses what JSON would not give back.
+
+    The memory redacts all that it stores, and a cut through JSON would leave it unreadable.
+    """
+    if isinstance(value, str):
+        # Some secrets are known only by their field's name, such as `password`.
+        return redact_data({name: _redacted(value, where)}).popitem()[1]
+    if isinstance(value, Mapping):
+        if not all(isinstance(field, str) for field in value):
+            raise InvalidInput(f"{where} has a field name that is not text, which JSON cannot hold.")
+        fields = {
+            _redacted(field, where): _cleaned(each, f"{where}[{field!r}]", field) for field, each in value.items()
+        }
+        if len(fields) < len(value):
+            raise InvalidInput(f"{where} has field names that differ only by a secret. Name them otherwise.")
+        return fields
+    if isinstance(value, list | tuple):
+        return [_cleaned(each, f"{where}[{position}]", name) for position, each in enumerate(value)]
+    if value is None or isinstance(value, int | float):
+        return value
+    raise InvalidInput(f"{where} is a {type(value).__name__}, which JSON cannot hold. Convert it first.")
+
+
+def _as_json(document: Any) -> str:
+    """JSON that redaction leaves alone: readable where it can be, and else with every string in escapes."""
+    text = json.dumps(document, ensure_ascii=False)
+    if _SURROGATE.search(text) or redact(text) != text:
+        text = _STRING.sub(lambda string: _escaped(json.loads(string[0])), text)
+        if redact(text) != text:
+            raise InvalidInput("The value holds a number that looks like a secret. Store it as text, or leave it out.")
+    return text
+
+
+def _as_lines(value: Any, name: str = "") -> Iterator[str]:
+    """What a search reads of a whole value."""
+    if isinstance(value, dict):
+        for field, each in value.items():
+            yield from _as_lines(each, f"{name} {field}".strip())
+    elif isinstance(value, list):
+        for each in value:
+            yield from _as_lines(each, name)
+    elif value is not None:
+        yield f"{name}: {value}"
+
+
+def _redacted(text: str, where: str) -> str:
+    if _SURROGATE.search(text):
+        raise InvalidInput(f"{where} is not plain text: it holds half of a surrogate pair.")
+    if not redact(f"{text}\n.").endswith("\n."):
+        raise InvalidInput(f"{where} opens a <private> span and never closes it. Add </private>.")
+    return redact(text)
+
+
+def _escaped(text: str) -> str:
+    units = text.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    return '"' + "".join(f"\\u{unit}" for unit in units) + '"'
+
+
+def _tag(kind: str, labels: Sequence[str]) -> str:
+    return kind + hashlib.sha256(json.dumps(list(labels)).encode()).hexdigest()[:32]
+
+
+def _prefix_tags(prefix: Labels) -> list[str]:
+    return [_tag(UNDER, prefix)] if prefix else []
+
+
+def _item_tag(engram: Engram) -> str:
+    return next((each for each in engram.tags if each.startswith(ITEM)), engram.id)
+
+
+def _notes_for(namespace: Labels, key: str, value: dict[str, Any], text: str, old: Sequence[Engram]) -> list[Note]:
+    """`old` are the item's current memories, newest first, which these supersede."""
+    path = [*namespace, key]
+    tags = [_tag(ITEM, path), *(_tag(UNDER, namespace[: depth + 1]) for depth in range(len(namespace)))]
+    old_record, old_text = (next((each for each in old if kind in each.tags), None) for kind in (RECORD, TEXT))
+    document: dict[str, Any] = {"path": path, "value": value}
+    if old_record and (earlier := _item_of(old_record)):
+        document["created"] = earlier.created_at.isoformat()
+    title = re.sub(r"[^\w /@.-]", "?", "/".join(path))[:200]
+    made = [_note(f"Item {title}", _as_json(document), [RECORD, _tag(NAMESPACE, namespace), *tags], old_record)]
+    return [*made, _note("Item", text, [TEXT, *tags], old_text)] if text.strip() else made
+
+
+def _item_of(record: Engram) -> Item | None:
+    """A person can edit any memory, and one spoilt record must not make its whole namespace unreadable."""
+    try:
+        document = json.loads(record.content)
+        *namespace, key = document["path"]
+        return Item(
+            namespace=tuple(namespace),
+            key=key,
+            value=dict(document["value"]),
+            created_at=document.get("created", record.created_at),
+            updated_at=record.created_at,
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        log.warning("%s was edited and is no longer a LangGraph item (%r). Put the item again.", record.id, error)
+        return None
+
+
+def _note(concept: str, content: str, tags: list[str], old: Engram | None) -> Note:
+    return Note(concept, content, tags=tags, memory_class="structural", supersedes=old.id if old else None)
+
+
+def _filter_test(fields: Mapping[str, Any]) -> Test:
+    """Whether a value has all of these fields as wanted. A missing field counts as null."""
+    tests = {name: _test(wanted) for name, wanted in fields.items()}
+    return lambda value: isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
+
+
+def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    if condition.match_type not in ("prefix", "suffix"):
+        raise InvalidInput("match_type must be prefix or suffix.")
+    spare = len(namespace) - len(condition.path)
+    labels = namespace[spare:] if condition.match_type == "suffix" else namespace
+    return spare >= 0 and all(wanted in ("*", label) for wanted, label in zip(condition.path, labels, strict=False))
+
+
+def _test(wanted: Any) -> Test:
+    if isinstance(wanted, list | tuple):
+        tests = [_test(each) for each in wanted]
+        return lambda value: (
+            isinstance(value, list)
+            and len(value) == len(tests)
+            and all(test(each) for test, each in zip(tests, value, strict=True))
+        )
+    if not isinstance(wanted, Mapping):
+        return partial(operator.eq, wanted)
+    if not any(str(name).startswith("$") for name in wanted):
+        return _filter_test(wanted)
+    if unknown := wanted.keys() - _OPERATORS.keys():
+        raise InvalidInput(f"A filter has no operator {min(map(str, unknown))}. It has {', '.join(_OPERATORS)}.")
+    operands = _as_stored(wanted)
+    return lambda value: all(_OPERATORS[name](value, operand) for name, operand in operands.items())
+
+
+def _as_stored(operand: Any) -> Any:
+    """A tuple that was put is a list now."""
+    if isinstance(operand, Mapping):
+        return {name: _as_stored(each) for name, each in operand.items()}
+    return [_as_stored(each) for each in operand] if isinstance(operand, list | tuple) else operand
+
+
+def _in_order(compare: Callable[[Any, Any], bool], value: Any, operand: Any) -> bool:
+    """As numbers if both read as such, and else as text, which suits ISO dates. Anything else does not match."""
+    try:
+        return compare(float(value), float(operand))
+    except (TypeError, ValueError, OverflowError):
+        return type(value) is type(operand) and isinstance(value, str | int) and compare(value, operand)
+
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "$eq": operator.eq,
+    "$ne": operator.ne,
+    "$gt": partial(_in_order, operator.gt),
+    "$gte": partial(_in_order, operator.ge),
+    "$lt": partial(_in_order, operator.lt),
+    "$lte": partial(_in_order, operator.le),
+}

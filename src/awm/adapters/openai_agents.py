@@ -34,15 +34,15 @@ def with_memory(
     `session` names the conversation, and without it each run is one. If the memory fails, the run goes on with a
     warning, unless `strict`.
     """
-    if isinstance(agent.hooks, _Remembering):
+    if isinstance(agent.hooks, _MemoryHooks):
         raise InvalidInput(f"The agent {agent.name} has a memory already. Pass the agent that it was made from.")
     memory = awaitable(memory)
-    hooks = _Remembering(agent, partial(Turn, memory, session, checked_budget(max_tokens), strict))
+    hooks = _MemoryHooks(agent, partial(Turn, memory, session, checked_budget(max_tokens), strict))
     added = [function_tool(tool) for tool in memory_tools(memory, session)] if tools else []
     return agent.clone(instructions=hooks.instructions, hooks=hooks, tools=[*agent.tools, *added])
 
 
-class _Remembering(AgentHooks[Any]):
+class _MemoryHooks(AgentHooks[Any]):
     """An agent has one set of hooks, so these pass every event on to those that it had."""
 
     def __init__(self, agent: Agent[Any], new_turn: Callable[[], Turn]) -> None:

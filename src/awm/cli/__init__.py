@@ -7,6 +7,7 @@ import click
 from awm.cli import app
 from awm.cli.commands import root
 from awm.cli.output import Output
+from awm.errors import AwmError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,6 +17,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return int(root.main(arguments, prog_name="awm", obj=output, standalone_mode=False) or 0)
         except (click.Abort, KeyboardInterrupt):
             return app.INTERRUPTED
-        except app.EXPECTED as error:
-            output.error(app.describe(error))
+        except (AwmError, click.ClickException, OSError) as error:
+            output.error(_describe(error))
             return error.exit_code if isinstance(error, click.ClickException) else app.FAILED
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, click.UsageError):
+        return _usage_message(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+def _usage_message(error: click.UsageError) -> str:
+    message = error.format_message()
+    if not message.endswith((".", "?", "?)")):
+        message += "."
+    if isinstance(error, click.NoSuchOption) and not error.possibilities:
+        message += " Put -- before text that starts with a dash."
+    elif "unexpected extra argument" in message:
+        message += " Put quotes around text of several words."
+    return f"{message} See `{error.ctx.command_path if error.ctx else 'awm'} --help`."

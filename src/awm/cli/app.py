@@ -1,13 +1,4 @@
-"""Errors in the command line's own words, and the exit codes.
-
-Text from an argument or from standard input.
-
-What a command works with: the settings, the memory and the output.
-
-The root of the command tree, and the decorator that gives each command what all of them share.
-
-What to say when nothing was found.
-"""
+"""The root of the command tree, the decorators that add to it, and the `Call` that each command works with."""
 
 import re
 import shlex
@@ -17,14 +8,15 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, Unpack, cast, get_args
 
 import click
 
 import awm
 from awm import __version__, paths, validation
 from awm.cli.output import Block, Output, to_json
-from awm.errors import AwmError, InvalidInput, TooLarge
+from awm.errors import InvalidInput, TooLarge
+from awm.records import Explanation, NoteDetails, Recall, RecallOptions, Written
 from awm.text.decoding import decode
 
 FAILED = 1
@@ -32,69 +24,18 @@ FAILED = 1
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
-EXPECTED = (AwmError, click.ClickException, OSError)
 
 _LEADING_FIELD = re.compile(r"(\w+)(\[\d+\])?(?= )")
 
 # No encoding takes more than four bytes for a character, or for its mark.
 _MAX_BYTES = 4 * (validation.MAX_CONTENT_CHARS + 1)
+_MAX_NAMED_AGENTS = 5
 
 encoding_option = click.option("--encoding", metavar="NAME", help="Of input that is not UTF-8, such as cp1252.")
 
 Action = Callable[..., None]
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
-
-_MAX_NAMED_AGENTS = 5
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, click.UsageError):
-        return _usage(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
-    return str(error)
-
-
-def respelled(message: str, command: click.Command) -> str:
-    """The library names a bad field first. A parameter has the name of the field that it fills."""
-    spellings = {
-        parameter.name: parameter.opts[0]
-        if isinstance(parameter, click.Option)
-        else parameter.human_readable_name.strip("[].")
-        for parameter in command.params
-    }
-    found = _LEADING_FIELD.match(message)
-    return spellings[found[1]] + message[found.end() :] if found and found[1] in spellings else message
-
-
-def _usage(error: click.UsageError) -> str:
-    message = error.format_message()
-    if not message.endswith((".", "?", "?)")):
-        message += "."
-    if isinstance(error, click.NoSuchOption) and not error.possibilities:
-        message += " Put -- before text that starts with a dash."
-    elif "unexpected extra argument" in message:
-        message += " Put quotes around text of several words."
-    return f"{message} See `{error.ctx.command_path if error.ctx else 'awm'} --help`."
-
-
-def is_interactive() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
-
-
-def content(given: str | None, encoding: str | None) -> str:
-    """`-` reads standard input, and so does a missing argument unless a person would be left waiting."""
-    if given is not None and given != "-":
-        return given
-    if sys.stdin is None or (given is None and is_interactive()):
-        raise InvalidInput("content is missing. Give it as an argument, or pipe it in.")
-    data = sys.stdin.buffer.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise TooLarge(f"Standard input is over the limit of {validation.MAX_CONTENT_CHARS:,} characters. Split it.")
-    try:
-        return decode(data, encoding).rstrip("\n")
-    except InvalidInput as error:
-        raise InvalidInput(f"Standard input: {error}") from error
+T = TypeVar("T")
 
 
 @dataclass
@@ -128,17 +69,16 @@ class Call:
 
     @cached_property
     def memory(self) -> "awm.Memory":
-        from awm.cli.served import Served
         from awm.client import server, verbs
 
         if not paths.is_server(self.settings.location) and server.recorded(verbs.environment(self.settings)):
-            return cast("awm.Memory", Served(self.settings))
+            return cast("awm.Memory", _ServedMemory(self.settings))
         return awm.Memory(settings=self.settings, folder=Path.cwd())
 
     def reply(self, data: object, lines: Iterable[Block]) -> None:
         """Prints the data with `--json`, and else the lines."""
         if self.as_json:
-            self.output.verbatim(to_json(data) + "\n")
+            self.output.verbatim(to_json(data))
         else:
             self.output.show(lines)
 
@@ -157,6 +97,70 @@ class Call:
     def close(self) -> None:
         if "memory" in vars(self):
             self.memory.close()
+
+
+class _ServedMemory:
+    """The background server does what needs a model, and the library does the rest."""
+
+    def __init__(self, settings: "awm.Settings") -> None:
+        self._settings = settings
+
+    def recall(self, query: str, **options: Unpack[RecallOptions]) -> Recall:
+        found = self._ask_server("recall", Recall, {"query": query, **options})
+        return self._library.recall(query, **options) if found is None else found
+
+    def why(self, query: str, id: str, **options: Unpack[RecallOptions]) -> Explanation:
+        found = self._ask_server("why", Explanation, {"query": query, "id": id, **options})
+        return found or self._library.why(query, id, **options)
+
+    def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Written:
+        written = self._ask_server("write", Written, {"concept": concept, "content": content, **details})
+        return written or self._library.write(concept, content, **details)
+
+    def close(self) -> None:
+        if "_library" in vars(self):
+            self._library.close()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._library, name)
+
+    def _ask_server(self, verb: str, result: type[T], arguments: dict[str, Any]) -> T | None:
+        from awm.client import verbs
+
+        return verbs.run(self._settings, verb, result, arguments)
+
+    @cached_property
+    def _library(self) -> "awm.Memory":
+        return awm.Memory(settings=self._settings, folder=Path.cwd())
+
+
+def is_interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def content(given: str | None, encoding: str | None) -> str:
+    """`-` reads standard input, and so does a missing argument unless a person would be left waiting."""
+    if given is not None and given != "-":
+        return given
+    if sys.stdin is None or (given is None and is_interactive()):
+        raise InvalidInput("content is missing. Give it as an argument, or pipe it in.")
+    data = sys.stdin.buffer.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise TooLarge(f"Standard input is over the limit of {validation.MAX_CONTENT_CHARS:,} characters. Split it.")
+    try:
+        return decode(data, encoding).rstrip("\n")
+    except InvalidInput as error:
+        raise InvalidInput(f"Standard input: {error}") from error
+
+
+def explain_nothing(call: Call, otherwise: str) -> None:
+    """The agent follows from the working folder, so a user in another folder may think that all is lost."""
+    memory = call.memory
+    if not memory.search(limit=1) and (others := [name for name in memory.unscoped().agents() if name != memory.agent]):
+        names = ", ".join(others[:_MAX_NAMED_AGENTS]) + (" and more" if len(others) > _MAX_NAMED_AGENTS else "")
+        call.output.note(f"The agent {memory.agent} has no current memories. Choose another with --agent: {names}.")
+    elif call.output.is_terminal:
+        call.output.note(otherwise)
 
 
 class Group(click.Group):
@@ -182,12 +186,6 @@ class Group(click.Group):
                 formatter.write_dl(rows)
 
 
-def _remember(context: click.Context, option: click.Parameter, value: str | bool | None) -> None:
-    # All of a call's contexts share `meta`, so an option may stand before or after the command's name.
-    if value is not None and value is not False:
-        context.meta[f"awm.{option.name}"] = value
-
-
 def _shared_options() -> list[click.Parameter]:
     return [
         click.Option(declarations, metavar=metavar, help=help, expose_value=False, callback=_remember)
@@ -196,6 +194,12 @@ def _shared_options() -> list[click.Parameter]:
             (["--agent"], "NAME", "Whose memories. By default, those of this folder's project."),
         ]
     ]
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | bool | None) -> None:
+    # All of a call's contexts share `meta`, so an option may stand before or after the command's name.
+    if value is not None and value is not False:
+        context.meta[f"awm.{option.name}"] = value
 
 
 @click.group(
@@ -214,11 +218,6 @@ def root(context: click.Context) -> None:
     Wherever an ID is asked for, its first four or more characters will do.
     """
     _help_if_alone(context)
-
-
-def _help_if_alone(context: click.Context) -> None:
-    if context.invoked_subcommand is None:
-        click.echo(context.get_help())
 
 
 def topic(name: str, help: str) -> Group:
@@ -251,33 +250,6 @@ def parent_command(name: str) -> Callable[[Action], Group]:
     return add
 
 
-def _callback(action: Action) -> Action:
-    @click.pass_context
-    @wraps(action)
-    def run(context: click.Context, /, **values: object) -> None:
-        if context.invoked_subcommand:
-            return
-        given = context.meta
-        call = Call(context.obj, given.get("awm.store"), given.get("awm.agent"), "awm.json" in given)
-        try:
-            with closing(call):
-                action(call, **values)
-        except InvalidInput as error:
-            raise InvalidInput(respelled(str(error), context.command)) from error
-        except BrokenPipeError:
-            context.exit(PIPE_CLOSED)
-
-    return run
-
-
-def _with_shared_options(added: click.Command, data: bool) -> click.Command:
-    if data:
-        help = "Print one JSON document."
-        added.params.append(click.Option(["--json"], is_flag=True, help=help, expose_value=False, callback=_remember))
-    added.params += _shared_options()
-    return added
-
-
 def stacked(*options: Callable[[Any], Any]) -> Callable[[Decorated], Decorated]:
     """Several options as one decorator, for the commands that share them."""
 
@@ -297,11 +269,45 @@ def tag_option(help: str, flag: str = "--tag", name: str = "tags") -> Callable[[
     return click.option(flag, name, metavar="TAG", multiple=True, help=f"{help} Repeatable.")
 
 
-def explain_nothing(call: Call, otherwise: str) -> None:
-    """The agent follows from the working folder, so a user in another folder may think that all is lost."""
-    memory = call.memory
-    if not memory.search(limit=1) and (others := [name for name in memory.unscoped().agents() if name != memory.agent]):
-        names = ", ".join(others[:_MAX_NAMED_AGENTS]) + (" and more" if len(others) > _MAX_NAMED_AGENTS else "")
-        call.output.note(f"The agent {memory.agent} has no current memories. Choose another with --agent: {names}.")
-    elif call.output.is_terminal:
-        call.output.note(otherwise)
+def _callback(action: Action) -> Action:
+    @click.pass_context
+    @wraps(action)
+    def run(context: click.Context, /, **values: object) -> None:
+        if context.invoked_subcommand:
+            return
+        given = context.meta
+        call = Call(context.obj, given.get("awm.store"), given.get("awm.agent"), "awm.json" in given)
+        try:
+            with closing(call):
+                action(call, **values)
+        except InvalidInput as error:
+            raise InvalidInput(_respelled(str(error), context.command)) from error
+        except BrokenPipeError:
+            context.exit(PIPE_CLOSED)
+
+    return run
+
+
+def _respelled(message: str, command: click.Command) -> str:
+    """The library names a bad field first. A parameter has the name of the field that it fills."""
+    spellings = {
+        parameter.name: parameter.opts[0]
+        if isinstance(parameter, click.Option)
+        else parameter.human_readable_name.strip("[].")
+        for parameter in command.params
+    }
+    found = _LEADING_FIELD.match(message)
+    return spellings[found[1]] + message[found.end() :] if found and found[1] in spellings else message
+
+
+def _with_shared_options(added: click.Command, data: bool) -> click.Command:
+    if data:
+        help = "Print one JSON document."
+        added.params.append(click.Option(["--json"], is_flag=True, help=help, expose_value=False, callback=_remember))
+    added.params += _shared_options()
+    return added
+
+
+def _help_if_alone(context: click.Context) -> None:
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())

@@ -1,7 +1,4 @@
-"""The one place that prints. Data goes to standard output, and all that is said about it to standard error.
-
-Records as JSON, under their own field names.
-"""
+"""The one place that prints. Data goes to standard output, and all that is said about it to standard error."""
 
 import io
 import json
@@ -91,8 +88,9 @@ class Output(logging.Handler):
         _print(sys.stdout, lines)
 
     def verbatim(self, text: str) -> None:
-        """For text that is already safe to print."""
-        _write(sys.stdout, text + "\n" if self.is_terminal and text and not text.endswith("\n") else text)
+        """For text that is already safe to print. It ends the last line, if there is one."""
+        if text:
+            _write(sys.stdout, text.removesuffix("\n") + "\n")
 
     def tell(self, lines: Iterable[Block]) -> None:
         """What leads up to a question, and is no part of the result."""
@@ -140,6 +138,17 @@ class Output(logging.Handler):
                 _print(sys.stderr, [Line(("warning: ", "bold yellow"), one_line(warning))])
 
 
+def to_json(data: object) -> str:
+    """All ASCII, so that no stored text can drive a terminal."""
+    return json.dumps(data, default=_plain, indent=2)
+
+
+def as_fields(record: "DataclassInstance") -> dict[str, object]:
+    """A record under its own field names."""
+    derived = [name for kind, names in _DERIVED.items() if isinstance(record, kind) for name in names]
+    return {name: getattr(record, name) for name in [*(field.name for field in fields(record)), *derived]}
+
+
 def _print(stream: TextIO, lines: Iterable[Block]) -> None:
     if stream.isatty():
         from awm.cli import terminal
@@ -168,16 +177,6 @@ def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
             yield move
     else:
         yield lambda done, total: None
-
-
-def to_json(data: object) -> str:
-    """All ASCII, so that no stored text can drive a terminal."""
-    return json.dumps(data, default=_plain, indent=2)
-
-
-def as_fields(record: "DataclassInstance") -> dict[str, object]:
-    derived = [name for kind, names in _DERIVED.items() if isinstance(record, kind) for name in names]
-    return {name: getattr(record, name) for name in [*(field.name for field in fields(record)), *derived]}
 
 
 def _plain(value: object) -> object:

@@ -1,7 +1,4 @@
-"""A hit's score, as the sum of its parts.
-
-Memories as lines for a reader. Only a heading starts at the margin, so stored text cannot pose as one.
-"""
+"""Memories as lines for a reader. Only a heading starts at the margin, so stored text cannot pose as one."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -9,9 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from awm.cli.output import Line, Span
-from awm.recall.render import anchor_remark
 from awm.records import ORIGIN_NOTES, SHORT_ID_CHARS, AnchorState, Association, Engram, History, Hit, Reference, Source
 from awm.text.printable import one_line
+
+INDENT = 2
+T = TypeVar("T")
+_PREVIEW_CHARS = 120
+_STATUS_STYLES = {"current": "green", "superseded": "yellow", "retracted": "red", "removed": "yellow"}
 
 # Recall reports these as measured, before their weights. Every other signal is what it added to the score.
 _MEASURES = ("meaning", "keywords", "identifiers")
@@ -31,27 +32,6 @@ _MEANINGS = {
     "newer": "it takes the lead from an older version",
 }
 
-INDENT = 2
-
-T = TypeVar("T")
-
-_PREVIEW_CHARS = 120
-_STATUS_STYLES = {"current": "green", "superseded": "yellow", "retracted": "red", "removed": "yellow"}
-
-
-def parts(score: float, signals: Mapping[str, float], indent: int) -> Iterator[Line]:
-    gains = {name: gain for name, gain in signals.items() if name not in _MEASURES}
-    measured = ", ".join(f"{name} {signals[name]:.2f}" for name in _MEASURES if name in signals)
-    yield _part(f"{score - sum(gains.values()):6.3f}", "match", measured, indent)
-    for name, gain in sorted(gains.items(), key=lambda pair: -pair[1]):
-        if abs(gain) >= _LEAST_SHOWN:
-            yield _part(f"{gain:+6.3f}", name, _MEANINGS.get(name, ""), indent)
-    yield Line((f"= {score:6.3f}  score", "magenta"), indent=indent)
-
-
-def _part(amount: str, name: str, meaning: str, indent: int) -> Line:
-    return Line((amount, "magenta"), f"  {name:8}  ", (meaning, "dim"), indent=indent + len("= "))
-
 
 def short(id: str) -> str:
     return id[:SHORT_ID_CHARS]
@@ -61,8 +41,38 @@ def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def memories(count: int) -> str:
+    return counted(count, "memory", "memories")
+
+
+def preview(text: str, chars: int = _PREVIEW_CHARS) -> str:
+    line = one_line(text[: 8 * chars])
+    return line if len(line) <= chars else line[: chars - 1] + "…"
+
+
+def moment(at: datetime) -> str:
+    return f"{at.date()} {at:%H:%M} UTC"
+
+
+def nearby(path: str) -> str:
+    """Relative to the working folder, if it lies within."""
+    here = Path.cwd()
+    return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
+
+
+def title(engram: Engram) -> str:
+    """What names a memory where its text is not shown. All quotes of the user have one concept, so their words do."""
+    # The import is slow, and most memories cannot be quotes.
+    if engram.origin == "capture":
+        from awm.conversations.lines import is_quote
+
+        if is_quote(engram):
+            return f'"{preview(engram.content)}"'
+    return one_line(engram.concept)
+
+
 def done(verb: str, engram: Engram, *more: Span) -> Line:
-    return Line((verb, "green"), " ", (short(engram.id), "cyan"), *more, ": ", (one_line(engram.concept), "bold"))
+    return Line((verb, "green"), " ", (short(engram.id), "cyan"), *more, ": ", (title(engram), "bold"))
 
 
 def fields(pairs: Iterable[tuple[str, object]]) -> Iterator[Line]:
@@ -87,11 +97,6 @@ def row(engram: Engram, *marks: Span, indent: int = 0) -> Line:
     return Line(*heading(engram, *status, *marks), *text, indent=indent, clipped=True)
 
 
-def preview(text: str, chars: int = _PREVIEW_CHARS) -> str:
-    line = one_line(text[: 8 * chars])
-    return line if len(line) <= chars else line[: chars - 1] + "…"
-
-
 def task_state(task: Engram) -> str | None:
     if task.task_status is None:
         return None
@@ -106,10 +111,30 @@ def associations(of: Engram, found: Iterable[tuple[Association, Engram]]) -> Ite
         yield Line(
             (f"{edge.type:12}  {edge.weight:.2f}  {arrow} ", "dim"),
             (short(other.id), "cyan"),
-            f"  {one_line(other.concept)}",
+            f"  {title(other)}",
             indent=INDENT,
             clipped=True,
         )
+
+
+def heading(engram: Engram, *marks: Span) -> list[Span]:
+    spans = [(short(engram.id), "cyan"), (str(engram.created_at.date()), "dim"), *marks]
+    return [*(part for span in spans for part in (span, "  ")), (one_line(engram.concept), "bold")]
+
+
+def body(text: str) -> Line:
+    return Line(text.strip("\n"), indent=INDENT)
+
+
+def remark(text: str, style: str) -> Line:
+    return Line((f"({one_line(text)})", style), indent=INDENT)
+
+
+def spaced(blocks: Iterable[Iterable[T]]) -> Iterator[T | Line]:
+    for position, block in enumerate(blocks):
+        if position:
+            yield Line()
+        yield from block
 
 
 def details(engram: Engram, replaced: Iterable[Engram] = (), anchors: Iterable[AnchorState] = ()) -> Iterator[Line]:
@@ -163,6 +188,17 @@ def history(found: History) -> Iterator[Line]:
     return spaced(_version(engram, found) for engram in found.versions)
 
 
+def score_parts(score: float, signals: Mapping[str, float], indent: int) -> Iterator[Line]:
+    """A hit's score, as the sum of its parts."""
+    gains = {name: gain for name, gain in signals.items() if name not in _MEASURES}
+    measured = ", ".join(f"{name} {signals[name]:.2f}" for name in _MEASURES if name in signals)
+    yield _score_part(f"{score - sum(gains.values()):6.3f}", "match", measured, indent)
+    for name, gain in sorted(gains.items(), key=lambda pair: -pair[1]):
+        if abs(gain) >= _LEAST_SHOWN:
+            yield _score_part(f"{gain:+6.3f}", name, _MEANINGS.get(name, ""), indent)
+    yield Line((f"= {score:6.3f}  score", "magenta"), indent=indent)
+
+
 def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
     engram = hit.engram
     yield Line(*heading(engram, (f"confidence {hit.confidence:.2f}", "magenta")))
@@ -178,10 +214,17 @@ def _hit(hit: Hit, explained: bool) -> Iterator[Line]:
     if state := task_state(engram):
         yield remark(f"task: {state}", "dim")
     if explained:
-        yield from parts(hit.score, hit.signals, INDENT)
+        yield from score_parts(hit.score, hit.signals, INDENT)
+
+
+def _score_part(amount: str, name: str, meaning: str, indent: int) -> Line:
+    return Line((amount, "magenta"), f"  {name:8}  ", (meaning, "dim"), indent=indent + len("= "))
 
 
 def _anchor(anchor: AnchorState) -> Line:
+    # It loads the redactor, which `awm --help` should not wait for.
+    from awm.recall.render import anchor_remark
+
     return remark(anchor_remark(anchor), "dim" if anchor.state == "fresh" else "yellow")
 
 
@@ -201,11 +244,6 @@ def _version(engram: Engram, found: History) -> Iterator[Line]:
         yield remark(ending, "yellow")
 
 
-def heading(engram: Engram, *marks: Span) -> list[Span]:
-    spans = [(short(engram.id), "cyan"), (str(engram.created_at.date()), "dim"), *marks]
-    return [*(part for span in spans for part in (span, "  ")), (one_line(engram.concept), "bold")]
-
-
 def _provenance(engram: Engram) -> Iterator[Line]:
     if engram.source:
         yield remark(f"from {_place(engram.source)}", "dim")
@@ -223,14 +261,6 @@ def _ending(engram: Engram) -> str | None:
     return _because(f"{ending} by {short(successor)}" if successor else ending, engram.retired_reason)
 
 
-def body(text: str) -> Line:
-    return Line(text.strip("\n"), indent=INDENT)
-
-
-def remark(text: str, style: str) -> Line:
-    return Line((f"({one_line(text)})", style), indent=INDENT)
-
-
 def _status(engram: Engram) -> Span:
     return engram.status, _STATUS_STYLES[engram.status]
 
@@ -239,22 +269,5 @@ def _because(text: str, reason: str | None) -> str:
     return f"{text}: {one_line(reason)}" if reason else text
 
 
-def moment(at: datetime) -> str:
-    return f"{at.date()} {at:%H:%M} UTC"
-
-
 def _place(source: Source) -> str:
     return f"{nearby(source.path)}:{source.line}"
-
-
-def nearby(path: str) -> str:
-    """Relative to the working folder, if it lies within."""
-    here = Path.cwd()
-    return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
-
-
-def spaced(blocks: Iterable[Iterable[T]]) -> Iterator[T | Line]:
-    for position, block in enumerate(blocks):
-        if position:
-            yield Line()
-        yield from block

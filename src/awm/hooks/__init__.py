@@ -60,8 +60,7 @@ def _end_at_deadline(environ: "Mapping[str, str]") -> None:
     try:
         from awm.client import files
 
-        files.record_fault(
-            environ, f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung."
-        )
+        fault = f"A hook gave up after {DEADLINE_SECONDS} s. Its input was not closed, or the disk hung."
+        files.record_fault(environ, fault)
     finally:
         os._exit(0)

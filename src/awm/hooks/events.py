@@ -1,7 +1,4 @@
-"""Turns each client's input into the one form of event that `awm.hooks.context` reads.
-
-Which client is calling. Its input counts for more than `--client`, since clients load each other's hooks.
-"""
+"""Turns each client's input into the one form of event that `awm.hooks.context` reads."""
 
 import json
 import os
@@ -12,11 +9,10 @@ from awm.errors import InvalidInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
     Event = dict[str, Any]
-    from collections.abc import Sequence
 
 
 MAX_TEXT_CHARS = 100_000
@@ -57,6 +53,21 @@ def parse(given: bytes) -> "Event":
     return raw
 
 
+def client_of(raw: "Event", arguments: "Sequence[str]") -> str:
+    """The input counts for more than `--client`, since clients load each other's hooks."""
+    if "cursor_version" in raw or "conversation_id" in raw:
+        return "cursor"
+    return "codex" if "turn_id" in raw else _named_client(arguments) or "claude-code"
+
+
+def is_second_copy(raw: "Event", arguments: "Sequence[str]", environ: "Mapping[str, str]") -> bool:
+    """Whether Cursor runs this as one of Claude Code's hooks, and has one of its own as well."""
+    if client_of(raw, arguments) != "cursor" or _named_client(arguments) == "cursor":
+        return False
+    home = environ.get("HOME") or os.path.expanduser("~")
+    return any(map(_has_cursor_hook, (home, *_roots(raw))))
+
+
 def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | None":
     """`None` if there is nothing to do."""
     name = raw["hook_event_name"].lower()
@@ -67,9 +78,9 @@ def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | No
     details = {"source": _text(raw.get("source")), "transcript": _path(raw.get("transcript_path"))}
     event: Event = {"kind": kind, "session": session, "at": time.time(), **details}
     event["turn"] = _text(raw.get("turn_id") or raw.get("prompt_id"))
-    if helper := _text(raw.get("agent_id")):
+    if subagent := _text(raw.get("agent_id")):
         # A subagent has a context of its own, and none of its prompts is the user's.
-        event |= {"session": f"{session}/{helper}", "subagent": True}
+        event |= {"session": f"{session}/{subagent}", "subagent": True}
     if kind == "start":
         event["client_folders"] = [_path(os.path.expanduser(environ.get(name) or usual)) for name, usual in _FOLDERS]
     elif kind == "prompt":
@@ -87,10 +98,29 @@ def read(raw: "Event", client: str, environ: "Mapping[str, str]") -> "Event | No
     return event | {"caller": server.describe_caller(environ, _folder(raw, client, environ))}
 
 
+def _named_client(arguments: "Sequence[str]") -> str | None:
+    """Other arguments are ignored: they may be a newer or an older version's."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    return words[words.index("--client") + 1] if "--client" in words[:-1] else None
+
+
+def _has_cursor_hook(folder: str) -> bool:
+    try:
+        text = files.read(os.path.join(folder, ".cursor", "hooks.json")) or b""
+    except (OSError, ValueError):  # Cursor cannot read it either.
+        return False
+    return b"awm" in text and (b"--client cursor" in text or b"--client=cursor" in text)
+
+
+def _roots(raw: "Event") -> list[str]:
+    given = raw.get("workspace_roots")
+    return [root for root in given if isinstance(root, str) and root] if isinstance(given, list) else []
+
+
 def _folder(raw: "Event", client: str, environ: "Mapping[str, str]") -> str:
     """The project, even after the agent's shell has left it. Codex may have inherited another client's variable."""
     named = {
-        "cursor": [*roots(raw), environ.get("CURSOR_PROJECT_DIR")],
+        "cursor": [*_roots(raw), environ.get("CURSOR_PROJECT_DIR")],
         "codex": [],
     }.get(client, [environ.get("CLAUDE_PROJECT_DIR")])
     return next((folder for folder in map(_path, [*named, raw.get("cwd")]) if folder), None) or os.getcwd()
@@ -160,36 +190,3 @@ def _text(value: object) -> str:
     # A cut could part a secret from what marks it as one.
     text, half = redact(text), MAX_TEXT_CHARS // 2
     return text if len(text) <= MAX_TEXT_CHARS else f"{text[:half]}\n{text[-half:]}"
-
-
-def calling(raw: "Event", arguments: "Sequence[str]") -> str:
-    if "cursor_version" in raw or "conversation_id" in raw:
-        return "cursor"
-    return "codex" if "turn_id" in raw else _named(arguments) or "claude-code"
-
-
-def is_second_copy(raw: "Event", arguments: "Sequence[str]", environ: "Mapping[str, str]") -> bool:
-    """Whether Cursor runs this as one of Claude Code's hooks, and has one of its own as well."""
-    if calling(raw, arguments) != "cursor" or _named(arguments) == "cursor":
-        return False
-    home = environ.get("HOME") or os.path.expanduser("~")
-    return any(map(_has_cursor_hook, (home, *roots(raw))))
-
-
-def _has_cursor_hook(folder: str) -> bool:
-    try:
-        text = files.read(os.path.join(folder, ".cursor", "hooks.json")) or b""
-    except (OSError, ValueError):  # Cursor cannot read it either.
-        return False
-    return b"awm" in text and (b"--client cursor" in text or b"--client=cursor" in text)
-
-
-def roots(raw: "Event") -> list[str]:
-    given = raw.get("workspace_roots")
-    return [root for root in given if isinstance(root, str) and root] if isinstance(given, list) else []
-
-
-def _named(arguments: "Sequence[str]") -> str | None:
-    """Other arguments are ignored: they may be a newer or an older version's."""
-    words = [word for argument in arguments for word in argument.split("=", 1)]
-    return words[words.index("--client") + 1] if "--client" in words[:-1] else None

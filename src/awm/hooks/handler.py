@@ -1,7 +1,4 @@
-"""What each client reads on a hook's standard output. None of it ever approves a tool or blocks a prompt.
-
-One event's way: into the spool if it must not be lost, to the server, and back as the client's output.
-"""
+"""Handles one event: spools it if it must not be lost, asks the server, and words the reply for the client."""
 
 import json
 import time
@@ -22,12 +19,6 @@ if TYPE_CHECKING:
     Reply = dict[str, Any]
 
 
-# The clients cut what is longer than 10,000 bytes.
-MAX_TEXT_BYTES = 9000
-
-_CANNOT_ASK = "The user has put a guard on this. Tell them why, and let them run it or lift the guard.\n"
-_END = "\n</memories>"
-
 PATH = "/hooks/event"
 
 # In seconds, by kind of event: how long to wait for a server that is starting, and for one that runs to answer.
@@ -38,61 +29,28 @@ STORE_SECONDS = 4.0
 # These have nothing to say to the model, and the server works on them from the spool.
 _ALWAYS_SPOOLED = ("answer", "compaction", "end")
 
-
-def render(client: str, event: str, text: str, guarded: bool) -> bytes:
-    if not (text or guarded):
-        return b""
-    text = _within_limit(text) or "The user has put a guard on this. `awm guard` lists the guards."
-    output = _cursor(event, text, guarded) if client == "cursor" else _shared(client, event, text, guarded)
-    return json.dumps(output, ensure_ascii=False).encode(errors="replace") + b"\n" if output else b""
-
-
-def _shared(client: str, event: str, text: str, guarded: bool) -> dict[str, object]:
-    if not guarded:
-        fields = {"additionalContext": text}
-    elif client == "codex":
-        # Codex cannot ask, and would run the tool.
-        fields = {"permissionDecision": "deny", "permissionDecisionReason": _CANNOT_ASK + text}
-    else:
-        # The user reads the reason, and the model the context.
-        fields = {"permissionDecision": "ask", "permissionDecisionReason": text, "additionalContext": text}
-    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
-
-
-def _cursor(event: str, text: str, guarded: bool) -> dict[str, object]:
-    match event.lower():
-        case "beforeshellexecution":
-            return {"permission": "ask", "user_message": text, "agent_message": text} if guarded else {}
-        case "pretooluse":
-            return {"permission": "deny", "user_message": text, "agent_message": _CANNOT_ASK + text} if guarded else {}
-        case "beforesubmitprompt" | "userpromptsubmit":
-            return {"continue": True, "additional_context": text}
-    return {"additional_context": text}
-
-
-def _within_limit(text: str) -> str:
-    """The token budgets keep far below it, but for text whose tokens are very long. The fence stays closed."""
-    if len(encoded := text.encode(errors="replace")) <= MAX_TEXT_BYTES:
-        return text
-    return encoded[:MAX_TEXT_BYTES].decode(errors="ignore") + _END
+# The clients cut what is longer than 10,000 bytes.
+MAX_TEXT_BYTES = 9000
+_CANNOT_ASK = "The user has put a guard on this. Tell them why, and let them run it or lift the guard.\n"
+_FENCE_END = "\n</memories>"
 
 
 def handle(given: bytes, arguments: "Sequence[str]", environ: "Mapping[str, str]") -> bytes:
     raw = events.parse(given)
-    client = events.calling(raw, arguments)
+    client = events.client_of(raw, arguments)
     if events.is_second_copy(raw, arguments, environ) or (event := events.read(raw, client, environ)) is None:
         return b""
-    kind, keeps = event["kind"], event["caller"]["capture"]
-    if not keeps and kind in ("prompt", "answer"):
+    kind, captures = event["kind"], event["caller"]["capture"]
+    if not captures and kind in ("prompt", "answer"):
         _mark_private(event, environ)
     if event["caller"]["incognito"] == "on":
         return b""
     try:
-        if keeps and kind in _ALWAYS_SPOOLED:
+        if captures and kind in _ALWAYS_SPOOLED:
             spool.put(environ, "hook", event)
     finally:
         reply = _ask(event, environ)
-    if keeps and kind in ("start", "prompt") and not (reply and reply.get("logged", True)):
+    if captures and kind in ("start", "prompt") and not (reply and reply.get("logged", True)):
         _spool(event | {"answered": reply is not None}, environ)
         server.start(environ)
     return render(client, raw["hook_event_name"], reply["text"], reply["guarded"]) if reply else b""
@@ -107,6 +65,7 @@ def _spool(event: "Event", environ: "Mapping[str, str]") -> None:
 
 
 def _mark_private(event: "Event", environ: "Mapping[str, str]") -> None:
+    """If any part of a turn was private, none of it is read from the transcript later, also in a fork."""
     from awm import privacy
 
     prompt = event["text"] if event["kind"] == "prompt" else ""
@@ -170,3 +129,46 @@ def _send(body: bytes, starting: float, answering: float, environ: "Mapping[str,
     if started := server.ensure(environ, starting):
         return started.request("POST", PATH, body, None, answering)
     return None
+
+
+def render(client: str, event: str, text: str, guarded: bool) -> bytes:
+    """What the client reads on standard output. It never approves a tool or blocks a prompt."""
+    if not (text or guarded):
+        return b""
+    text = _within_limit(text) or "The user has put a guard on this. `awm guard` lists the guards."
+    output = (
+        _cursor_output(event, text, guarded)
+        if client == "cursor"
+        else _claude_or_codex_output(client, event, text, guarded)
+    )
+    return json.dumps(output, ensure_ascii=False).encode(errors="replace") + b"\n" if output else b""
+
+
+def _claude_or_codex_output(client: str, event: str, text: str, guarded: bool) -> dict[str, object]:
+    if not guarded:
+        fields = {"additionalContext": text}
+    elif client == "codex":
+        # Codex cannot ask, and would run the tool.
+        fields = {"permissionDecision": "deny", "permissionDecisionReason": _CANNOT_ASK + text}
+    else:
+        # The user reads the reason, and the model the context.
+        fields = {"permissionDecision": "ask", "permissionDecisionReason": text, "additionalContext": text}
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
+
+
+def _cursor_output(event: str, text: str, guarded: bool) -> dict[str, object]:
+    match event.lower():
+        case "beforeshellexecution":
+            return {"permission": "ask", "user_message": text, "agent_message": text} if guarded else {}
+        case "pretooluse":
+            return {"permission": "deny", "user_message": text, "agent_message": _CANNOT_ASK + text} if guarded else {}
+        case "beforesubmitprompt" | "userpromptsubmit":
+            return {"continue": True, "additional_context": text}
+    return {"additional_context": text}
+
+
+def _within_limit(text: str) -> str:
+    """The token budgets keep far below it, but for text whose tokens are very long. The fence stays closed."""
+    if len(encoded := text.encode(errors="replace")) <= MAX_TEXT_BYTES:
+        return text
+    return encoded[:MAX_TEXT_BYTES].decode(errors="ignore") + _FENCE_END

@@ -1,6 +1,6 @@
-"""The MCP door: the tools, their hosting over HTTP, and the stdio relay. The relay imports this, so it stays empty.
+"""The MCP server: its tools, its HTTP endpoint and the stdio relay.
 
-What the relay and the server agree on.
+This file holds what the relay and the server agree on. The handshake waits for it, so it imports nothing.
 """
 
 # The tool that a model is asked to save a correction with.

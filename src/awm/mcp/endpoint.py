@@ -11,15 +11,14 @@ from starlette.types import Receive, Scope, Send
 
 from awm import mcp
 from awm.errors import AlreadyApplied, InvalidInput
-from awm.mcp import toolbox
-from awm.mcp.toolbox import Call, Originals
+from awm.mcp.toolbox import Call, Originals, Resolver, relay_view
 from awm.memory import Memory
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 
-def mount(app: FastAPI, memory: Memory, view: toolbox.Resolver | None = None) -> None:
+def mount(app: FastAPI, memory: Memory, view: Resolver | None = None) -> None:
     """Adds streamable HTTP at /mcp, behind the app's middleware. Without `view`, no request can name a folder."""
     endpoint = _Endpoint(memory, view)
     inner = app.router.lifespan_context
@@ -33,16 +32,17 @@ def mount(app: FastAPI, memory: Memory, view: toolbox.Resolver | None = None) ->
     app.router.routes.append(Route(mcp.PATH, endpoint, include_in_schema=False))
 
 
-def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: toolbox.Resolver | None = None) -> None:
+def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: Resolver | None = None) -> None:
     """Makes a call that could not reach the server. Without `view`, `memory` is already the caller's."""
-    from awm.mcp.tools import CALLABLE
 
-    tool, arguments = CALLABLE.get(str(payload.get("name"))), payload.get("arguments")
+    from awm.mcp.tools import TOOLS
+
+    tool, arguments = TOOLS.get(str(payload.get("name"))), payload.get("arguments")
     if tool is None or not isinstance(arguments, dict):
         raise InvalidInput("A spooled call needs the name of a tool, and its arguments.")
     if key := payload.get("key"):
         memory = memory.once(key)
-    own = toolbox.relayed(payload.get("caller"), memory, view) if view else lambda workspace: memory
+    own = relay_view(payload.get("caller"), memory, view) if view else lambda workspace: memory
     call = Call(own, mcp.session_of(None, payload.get("session")), Originals())
     with suppress(AlreadyApplied):
         tool.run(call, arguments)
@@ -51,7 +51,7 @@ def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: toolbox.Reso
 class _Endpoint:
     """Imports the SDK at the first request and off the event loop, so that nothing else waits for it."""
 
-    def __init__(self, memory: Memory, resolver: toolbox.Resolver | None) -> None:
+    def __init__(self, memory: Memory, resolver: Resolver | None) -> None:
         self._memory = memory
         self._resolver = resolver
 

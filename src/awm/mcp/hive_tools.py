@@ -9,15 +9,17 @@ from pydantic import BeforeValidator, Field
 from awm.errors import NotFound
 from awm.hive import schemas
 from awm.hive.board import Locked
-from awm.mcp.toolbox import HIVE_TOOLS, Call, tool
+from awm.mcp.toolbox import Call, Toolbox
 from awm.records import FindingCategory, ReportedStatus, Severity, WorkerRole, WorkerStatus
+
+HIVE_TOOLS = Toolbox()
 
 FromCheckIn = Annotated[str, Field(description="From coord_checkin")]
 # Choices arrive in lower case.
 Command = Annotated[Literal["BUILD_FREEZE", "PAUSE", "SHUTDOWN", "RESUME"], BeforeValidator(str.upper)]
 
 
-@tool("overwrites", HIVE_TOOLS)
+@HIVE_TOOLS.add("overwrites")
 def coord_checkin(
     call: Call,
     agent_name: str,
@@ -35,14 +37,14 @@ def coord_checkin(
     return _json(schemas.checked_in(arrival))
 
 
-@tool("overwrites", HIVE_TOOLS)
+@HIVE_TOOLS.add("overwrites")
 def coord_checkout(call: Call, agent_id: FromCheckIn, session_token: FromCheckIn) -> str:
     """Use when you stop working. Frees your locks, and gives unfinished work back."""
     call.memory.hive.check_out(agent_id, token=session_token)
     return _json({"ok": True})
 
 
-@tool("adds", HIVE_TOOLS)
+@HIVE_TOOLS.add("adds")
 def coord_assign(
     call: Call,
     task: str,
@@ -66,7 +68,7 @@ def coord_assign(
     return _json(schemas.assigned(made))
 
 
-@tool("adds", HIVE_TOOLS)
+@HIVE_TOOLS.add("adds")
 def coord_assignment(call: Call, agent_id: FromCheckIn, session_token: FromCheckIn) -> str:
     """Use to get your assignment, claiming the next if you have none, with active commands and new messages."""
     work = call.memory.hive.next(agent_id, token=session_token)
@@ -75,7 +77,7 @@ def coord_assignment(call: Call, agent_id: FromCheckIn, session_token: FromCheck
     )
 
 
-@tool("overwrites", HIVE_TOOLS)
+@HIVE_TOOLS.add("overwrites")
 def coord_assignment_update(
     call: Call,
     assignment_id: str,
@@ -89,7 +91,7 @@ def coord_assignment_update(
     return _json({"ok": True})
 
 
-@tool("adds", HIVE_TOOLS)
+@HIVE_TOOLS.add("adds")
 def coord_lock(
     call: Call, agent_id: FromCheckIn, file_path: str, session_token: FromCheckIn, reason: str | None = None
 ) -> str:
@@ -101,7 +103,7 @@ def coord_lock(
     return _json({"ok": True, "action": "acquired" if fresh else "refreshed"})
 
 
-@tool("overwrites", HIVE_TOOLS)
+@HIVE_TOOLS.add("overwrites")
 def coord_unlock(call: Call, agent_id: FromCheckIn, file_path: str, session_token: FromCheckIn) -> str:
     """Use when you are done with a file that you locked."""
     try:
@@ -111,13 +113,13 @@ def coord_unlock(call: Call, agent_id: FromCheckIn, file_path: str, session_toke
     return _json({"ok": True})
 
 
-@tool("reads", HIVE_TOOLS)
+@HIVE_TOOLS.add("reads")
 def coord_locks(call: Call) -> str:
     """Use to see which files are locked, and by whom."""
     return _json({"locks": list(map(schemas.lock, call.memory.hive.locks()))})
 
 
-@tool("reads", HIVE_TOOLS)
+@HIVE_TOOLS.add("reads")
 def coord_status(call: Call) -> str:
     """Use to see the workers, the unfinished assignments and the locks at a glance."""
     status = schemas.status(call.memory.hive.state())
@@ -127,13 +129,8 @@ def coord_status(call: Call) -> str:
     return _json(status)
 
 
-@tool("overwrites", HIVE_TOOLS)
-def coord_command(
-    call: Call,
-    command: Command,
-    reason: str | None = None,
-    workspace: str | None = None,
-) -> str:
+@HIVE_TOOLS.add("overwrites")
+def coord_command(call: Call, command: Command, reason: str | None = None, workspace: str | None = None) -> str:
     """Use to tell all workers to stop. RESUME clears the commands."""
     hive, workspace = call.memory.hive, workspace or None
     if command == "RESUME":
@@ -142,13 +139,13 @@ def coord_command(
     return _json({"ok": True, "command": command, "reason": issued.reason, "workspace": issued.workspace})
 
 
-@tool("reads", HIVE_TOOLS)
+@HIVE_TOOLS.add("reads")
 def coord_command_poll(call: Call, workspace: str | None = None) -> str:
     """Use between steps of your work, to see whether you are told to stop."""
     return _json(schemas.commands(call.memory.hive.commands(workspace=workspace or None)))
 
 
-@tool("reads", HIVE_TOOLS)
+@HIVE_TOOLS.add("reads")
 def coord_workers(
     call: Call, capability: str | None = None, status: WorkerStatus | None = None, workspace: str | None = None
 ) -> str:
@@ -158,7 +155,7 @@ def coord_workers(
     return _json(schemas.headcount(found) | {"workers": rows})
 
 
-@tool("adds", HIVE_TOOLS)
+@HIVE_TOOLS.add("adds")
 def coord_finding(
     call: Call,
     agent_id: FromCheckIn,

@@ -1,32 +1,22 @@
-"""The answers that need no server, from the manifest that `scripts/mcp_manifest.py` writes.
+"""`awm mcp`: JSON-RPC on standard input and output.
 
-One tool call, on its way to the background server or else to the spool.
-
-`awm mcp`: JSON-RPC on standard input and output. A client drops a slow server, so this loads almost nothing.
+A client drops a slow server, so the handshake is answered from the manifest that `scripts/mcp_manifest.py` writes,
+and loads almost nothing, not even `typing`. What a tool call needs is imported at the first one.
 """
-
-from __future__ import annotations
 
 import json
 import os
 import signal
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from awm import __version__, mcp, paths
-from awm.client import files, server, spool
-from awm.client.connection import Unreachable
-from awm.errors import AwmError, InvalidInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any
 
-    Json = dict[str, Any]
-
+    from awm.mcp.forward import ForwardedCall, Json
 
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
 UNSUPPORTED_VERSION = -32022
@@ -34,12 +24,6 @@ UNSUPPORTED_VERSION = -32022
 _VERSION = "io.modelcontextprotocol/protocolVersion"
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 _UNCACHED = {"cacheScope": "private", "ttlMs": 0}
-
-# Together under the minute after which Codex gives a call up.
-START_SECONDS = 15.0
-REPLY_SECONDS = 40.0
-REACH_SECONDS = 12.0
-_RETRY_SECONDS = 0.1
 
 
 # Starting the server sooner would take the processor from the handshake.
@@ -50,172 +34,7 @@ KEEP_WARM_SECONDS = 600
 LAST_CALLS_SECONDS = 1.5
 
 
-class Refusal(Exception):
-    """A JSON-RPC error."""
-
-    def __init__(self, code: int, message: str, data: object = None) -> None:
-        self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
-
-
-class Handshake:
-    """A modern request names its protocol version. An older client names one once, in `initialize`."""
-
-    def __init__(self, incognito: str, hive: bool = False) -> None:
-        with open(os.path.join(os.path.dirname(__file__), "manifest.json"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
-            self._manifest = manifest = json.load(file)
-        self.tools: dict[str, Json] = {
-            tool["name"]: tool
-            for tool in manifest["tools"] + (manifest["hiveTools"] if hive else [])
-            if incognito == "off" or (incognito == "read" and not writes(tool))
-        }
-        self._negotiated: str = manifest["handshakeVersions"][-1]
-        self._info = {"name": manifest["name"], "version": __version__}
-        self._about = {"capabilities": manifest["capabilities"]}
-        # They tell the model to write.
-        if incognito == "off":
-            self._about["instructions"] = manifest["instructions"]
-
-    def answer(self, method: str, params: Json) -> Json:
-        if method == "initialize":
-            known, asked = self._manifest["handshakeVersions"], params.get("protocolVersion")
-            self._negotiated = str(asked) if asked in known else known[-1]
-            return self._about | {"protocolVersion": self._negotiated, "serverInfo": self._info}
-        modern = self._modern_version(params)
-        if method == "server/discover" and modern:
-            supported = {"supportedVersions": self._manifest["modernVersions"]}
-            return self.completed(params, self._about | supported | _UNCACHED)
-        if method == "tools/list":
-            return self.completed(params, {"tools": list(self.tools.values())} | (_UNCACHED if modern else {}))
-        if method == "ping":
-            return self.completed(params, {})
-        # The server has nothing but tools, and a client that asks for more should not wait for it to start.
-        raise Refusal(METHOD_NOT_FOUND, "Method not found", method)
-
-    def tool(self, params: Json) -> Json:
-        """The tool that a well-formed call names."""
-        name = params.get("name")
-        if not isinstance(name, str) or name not in self.tools:
-            raise Refusal(INVALID_PARAMS, "No tool has that name. tools/list names them.")
-        if not isinstance(params.get("arguments"), dict | None):
-            raise Refusal(INVALID_PARAMS, "arguments must be an object.")
-        return self.tools[name]
-
-    def version(self, params: Json) -> str:
-        return self._modern_version(params) or self._negotiated
-
-    def completed(self, params: Json, result: Json) -> Json:
-        modern = {"resultType": "complete", "_meta": {_SERVER_INFO: self._info}}
-        return result | modern if self._modern_version(params) else result
-
-    def _modern_version(self, params: Json) -> str | None:
-        meta, supported = params.get("_meta"), self._manifest["modernVersions"]
-        asked = meta.get(_VERSION) if isinstance(meta, dict) else None
-        if asked is not None and asked not in supported:
-            raise Refusal(
-                UNSUPPORTED_VERSION, "Unsupported protocol version", {"supported": supported, "requested": asked}
-            )
-        return asked
-
-
-def spools(tool: Json) -> bool:
-    """Whether a call may wait on disk for the server. A claim or a lock means nothing later, and carries a token."""
-    return writes(tool) and not tool["name"].startswith("coord_")
-
-
-def writes(tool: Json) -> bool:
-    return not tool["annotations"].get("readOnlyHint")
-
-
-class Forwarded:
-    """Both ways of ending give a JSON-RPC reply without its envelope."""
-
-    def __init__(self, environ: Mapping[str, str], folder: str, handshake: Handshake, params: Json) -> None:
-        self._environ, self._handshake, self._params = environ, handshake, params
-        self._tool = handshake.tool(params)
-        self._version = handshake.version(params)
-        self._caller = server.describe_caller(environ, folder)
-        self._session = mcp.session_of(params.get("_meta"), environ.get("CLAUDE_CODE_SESSION_ID"))
-        self._key = os.urandom(16).hex()
-        self._remote, self._under_way = files.is_remote(environ), False
-
-    def send(self) -> Json | None:
-        """`None` if the server gave no answer in time."""
-        deadline = time.monotonic() + START_SECONDS
-        while (left := deadline - time.monotonic()) > 0 and (running := server.ensure(self._environ, left)):
-            try:
-                if self._remote and spools(self._tool) and self._team_is_away(running):
-                    break
-                self._under_way = True
-                return self._ask(running)
-            except Unreachable as error:
-                # It went idle as we called. A call that it may have begun is not sent again: it might be the cause.
-                if error.sent:
-                    break
-                self._under_way = False
-                time.sleep(_RETRY_SECONDS)
-        return None
-
-    def give_up(self) -> Json:
-        if self._remote and self._under_way and spools(self._tool):
-            return self._text(
-                "The memory server did not answer in time. This may be stored: look before repeating.", True
-            )
-        if not spools(self._tool):
-            cause = files.last_fault(self._environ) or "It did not answer in time."
-            return self._text(f"The memory server cannot be reached. {cause} Try again, or run `awm doctor`.", True)
-        try:
-            self._spool()
-        except AwmError as error:
-            return self._text(f"The memory server cannot be reached, and this call was not kept. {error}", True)
-        return self._text(
-            "Queued: the memory server cannot be reached, so this call waits on disk and is made when it is back."
-            " It has no id yet. Do not repeat it.",
-            False,
-        )
-
-    def _team_is_away(self, running: server.Server) -> bool:
-        """It is asked first, because a write that got no answer from a team's server cannot safely be made again."""
-        status, body = running.request("GET", server.REACH_PATH, None, None, REACH_SECONDS)
-        if away := status == 200 and json.loads(body)["away"]:
-            files.record_fault(self._environ, away)
-        return bool(away)
-
-    def _ask(self, running: server.Server) -> Json:
-        headers = {
-            "accept": "application/json, text/event-stream",
-            "mcp-protocol-version": self._version,
-            "mcp-method": "tools/call",
-            "mcp-name": self._tool["name"],
-            mcp.CALLER_HEADER: json.dumps(self._caller),
-            mcp.SESSION_HEADER: json.dumps(self._session),
-            mcp.KEY_HEADER: json.dumps(self._key),
-        }
-        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": self._params}
-        request = json.dumps(message, ensure_ascii=False).encode(errors="replace")
-        status, body = running.request("POST", mcp.PATH, request, headers, REPLY_SECONDS)
-        try:
-            reply = json.loads(body)
-        except ValueError:
-            reply = None
-        if isinstance(reply, dict) and "jsonrpc" in reply:
-            return {part: reply[part] for part in ("result", "error") if part in reply}
-        return self._text(f"The memory server refused the call with HTTP {status}. Run `awm doctor`.", True)
-
-    def _spool(self) -> None:
-        arguments = self._params.get("arguments") or {}
-        # Nobody will be there to hear of it later.
-        for name in self._tool["inputSchema"].get("required", ()):
-            if arguments.get(name) is None or not str(arguments[name]).strip():
-                raise InvalidInput(f"{name} is empty. Give it some text.")
-        call = {"name": self._tool["name"], "arguments": arguments}
-        spool.put(self._environ, "tool", call | {"caller": self._caller, "session": self._session, "key": self._key})
-
-    def _text(self, text: str, is_error: bool) -> Json:
-        result = {"content": [{"type": "text", "text": text}], "isError": is_error}
-        return {"result": self._handshake.completed(self._params, result)}
-
-
-def run(environ: Mapping[str, str]) -> int:
+def run(environ: "Mapping[str, str]") -> int:
     """Relays until standard input closes, the parent dies or a signal comes."""
     relay = _Relay(environ, os.dup(1))
     # Whatever else is printed must not reach the client.
@@ -227,15 +46,15 @@ def run(environ: Mapping[str, str]) -> int:
 
 
 class _Relay:
-    def __init__(self, environ: Mapping[str, str], output: int) -> None:
+    def __init__(self, environ: "Mapping[str, str]", output: int) -> None:
         self._environ, self._output = environ, output
         self._folder = environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()  # noqa: PTH109
         self._handshake = Handshake(paths.incognito(environ), hive=paths.coordinates(environ))
         self._ended = False
         self._input_closed = threading.Event()
-        self._writing = threading.Lock()
-        self._settling = threading.Condition()
-        self._pending: dict[Forwarded, object] = {}
+        self._output_lock = threading.Lock()
+        self._pending_changed = threading.Condition()
+        self._pending: dict[ForwardedCall, object] = {}
 
     def serve(self) -> None:
         parent, touched = os.getppid(), time.monotonic()
@@ -250,8 +69,8 @@ class _Relay:
             if time.monotonic() - touched > KEEP_WARM_SECONDS and self._handshake.tools:
                 touched = time.monotonic()
                 self._keep_warm()
-        with self._settling:
-            self._settling.wait_for(lambda: not self._pending, LAST_CALLS_SECONDS)
+        with self._pending_changed:
+            self._pending_changed.wait_for(lambda: not self._pending, LAST_CALLS_SECONDS)
             for call in list(self._pending):
                 self._settle(call, None)
 
@@ -284,8 +103,8 @@ class _Relay:
             self._input_closed.set()
 
     def _refuse_oversized(self) -> None:
-        refusal = Refusal(INVALID_REQUEST, f"A message may have {mcp.MAX_MESSAGE_BYTES >> 20} MiB. Send less.")
-        self._reply(None, {"error": refusal.error})
+        message = f"A message may have {mcp.MAX_MESSAGE_BYTES >> 20} MiB. Send less."
+        self._reply(None, {"error": _RpcError(INVALID_REQUEST, message).error})
 
     def _receive(self, line: bytes) -> None:
         id = None
@@ -295,41 +114,42 @@ class _Relay:
             if "method" not in message and ("result" in message or "error" in message):
                 return
             if message.get("jsonrpc") != "2.0" or not isinstance(method := message.get("method"), str):
-                raise Refusal(INVALID_REQUEST, 'A request needs a method, and jsonrpc "2.0".')
+                raise _RpcError(INVALID_REQUEST, 'A request needs a method, and jsonrpc "2.0".')
             if id is not None:
                 self._handle(id, method, message.get("params") or {})
-        except Refusal as refusal:
-            self._reply(id, {"error": refusal.error})
+        except _RpcError as failure:
+            self._reply(id, {"error": failure.error})
 
     def _handle(self, id: object, method: str, params: object) -> None:
         if not isinstance(params, dict):
-            raise Refusal(INVALID_PARAMS, "params must be an object.")
+            raise _RpcError(INVALID_PARAMS, "params must be an object.")
         if method != "tools/call":
             self._reply(id, {"result": self._handshake.answer(method, params)})
             return
+        from awm.mcp.forward import ForwardedCall
 
-        call = Forwarded(self._environ, self._folder, self._handshake, params)
-        with self._settling:
+        call = ForwardedCall(self._environ, self._folder, self._handshake, params)
+        with self._pending_changed:
             self._pending[call] = id
         threading.Thread(target=self._forward, args=(call,), daemon=True).start()
 
-    def _forward(self, call: Forwarded) -> None:
+    def _forward(self, call: "ForwardedCall") -> None:
         reply = None
         try:
             reply = call.send()
         finally:
             self._settle(call, reply)
 
-    def _settle(self, call: Forwarded, reply: Json | None) -> None:
+    def _settle(self, call: "ForwardedCall", reply: "Json | None") -> None:
         """Answers a call, once."""
-        with self._settling:
+        with self._pending_changed:
             if call in self._pending:
                 self._reply(self._pending.pop(call), reply or call.give_up())
-                self._settling.notify()
+                self._pending_changed.notify()
 
-    def _reply(self, id: object, body: Json) -> None:
+    def _reply(self, id: object, body: "Json") -> None:
         line = json.dumps({"jsonrpc": "2.0", "id": id} | body, separators=(",", ":")).encode() + b"\n"
-        with self._writing:
+        with self._output_lock:
             try:
                 while line:
                     line = line[os.write(self._output, line) :]
@@ -338,11 +158,78 @@ class _Relay:
                 self.end()
 
 
-def _parsed(line: bytes) -> Json:
+class _RpcError(Exception):
+    """A JSON-RPC error."""
+
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        self.error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+
+
+class Handshake:
+    """A modern request names its protocol version. An older client names one once, in `initialize`."""
+
+    def __init__(self, incognito: str, hive: bool = False) -> None:
+        with open(os.path.join(os.path.dirname(__file__), "manifest.json"), "rb") as file:  # noqa: PTH118, PTH120, PTH123
+            self._manifest = manifest = json.load(file)
+        self.tools: dict[str, Json] = {
+            tool["name"]: tool
+            for tool in manifest["tools"] + (manifest["hiveTools"] if hive else [])
+            if incognito == "off" or (incognito == "read" and tool["annotations"].get("readOnlyHint"))
+        }
+        self._negotiated: str = manifest["handshakeVersions"][-1]
+        self._info = {"name": manifest["name"], "version": __version__}
+        self._about = {"capabilities": manifest["capabilities"]}
+        # They tell the model to write.
+        if incognito == "off":
+            self._about["instructions"] = manifest["instructions"]
+
+    def answer(self, method: str, params: "Json") -> "Json":
+        if method == "initialize":
+            known, asked = self._manifest["handshakeVersions"], params.get("protocolVersion")
+            self._negotiated = str(asked) if asked in known else known[-1]
+            return self._about | {"protocolVersion": self._negotiated, "serverInfo": self._info}
+        modern = self._modern_version(params)
+        if method == "server/discover" and modern:
+            supported = {"supportedVersions": self._manifest["modernVersions"]}
+            return self.completed(params, self._about | supported | _UNCACHED)
+        if method == "tools/list":
+            return self.completed(params, {"tools": list(self.tools.values())} | (_UNCACHED if modern else {}))
+        if method == "ping":
+            return self.completed(params, {})
+        # The server has nothing but tools, and a client that asks for more should not wait for it to start.
+        raise _RpcError(METHOD_NOT_FOUND, "Method not found", method)
+
+    def tool(self, params: "Json") -> "Json":
+        """The tool that a well-formed call names."""
+        name = params.get("name")
+        if not isinstance(name, str) or name not in self.tools:
+            raise _RpcError(INVALID_PARAMS, "No tool has that name. tools/list names them.")
+        if not isinstance(params.get("arguments"), dict | None):
+            raise _RpcError(INVALID_PARAMS, "arguments must be an object.")
+        return self.tools[name]
+
+    def version(self, params: "Json") -> str:
+        return self._modern_version(params) or self._negotiated
+
+    def completed(self, params: "Json", result: "Json") -> "Json":
+        modern = {"resultType": "complete", "_meta": {_SERVER_INFO: self._info}}
+        return result | modern if self._modern_version(params) else result
+
+    def _modern_version(self, params: "Json") -> str | None:
+        meta, supported = params.get("_meta"), self._manifest["modernVersions"]
+        asked = meta.get(_VERSION) if isinstance(meta, dict) else None
+        if asked is not None and asked not in supported:
+            raise _RpcError(
+                UNSUPPORTED_VERSION, "Unsupported protocol version", {"supported": supported, "requested": asked}
+            )
+        return asked
+
+
+def _parsed(line: bytes) -> "Json":
     try:
         message = json.loads(line, parse_constant=str)
     except (ValueError, RecursionError) as error:
-        raise Refusal(PARSE_ERROR, "Each line must be one JSON value.") from error
+        raise _RpcError(PARSE_ERROR, "Each line must be one JSON value.") from error
     if not isinstance(message, dict) or type(message.get("id", "")) not in (str, int):
-        raise Refusal(INVALID_REQUEST, "A message must be an object, and its id text or a whole number.")
+        raise _RpcError(INVALID_REQUEST, "A message must be an object, and its id text or a whole number.")
     return message

@@ -1,5 +1,6 @@
-"""The tools on the official SDK, whose import takes a second."""
+"""Serves the tools on the official SDK, whose import takes a second, and finds whose memory a request is for."""
 
+import json
 from typing import Any
 
 import mcp.types as types
@@ -11,10 +12,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 
 from awm import __version__, mcp
-from awm.errors import AwmError
-from awm.mcp import toolbox
-from awm.mcp.toolbox import TOOLS, Call, Originals, Tool
-from awm.mcp.tools import CALLABLE, offered
+from awm.errors import AwmError, InvalidInput
+from awm.mcp.toolbox import Call, Originals, Resolver, Tool, View, relay_view
+from awm.mcp.tools import CALLABLE, TOOLS
 from awm.memory import Memory
 
 NAME = "agent-working-memory"
@@ -29,20 +29,21 @@ INSTRUCTIONS = (
 Context = ServerRequestContext[Any, Request]
 
 
-def create_server(memory: Memory, resolver: toolbox.Resolver | None = None) -> Server[Any]:
+def create_server(memory: Memory, resolver: Resolver | None = None) -> Server[Any]:
     """The low-level server, because the SDK's high-level one makes schemas twice the size and coerces less."""
-    originals, tools = Originals(), offered(memory)
+    originals = Originals()
+    offered = CALLABLE if memory.unscoped().hive.enabled else TOOLS
 
     def run(tool: Tool, context: Context, arguments: dict[str, Any]) -> str:
         request = context.request or Request({"type": "http", "headers": [], "query_string": b""})
-        session = mcp.session_of(context.meta, toolbox.header(request, mcp.SESSION_HEADER))
-        # The HTTP door leaves the view that the request's key allows, and reads the action for its audit trail.
+        session = mcp.session_of(context.meta, _header(request, mcp.SESSION_HEADER))
+        # The HTTP app leaves the view that the request's key allows, and reads the action for its audit trail.
         allowed: Memory = getattr(request.state, "memory", memory)
         request.state.action = f"mcp {tool.name}"
         # A relay that gets no reply spools the call under the same name.
-        if tool.name in TOOLS and isinstance(name := toolbox.header(request, mcp.KEY_HEADER), str):
+        if tool.name in TOOLS and isinstance(name := _header(request, mcp.KEY_HEADER), str):
             allowed = allowed.once(name)
-        call = Call(toolbox.view_of(request, allowed, resolver), session, originals)
+        call = Call(_view_of(request, allowed, resolver), session, originals)
         try:
             return tool.run(call, arguments)
         except AwmError as error:
@@ -50,7 +51,7 @@ def create_server(memory: Memory, resolver: toolbox.Resolver | None = None) -> S
             raise
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(tool) for tool in tools.values()])
+        return types.ListToolsResult(tools=[_described(tool) for tool in offered.values()])
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in CALLABLE:
@@ -68,7 +69,7 @@ def create_server(memory: Memory, resolver: toolbox.Resolver | None = None) -> S
     return server
 
 
-def create_transport(memory: Memory, resolver: toolbox.Resolver | None) -> StreamableHTTPSessionManager:
+def create_transport(memory: Memory, resolver: Resolver | None) -> StreamableHTTPSessionManager:
     """Stateless, so that a client outlives a restart. The app's guards check `Host` and `Origin`."""
     return StreamableHTTPSessionManager(
         create_server(memory, resolver),
@@ -76,6 +77,39 @@ def create_transport(memory: Memory, resolver: toolbox.Resolver | None) -> Strea
         json_response=True,
         max_request_body_size=mcp.MAX_MESSAGE_BYTES,
     )
+
+
+def _view_of(request: Request, memory: Memory, resolver: Resolver | None) -> View:
+    if mcp.CALLER_HEADER in request.headers:
+        return relay_view(_header(request, mcp.CALLER_HEADER), memory, resolver)
+    agent, own_workspace = _named(request, "agent"), _named(request, "workspace")
+
+    def view(workspace: str | None) -> Memory:
+        workspace = workspace or own_workspace
+        if agent is None and workspace is None:
+            return memory
+        if memory.key:
+            return memory.scoped(_agent_of(memory) if agent is None else agent, workspace=workspace)
+        return memory.scoped(memory.agent or "" if agent is None else agent, workspace=workspace or memory.personal)
+
+    return view
+
+
+def _header(request: Request, name: str) -> object:
+    try:
+        return json.loads(request.headers.get(name, "null"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The header {name} must be JSON.") from error
+
+
+def _agent_of(keyed: Memory) -> str:
+    if keyed.agent is None:
+        raise InvalidInput("This key is for several agents. Name one in the header X-AWM-Agent.")
+    return keyed.agent
+
+
+def _named(request: Request, name: str) -> str | None:
+    return request.headers.get(f"x-awm-{name}", request.query_params.get(name))
 
 
 def _described(tool: Tool) -> types.Tool:
@@ -90,6 +124,7 @@ def _described(tool: Tool) -> types.Tool:
 
 
 def _result(text: str, is_error: bool = False) -> types.CallToolResult:
+    """One block of text, because clients drop the text of a result that also has structured content."""
     # A path in a store's error may hold bytes that are not UTF-8.
     content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
     return types.CallToolResult(content=[content], is_error=is_error)

@@ -1,36 +1,23 @@
-"""A tool's arguments: described by its signature, and read with the leniency that models need.
-
-The texts that were compressed, held in RAM for whoever compressed them.
-
-What a tool is, and what it is called with. Nothing here needs the SDK.
-
-Whose memory a request is for.
-
-Records as the text of a reply. Stored text goes out inside the fence, and only ids and dates outside it.
-"""
+"""What a tool is, what it is called with, and how its arguments are read. Nothing here needs the SDK."""
 
 import inspect
 import json
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import ValidationError, create_model
-from starlette.requests import Request
 
-from awm import mcp
 from awm.errors import InvalidInput, NotFound
 from awm.memory import Memory
-from awm.recall import render
-from awm.records import SHORT_ID_CHARS, Checkpoint, Engram, Hit, Written
-from awm.text.passages import excerpt
 from awm.text.printable import one_line
 
 Schema = dict[str, Any]
 
+# How much `Originals` holds.
 MAX_TEXTS = 512
 MAX_CHARS = 16 << 20
 
@@ -41,12 +28,83 @@ Effect = Literal["reads", "adds", "overwrites"]
 Resolver = Callable[[Memory, Mapping[str, Any]], Memory]
 View = Callable[[str | None], Memory]
 
-BRIEF_CHARS = 200
-RESTORED_CHARS = 600
+
+class Originals:
+    """The texts that were compressed, held in RAM for whoever compressed them."""
+
+    def __init__(self) -> None:
+        self._texts: dict[tuple[str | None, str], str] = {}
+        self._lock = threading.Lock()
+
+    def keep(self, agent: str | None, text: str) -> str:
+        """Returns its ref. That is random, so that one from an earlier server never finds another text."""
+        ref = f"awm_orig_{secrets.token_hex(4)}"
+        with self._lock:
+            self._texts[agent, ref] = text
+            while len(self._texts) > MAX_TEXTS or sum(map(len, self._texts.values())) > MAX_CHARS:
+                del self._texts[next(iter(self._texts))]
+        return ref
+
+    def get(self, agent: str | None, ref: str) -> str:
+        with self._lock:
+            text = self._texts.get((agent, ref.strip()))
+        if text is None:
+            raise NotFound("No original has that ref. Only recent ones are held: run the command that made it again.")
+        return text
+
+
+@dataclass(frozen=True)
+class Call:
+    """`view` gives the caller's memory, with a workspace other than its own if one is named."""
+
+    view: View
+    session: str | None
+    originals: Originals
+
+    @property
+    def memory(self) -> Memory:
+        return self.view(None)
+
+
+class Tool:
+    """A function whose name, docstring and signature are what the model sees."""
+
+    def __init__(self, function: Callable[..., str], effect: Effect) -> None:
+        self.name = function.__name__
+        self.description = " ".join((inspect.getdoc(function) or "").split())
+        self.effect = effect
+        self.arguments = Arguments(function)
+        self._function = function
+
+    def run(self, call: Call, given: Mapping[str, Any]) -> str:
+        if unknown := sorted(
+            name for name in given.keys() - self.arguments.properties.keys() if given[name] is not None
+        ):
+            known = ", ".join(self.arguments.properties) or "none"
+            raise InvalidInput(
+                f"{self.name} has no argument {one_line(', '.join(unknown))[:200]}, so it did nothing. It has: {known}."
+            )
+        return self._function(call, **self.arguments.read(given))
+
+
+class Toolbox(dict[str, Tool]):
+    """Tools by name. Clients list them in the order in which they were added."""
+
+    def add(self, effect: Effect) -> Callable[[Callable[..., str]], Tool]:
+        return lambda function: self.setdefault(function.__name__, Tool(function, effect))
+
+
+def relay_view(described: object, memory: Memory, resolver: Resolver | None) -> View:
+    """The view of the relay that has described itself so."""
+    if resolver is None:
+        raise InvalidInput("This server does not take a caller's folder. Name the agent in the header X-AWM-Agent.")
+    if not isinstance(described, dict):
+        raise InvalidInput("The caller must be described by a JSON object.")
+    return lambda workspace: resolver(memory, described | ({"workspace": workspace} if workspace else {}))
 
 
 class Arguments:
-    """The parameters of `function`, after its first."""
+    """The parameters of `function`, after its first, read with the leniency that models need."""
 
     def __init__(self, function: Callable[..., str]) -> None:
         _, *parameters = inspect.signature(function).parameters.values()
@@ -107,163 +165,3 @@ def _items(value: object) -> list[Any]:
 
 def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-class Originals:
-    def __init__(self) -> None:
-        self._texts: dict[tuple[str | None, str], str] = {}
-        self._lock = threading.Lock()
-
-    def keep(self, agent: str | None, text: str) -> str:
-        """Returns its ref. That is random, so that one from an earlier server never finds another text."""
-        ref = f"awm_orig_{secrets.token_hex(4)}"
-        with self._lock:
-            self._texts[agent, ref] = text
-            while len(self._texts) > MAX_TEXTS or sum(map(len, self._texts.values())) > MAX_CHARS:
-                del self._texts[next(iter(self._texts))]
-        return ref
-
-    def get(self, agent: str | None, ref: str) -> str:
-        with self._lock:
-            text = self._texts.get((agent, ref.strip()))
-        if text is None:
-            raise NotFound("No original has that ref. Only recent ones are held: run the command that made it again.")
-        return text
-
-
-@dataclass(frozen=True)
-class Call:
-    """`view` gives the caller's memory, with a workspace other than its own if one is named."""
-
-    view: Callable[[str | None], Memory]
-    session: str | None
-    originals: Originals
-
-    @property
-    def memory(self) -> Memory:
-        return self.view(None)
-
-
-class Tool:
-    """A function whose name, docstring and signature are what the model sees."""
-
-    def __init__(self, function: Callable[..., str], effect: Effect) -> None:
-        self.name = function.__name__
-        self.description = " ".join((inspect.getdoc(function) or "").split())
-        self.effect = effect
-        self.arguments = Arguments(function)
-        self._function = function
-
-    def run(self, call: Call, given: Mapping[str, Any]) -> str:
-        if unknown := sorted(
-            name for name in given.keys() - self.arguments.properties.keys() if given[name] is not None
-        ):
-            known = ", ".join(self.arguments.properties) or "none"
-            raise InvalidInput(
-                f"{self.name} has no argument {one_line(', '.join(unknown))[:200]}, so it did nothing. It has: {known}."
-            )
-        return self._function(call, **self.arguments.read(given))
-
-
-TOOLS: dict[str, Tool] = {}
-
-
-HIVE_TOOLS: dict[str, Tool] = {}
-
-
-def tool(effect: Effect, among: dict[str, Tool] = TOOLS) -> Callable[[Callable[..., str]], Tool]:
-    return lambda function: among.setdefault(function.__name__, Tool(function, effect))
-
-
-def view_of(request: Request, memory: Memory, resolver: Resolver | None) -> View:
-    if mcp.CALLER_HEADER in request.headers:
-        return relayed(header(request, mcp.CALLER_HEADER), memory, resolver)
-    agent, own_workspace = _named(request, "agent"), _named(request, "workspace")
-
-    def view(workspace: str | None) -> Memory:
-        workspace = workspace or own_workspace
-        if agent is None and workspace is None:
-            return memory
-        if memory.key:
-            return memory.scoped(_agent_of(memory) if agent is None else agent, workspace=workspace)
-        return memory.scoped(memory.agent or "" if agent is None else agent, workspace=workspace or memory.personal)
-
-    return view
-
-
-def relayed(described: object, memory: Memory, resolver: Resolver | None) -> View:
-    if resolver is None:
-        raise InvalidInput("This server does not take a caller's folder. Name the agent in the header X-AWM-Agent.")
-    if not isinstance(described, dict):
-        raise InvalidInput("The caller must be described by a JSON object.")
-    return lambda workspace: resolver(memory, described | ({"workspace": workspace} if workspace else {}))
-
-
-def header(request: Request, name: str) -> object:
-    try:
-        return json.loads(request.headers.get(name, "null"))
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The header {name} must be JSON.") from error
-
-
-def _agent_of(keyed: Memory) -> str:
-    if keyed.agent is None:
-        raise InvalidInput("This key is for several agents. Name one in the header X-AWM-Agent.")
-    return keyed.agent
-
-
-def _named(request: Request, name: str) -> str | None:
-    return request.headers.get(f"x-awm-{name}", request.query_params.get(name))
-
-
-def lines(*parts: str | None) -> str:
-    return "\n".join(filter(None, parts))
-
-
-def short(id: str) -> str:
-    return id[:SHORT_ID_CHARS]
-
-
-def dated(engram: Engram) -> str:
-    return f"[{short(engram.id)} {engram.created_at.date()}]"
-
-
-def entry(engram: Engram, label: str | None = None, chars: int | None = BRIEF_CHARS) -> str:
-    summary = None if chars is None else excerpt(engram.content, set(), chars)
-    return render.entry(Hit(engram=engram, score=1, confidence=1, summary=summary, label=label))
-
-
-def task_state(task: Engram) -> str:
-    waits = f", waits for {short(task.blocked_by)}" if task.blocked_by else ""
-    return f"{task.task_status}, {task.task_priority}{waits}"
-
-
-def checkpoint_entry(saved: Checkpoint, label: str) -> str:
-    parts = {
-        "Task": [saved.current_task],
-        "Decided": saved.decisions,
-        "Files": saved.active_files,
-        "Next": saved.next_steps,
-        "Related": saved.related_memory_ids,
-        "Notes": [saved.notes] if saved.notes else [],
-    }
-    body = "\n ".join(f"{name}: {'; '.join(map(one_line, items))}" for name, items in parts.items() if items)
-    return render.escaped(f"[{moment(saved)}, {label}] {body}")
-
-
-def moment(saved: Checkpoint) -> str:
-    return f"{saved.saved_at:%Y-%m-%d %H:%M} UTC"
-
-
-def stored(written: Written, outdated: Iterable[Engram]) -> str:
-    if written.disposition == "reinforced":
-        outcome = f"Reinforced existing memory {dated(written)}, which says the same."
-    else:
-        replaces = f", superseding {short(written.supersedes)}" if written.supersedes else ""
-        outcome = f"Stored {dated(written)}{replaces}."
-    older = render.fenced([entry(each) for each in outdated])
-    advice = (
-        f"It seems to outdate:\n{older}\nFor each that no longer holds, call memory_supersede with its id as"
-        f" old_engram_id and new_engram_id={short(written.id)}. If both are true, do nothing."
-    )
-    return lines(outcome, older and advice, f"ID: {written.id}")

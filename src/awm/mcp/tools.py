@@ -1,17 +1,4 @@
-"""Writing, recalling and counting.
-
-Saying that a memory helped, has changed, or was wrong.
-
-Searching and opening the turns of past conversations.
-
-Saving where a conversation's work stands, and taking it up again.
-
-The list of things to do.
-
-JSON in fewer tokens.
-
-One module a topic. Importing one adds its tools, and clients list them in this order.
-"""
+"""The memory's tools. In a reply, stored text stands inside the fence, and only ids and dates outside it."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -23,17 +10,15 @@ import toon_format
 from pydantic import Field
 
 from awm.errors import Conflict, InvalidInput
-from awm.mcp import (
-    hive_tools,  # noqa: F401
-    toolbox,
-)
-from awm.mcp.toolbox import HIVE_TOOLS, TOOLS, Call, Tool, tool
-from awm.memory import Memory
+from awm.mcp.hive_tools import HIVE_TOOLS
+from awm.mcp.toolbox import Call, Toolbox
 from awm.recall import render
-from awm.records import Granularity, Hit, MemoryType, Priority, TaskStatus
+from awm.records import SHORT_ID_CHARS, Checkpoint, Engram, Granularity, Hit, MemoryType, Priority, TaskStatus, Written
 from awm.text.passages import excerpt
 from awm.text.printable import one_line
 from awm.text.redaction import redact
+
+TOOLS = Toolbox()
 
 # Lower than priming's bar: a model that asks can judge a doubtful hit.
 LEAST_CONFIDENCE = 0.1
@@ -44,12 +29,14 @@ SUMMARY_TAG = "task-summary"
 TITLE_CHARS = 80
 
 MAX_LISTED = 50
+BRIEF_CHARS = 200
+RESTORED_CHARS = 600
 
-# About what the header adds.
+# About what the header of `compress_output` adds.
 HEADER_CHARS = 50
 
 
-@tool("adds")
+@TOOLS.add("adds")
 def memory_write(
     call: Call,
     concept: Annotated[str, Field(description="Short title")],
@@ -92,10 +79,10 @@ def memory_write(
         causal_depth=causal_depth,
         resolution_effort=resolution_effort,
     )
-    return toolbox.stored(written, map(memory.get, written.conflicts_with))
+    return _stored(written, map(memory.get, written.conflicts_with))
 
 
-@tool("reads")
+@TOOLS.add("reads")
 def memory_recall(
     call: Call,
     query: Annotated[str | None, Field(description="A plain question")] = None,
@@ -127,15 +114,15 @@ def memory_recall(
         use_expansion=use_expansion,
         session_id=call.session,
     )
-    confidences = ", ".join(f"{toolbox.short(hit.id)} {hit.confidence:.2f}" for hit in found)
-    return toolbox.lines(
+    confidences = ", ".join(f"{_short(hit.id)} {hit.confidence:.2f}" for hit in found)
+    return _lines(
         found.text or "No relevant memories found.",
         confidences and f"Confidence: {confidences}",
         found.degraded and f"This answer is degraded. {found.degraded}",
     )
 
 
-@tool("reads")
+@TOOLS.add("reads")
 def memory_stats(call: Call) -> str:
     """Use to check which pool is in use, what it holds and whether recall is healthy."""
     memory = call.memory
@@ -154,20 +141,20 @@ def memory_stats(call: Call) -> str:
         "Activations (24h)": metrics.recalls,
         "Writes (24h)": metrics.writes,
         "Last activity": f"{last[0].at:%Y-%m-%d %H:%M} UTC" if last else "none",
-        "Checkpoint": toolbox.moment(saved) if saved else "none",
+        "Checkpoint": _moment(saved) if saved else "none",
         "Recall": health.degraded or "healthy",
     }
     return "\n".join(f"{label}: {value}" for label, value in figures.items())
 
 
-@tool("adds")
+@TOOLS.add("adds")
 def memory_feedback(call: Call, engram_id: str, useful: bool, context: str | None = None) -> str:
     """Use when a recalled memory clearly helped or was beside the point."""
     engram = call.memory.feedback(engram_id, useful=useful)
-    return f"Feedback: {'+useful' if useful else '-not useful'} for {toolbox.dated(engram)}."
+    return f"Feedback: {'+useful' if useful else '-not useful'} for {_dated(engram)}."
 
 
-@tool("adds")
+@TOOLS.add("adds")
 def memory_supersede(
     call: Call,
     old_engram_id: str,
@@ -183,21 +170,21 @@ def memory_supersede(
         new = memory.supersede(old_engram_id, content, reason=reason, origin="agent", session_id=call.session)
     else:
         new = memory.supersede(old_engram_id, by=new_engram_id, reason=reason)
-    return f"Superseded {toolbox.dated(memory.get(old_engram_id))} by {toolbox.dated(new)}.\nID: {new.id}"
+    return f"Superseded {_dated(memory.get(old_engram_id))} by {_dated(new)}.\nID: {new.id}"
 
 
-@tool("adds")
+@TOOLS.add("adds")
 def memory_retract(call: Call, engram_id: str, reason: str, correction: str | None = None) -> str:
     """Use when a memory was never true. A correction is stored in its place."""
     done = call.memory.retract(engram_id, reason=reason, correction=correction or None, origin="agent")
     new = done.correction
-    return toolbox.lines(
-        f"Retracted {toolbox.dated(done.retracted)}.",
-        f"Stored the correction {toolbox.dated(new)}.\nID: {new.id}" if new else None,
+    return _lines(
+        f"Retracted {_dated(done.retracted)}.",
+        f"Stored the correction {_dated(new)}.\nID: {new.id}" if new else None,
     )
 
 
-@tool("reads")
+@TOOLS.add("reads")
 def memory_conversations(
     call: Call,
     query: Annotated[str | None, Field(description="What the earlier work was about")] = None,
@@ -207,7 +194,7 @@ def memory_conversations(
     return call.memory.conversations.look_up(query or None, id=id or None)
 
 
-@tool("overwrites")
+@TOOLS.add("overwrites")
 def memory_checkpoint(
     call: Call,
     current_task: str,
@@ -230,10 +217,10 @@ def memory_checkpoint(
         episode_id=episode_id or None,
     )
     counts = f"decisions: {len(saved.decisions)}, files: {len(saved.active_files)}, next steps: {len(saved.next_steps)}"
-    return f"Checkpoint saved at {toolbox.moment(saved)} ({counts})."
+    return f"Checkpoint saved at {_moment(saved)} ({counts})."
 
 
-@tool("reads")
+@TOOLS.add("reads")
 def memory_restore(call: Call) -> str:
     """Use after compaction, or to resume earlier work: gives the checkpoint and related memories."""
     checkpoints = call.memory.checkpoints
@@ -242,14 +229,14 @@ def memory_restore(call: Call) -> str:
     entries = _entries(found.recalled)
     if saved := found.checkpoint:
         label = "checkpoint" if saved.session_id == call.session else "checkpoint of another conversation"
-        entries.insert(0, toolbox.checkpoint_entry(saved, label))
+        entries.insert(0, _checkpoint_entry(saved, label))
     if found.last_write and all(hit.id != found.last_write.id for hit in found.recalled):
-        entries.append(toolbox.entry(found.last_write, "last written"))
+        entries.append(_entry(found.last_write, "last written"))
     idle = f"Idle for {found.idle_ms // 60_000} min."
-    return toolbox.lines(idle if saved else f"No checkpoint is saved. {idle}", render.fenced(entries))
+    return _lines(idle if saved else f"No checkpoint is saved. {idle}", render.fenced(entries))
 
 
-@tool("overwrites")
+@TOOLS.add("overwrites")
 def memory_task_begin(call: Call, topic: str, files: Sequence[str] = (), notes: str = "") -> str:
     """Use when starting a larger piece of work: checkpoints it and recalls what bears on it."""
     checkpoints = call.memory.checkpoints
@@ -258,10 +245,10 @@ def memory_task_begin(call: Call, topic: str, files: Sequence[str] = (), notes: 
     entries = _entries(checkpoints.restore(call.session).recalled)
     if previous:
         entries.append(render.escaped(f"[previous task] {previous}"))
-    return toolbox.lines(f"Started at {toolbox.moment(saved)}.", render.fenced(entries))
+    return _lines(f"Started at {_moment(saved)}.", render.fenced(entries))
 
 
-@tool("overwrites")
+@TOOLS.add("overwrites")
 def memory_task_end(
     call: Call,
     summary: str,
@@ -291,11 +278,132 @@ def memory_task_end(
             outdated.remove(id)
             refusals.append(f"Not superseded: {error}")
     memory.checkpoints.save(COMPLETED + written.concept, session_id=call.session, related_memory_ids=[written.id])
-    return toolbox.lines(
-        f"Completed. Superseded: {', '.join(map(toolbox.short, outdated))}." if outdated else "Completed.",
+    return _lines(
+        f"Completed. Superseded: {', '.join(map(_short, outdated))}." if outdated else "Completed.",
         *refusals,
-        toolbox.stored(written, (memory.get(id) for id in written.conflicts_with if id not in outdated)),
+        _stored(written, (memory.get(id) for id in written.conflicts_with if id not in outdated)),
     )
+
+
+@TOOLS.add("adds")
+def memory_task_add(
+    call: Call,
+    concept: str,
+    content: str,
+    tags: Sequence[str] = (),
+    priority: Priority = "medium",
+    blocked_by: Annotated[str | None, Field(description="Task id")] = None,
+) -> str:
+    """Use to note a to-do that must outlast this conversation."""
+    task = call.memory.tasks.add(
+        concept, content, tags=tags, priority=priority, blocked_by=blocked_by or None, origin="agent"
+    )
+    return f"Task created {_dated(task)}: {_task_state(task)}.\nID: {task.id}"
+
+
+@TOOLS.add("overwrites")
+def memory_task_update(
+    call: Call,
+    task_id: str,
+    status: TaskStatus | None = None,
+    priority: Priority | None = None,
+    blocked_by: Annotated[str | None, Field(description="Task id; empty unblocks")] = None,
+) -> str:
+    """Use when a to-do is started, done, blocked or changes priority."""
+    task = call.memory.tasks.update(
+        task_id, status=status, priority=priority, blocked_by=blocked_by or None, unblock=blocked_by == ""
+    )
+    return f"Updated {_dated(task)}: {_task_state(task)}."
+
+
+@TOOLS.add("reads")
+def memory_task_list(call: Call, status: TaskStatus | None = None, include_done: bool = False) -> str:
+    """Use to review the to-dos, most urgent first."""
+    tasks = call.memory.tasks.list(status, include_done=include_done)
+    listed = render.fenced([_entry(task, _task_state(task)) for task in tasks[:MAX_LISTED]])
+    more = f"And {len(tasks) - MAX_LISTED} more. Narrow the list by status." if len(tasks) > MAX_LISTED else None
+    return _lines(listed or "No tasks.", more)
+
+
+@TOOLS.add("reads")
+def memory_task_next(call: Call) -> str:
+    """Use to pick what to do now: the top unblocked to-do, in full."""
+    if (task := call.memory.tasks.next()) is None:
+        return "No task is ready."
+    return _lines(render.fenced([_entry(task, _task_state(task), None)]), f"ID: {task.id}")
+
+
+@TOOLS.add("reads")
+def compress_output(call: Call, output: str, min_saving_chars: int = 40) -> str:
+    """Use to shrink large JSON that you must keep or pass on: lossless TOON, else the input unchanged."""
+    toon = _as_toon(output)
+    if toon is None or len(output) - len(toon) - HEADER_CHARS < max(min_saving_chars, 0):
+        return output
+    ref = call.originals.keep(call.memory.agent, output)
+    return f"[TOON, {100 - 100 * len(toon) // len(output)}% smaller, lossless, ref={ref}]\n{toon}"
+
+
+@TOOLS.add("reads")
+def retrieve_original(call: Call, ref: str) -> str:
+    """Use when you need the exact text behind a compress_output ref."""
+    return call.originals.get(call.memory.agent, ref)
+
+
+# With the hive off its tools are not listed, and a call to one says how to switch it on.
+CALLABLE = TOOLS | HIVE_TOOLS
+
+
+def _stored(written: Written, outdated: Iterable[Engram]) -> str:
+    if written.disposition == "reinforced":
+        outcome = f"Reinforced existing memory {_dated(written)}, which says the same."
+    else:
+        replaces = f", superseding {_short(written.supersedes)}" if written.supersedes else ""
+        outcome = f"Stored {_dated(written)}{replaces}."
+    older = render.fenced([_entry(each) for each in outdated])
+    advice = (
+        f"It seems to outdate:\n{older}\nFor each that no longer holds, call memory_supersede with its id as"
+        f" old_engram_id and new_engram_id={_short(written.id)}. If both are true, do nothing."
+    )
+    return _lines(outcome, older and advice, f"ID: {written.id}")
+
+
+def _entry(engram: Engram, label: str | None = None, chars: int | None = BRIEF_CHARS) -> str:
+    summary = None if chars is None else excerpt(engram.content, set(), chars)
+    return render.entry(Hit(engram=engram, score=1, confidence=1, summary=summary, label=label))
+
+
+def _checkpoint_entry(saved: Checkpoint, label: str) -> str:
+    parts = {
+        "Task": [saved.current_task],
+        "Decided": saved.decisions,
+        "Files": saved.active_files,
+        "Next": saved.next_steps,
+        "Related": saved.related_memory_ids,
+        "Notes": [saved.notes] if saved.notes else [],
+    }
+    body = "\n ".join(f"{name}: {'; '.join(map(one_line, items))}" for name, items in parts.items() if items)
+    return render.escaped(f"[{_moment(saved)}, {label}] {body}")
+
+
+def _task_state(task: Engram) -> str:
+    waits = f", waits for {_short(task.blocked_by)}" if task.blocked_by else ""
+    return f"{task.task_status}, {task.task_priority}{waits}"
+
+
+def _dated(engram: Engram) -> str:
+    return f"[{_short(engram.id)} {engram.created_at.date()}]"
+
+
+def _moment(saved: Checkpoint) -> str:
+    return f"{saved.saved_at:%Y-%m-%d %H:%M} UTC"
+
+
+def _short(id: str) -> str:
+    return id[:SHORT_ID_CHARS]
+
+
+def _lines(*parts: str | None) -> str:
+    return "\n".join(filter(None, parts))
 
 
 def _task_in_hand(call: Call) -> str | None:
@@ -311,72 +419,8 @@ def _title(text: str) -> str:
 
 
 def _entries(hits: Iterable[Hit]) -> list[str]:
-    briefs = (replace(hit, summary=hit.summary or excerpt(hit.content, set(), toolbox.RESTORED_CHARS)) for hit in hits)
+    briefs = (replace(hit, summary=hit.summary or excerpt(hit.content, set(), RESTORED_CHARS)) for hit in hits)
     return [render.entry(hit) for hit in briefs]
-
-
-@tool("adds")
-def memory_task_add(
-    call: Call,
-    concept: str,
-    content: str,
-    tags: Sequence[str] = (),
-    priority: Priority = "medium",
-    blocked_by: Annotated[str | None, Field(description="Task id")] = None,
-) -> str:
-    """Use to note a to-do that must outlast this conversation."""
-    task = call.memory.tasks.add(
-        concept, content, tags=tags, priority=priority, blocked_by=blocked_by or None, origin="agent"
-    )
-    return f"Task created {toolbox.dated(task)}: {toolbox.task_state(task)}.\nID: {task.id}"
-
-
-@tool("overwrites")
-def memory_task_update(
-    call: Call,
-    task_id: str,
-    status: TaskStatus | None = None,
-    priority: Priority | None = None,
-    blocked_by: Annotated[str | None, Field(description="Task id; empty unblocks")] = None,
-) -> str:
-    """Use when a to-do is started, done, blocked or changes priority."""
-    task = call.memory.tasks.update(
-        task_id, status=status, priority=priority, blocked_by=blocked_by or None, unblock=blocked_by == ""
-    )
-    return f"Updated {toolbox.dated(task)}: {toolbox.task_state(task)}."
-
-
-@tool("reads")
-def memory_task_list(call: Call, status: TaskStatus | None = None, include_done: bool = False) -> str:
-    """Use to review the to-dos, most urgent first."""
-    tasks = call.memory.tasks.list(status, include_done=include_done)
-    listed = render.fenced([toolbox.entry(task, toolbox.task_state(task)) for task in tasks[:MAX_LISTED]])
-    more = f"And {len(tasks) - MAX_LISTED} more. Narrow the list by status." if len(tasks) > MAX_LISTED else None
-    return toolbox.lines(listed or "No tasks.", more)
-
-
-@tool("reads")
-def memory_task_next(call: Call) -> str:
-    """Use to pick what to do now: the top unblocked to-do, in full."""
-    if (task := call.memory.tasks.next()) is None:
-        return "No task is ready."
-    return toolbox.lines(render.fenced([toolbox.entry(task, toolbox.task_state(task), None)]), f"ID: {task.id}")
-
-
-@tool("reads")
-def compress_output(call: Call, output: str, min_saving_chars: int = 40) -> str:
-    """Use to shrink large JSON that you must keep or pass on: lossless TOON, else the input unchanged."""
-    toon = _as_toon(output)
-    if toon is None or len(output) - len(toon) - HEADER_CHARS < max(min_saving_chars, 0):
-        return output
-    ref = call.originals.keep(call.memory.agent, output)
-    return f"[TOON, {100 - 100 * len(toon) // len(output)}% smaller, lossless, ref={ref}]\n{toon}"
-
-
-@tool("reads")
-def retrieve_original(call: Call, ref: str) -> str:
-    """Use when you need the exact text behind a compress_output ref."""
-    return call.originals.get(call.memory.agent, ref)
 
 
 def _as_toon(text: str) -> str | None:
@@ -400,11 +444,3 @@ def _exactly(text: str) -> Any:
 
 def _number(digits: str) -> tuple[str, Decimal]:
     return "number", Decimal(digits)
-
-
-# With the hive off its tools are not listed, and a call to one says how to switch it on.
-CALLABLE = TOOLS | HIVE_TOOLS
-
-
-def offered(memory: Memory) -> dict[str, Tool]:
-    return CALLABLE if memory.unscoped().hive.enabled else TOOLS

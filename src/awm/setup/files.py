@@ -3,8 +3,8 @@
 import codecs
 import os
 import stat
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +48,17 @@ def encode(text: str, like: bytes | None) -> bytes:
     return mark + text.encode("utf-8", "surrogateescape")
 
 
+@contextmanager
+def parse_errors(path: Path) -> Iterator[None]:
+    """Names the file in the `ValueError` of a parser or an edit."""
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except ValueError as error:
+        raise InvalidInput(f"Cannot understand {path}: {error}. Repair it, and try again.") from error
+
+
 def missing_folders(path: Path) -> list[Path]:
     """The outermost first."""
     return [folder for folder in reversed(path.parents) if not folder.exists()]
@@ -60,13 +71,13 @@ def apply(changes: Sequence[Change]) -> None:
     with ExitStack() as undo:
         for change in changes:
             try:
-                _carry_out(change, undo)
+                _apply_one(change, undo)
             except OSError as error:
                 raise InvalidInput(f"Cannot write {change.path} ({error.strerror}), so nothing was changed.") from error
         undo.pop_all()
 
 
-def _carry_out(change: Change, undo: ExitStack) -> None:
+def _apply_one(change: Change, undo: ExitStack) -> None:
     # A running client rewrites its own files.
     if read(change.path) != change.before:
         raise Conflict(f"Another program has just written {change.path}, so nothing was changed. Try again.")

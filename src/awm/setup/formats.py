@@ -1,13 +1,4 @@
-"""Changes one thing in a file's text, and leaves every other character as it was. Bad text raises `ValueError`.
-
-Lines that are added to the end of a text, in such a way that taking them out gives that text back.
-
-Writes a changed JSON document back into its text. What did not change keeps its spelling and its layout.
-
-Our marked section in a file of instructions.
-
-One table of a TOML file.
-"""
+"""Edits JSON, Markdown and TOML, and leaves every other character as it was. Bad text raises `ValueError`."""
 
 import json
 import re
@@ -20,6 +11,10 @@ from tomlkit.exceptions import TOMLKitError
 
 Span = tuple[int, int]
 
+BEGIN = "<!-- awm:begin -->"
+END = "<!-- awm:end -->"
+HEADING = "## Memory (AWM)"
+
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _LAST_LINE_END = re.compile(r"(?:\r\n|\n|\r)\Z")
 _BLANK_LAST_LINE = re.compile(r"(?:(?<=\n)\r?\n|(?<=\r)\r)\Z")
@@ -29,27 +24,87 @@ _INDENT = re.compile(r"[\r\n]([ \t]+)\S")
 # Python would read NaN as a number that does not equal itself.
 _DECODER = json.JSONDecoder(parse_constant=str)
 
-BEGIN = "<!-- awm:begin -->"
-END = "<!-- awm:end -->"
-HEADING = "## Memory (AWM)"
 
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _NEXT_SECTION = re.compile(r"#{1,2}\s")
 
 
-def line_end(text: str) -> str:
+def load(text: str) -> dict[str, Any]:
+    try:
+        document = _DECODER.decode(text) if text.strip() else {}
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+    if not isinstance(document, dict):
+        raise ValueError("it holds no JSON object")
+    return document
+
+
+def dump(text: str, document: dict[str, Any]) -> str:
+    """Writes a changed JSON document back into its text. What did not change keeps its spelling and its layout."""
+    if (old := load(text)) == document:
+        return text
+    end, indent, source = _line_end(text), _INDENT.search(text), text.strip()
+    patched = _JsonWriter(indent[1] if indent else "  ").patched(source or "{}", old, document, end)
+    return text.replace(source, patched, 1) if source else patched + end
+
+
+def with_section(text: str, body: str) -> str:
+    """Markdown with our marked section. The original AWM's has the same heading and no marks, and is replaced too."""
+    spans = _marked(text) or _unmarked(text)
+    changed = _put(text, spans, f"{BEGIN}\n{HEADING}\n\n{body}\n{END}")
+    if not _marked(changed):
+        raise ValueError("a code fence in it is never closed")
+    return changed
+
+
+def without_section(text: str) -> str:
+    return _put(text, _marked(text), None)
+
+
+def without_original(text: str) -> str:
+    return text if _marked(text) else _put(text, _unmarked(text), None)
+
+
+def table(text: str, parent: str, name: str) -> Any:
+    try:
+        tables = tomllib.loads(text).get(parent, {})
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+    if not isinstance(tables, dict):
+        raise ValueError(f"{parent} is not a table")
+    return tables.get(name)
+
+
+def with_table(text: str, parent: str, name: str, value: dict[str, Any] | None) -> str:
+    """TOML with one table set. `None` removes it."""
+    if table(text, parent, name) == value:
+        return text
+    for edit in (_by_lines, _by_tree):
+        try:
+            changed = edit(text, parent, name, value)
+            if table(changed, parent, name) == value and _rest(changed, parent, name) == _rest(text, parent, name):
+                return changed
+        except (tomllib.TOMLDecodeError, TOMLKitError, RecursionError):
+            continue
+    raise ValueError(f"{parent} is written in a form that cannot be edited safely")
+
+
+def _line_end(text: str) -> str:
     found = _LINE_END.search(text)
     return found[0] if found else "\n"
 
 
-def lines(text: str) -> list[tuple[int, str]]:
+def _lines(text: str) -> list[tuple[int, str]]:
     """Where each starts, and its text without the line end."""
     return [(found.start(), found[0]) for found in re.finditer(r"[^\r\n]+", text)]
 
 
-def put(text: str, spans: list[Span], block: str | None) -> str:
-    """The block takes the place of the first span, and the others go. A span has no final line end."""
-    end = line_end(text)
+def _put(text: str, spans: list[Span], block: str | None) -> str:
+    """The block takes the place of the first span, and the others go. A span has no final line end.
+
+    With no span, it is added to the end in such a way that taking it out gives the text back.
+    """
+    end = _line_end(text)
     for span in reversed(spans if block is None else spans[1:]):
         text = _cut(text, span)
     if block is None:
@@ -78,26 +133,8 @@ class _Member:
     source: str
 
 
-def load(text: str) -> dict[str, Any]:
-    try:
-        document = _DECODER.decode(text) if text.strip() else {}
-    except RecursionError as error:
-        raise ValueError("it is nested too deeply") from error
-    if not isinstance(document, dict):
-        raise ValueError("it holds no JSON object")
-    return document
-
-
-def dump(text: str, document: dict[str, Any]) -> str:
-    if (old := load(text)) == document:
-        return text
-    end, indent, source = line_end(text), _INDENT.search(text), text.strip()
-    patched = _Writer(indent[1] if indent else "  ").patched(source or "{}", old, document, end)
-    return text.replace(source, patched, 1) if source else patched + end
-
-
 @dataclass
-class _Writer:
+class _JsonWriter:
     """A `margin` is the line end and the indentation of a value's line. It is empty within a one-line value."""
 
     indent: str
@@ -164,25 +201,8 @@ def _after_space(source: str, at: int) -> int:
     return found.end() if found else at
 
 
-def with_section(text: str, body: str) -> str:
-    """The original AWM's section has the same heading and no marks, and is replaced too."""
-    spans = _marked(text) or _unmarked(text)
-    changed = put(text, spans, f"{BEGIN}\n{HEADING}\n\n{body}\n{END}")
-    if not _marked(changed):
-        raise ValueError("a code fence in it is never closed")
-    return changed
-
-
-def without_section(text: str) -> str:
-    return put(text, _marked(text), None)
-
-
-def without_original(text: str) -> str:
-    return text if _marked(text) else put(text, _unmarked(text), None)
-
-
 def _marked(text: str) -> list[Span]:
-    marks = [(at, line) for at, line, is_code in _lines(text) if not is_code and line.strip() in (BEGIN, END)]
+    marks = [(at, line) for at, line, is_code in _markdown_lines(text) if not is_code and line.strip() in (BEGIN, END)]
     if [line.strip() for _, line in marks] != [BEGIN, END] * (len(marks) // 2):
         raise ValueError(f"its marks {BEGIN} and {END} do not pair up")
     return [(start, last + len(line)) for (start, _), (last, line) in zip(marks[::2], marks[1::2], strict=True)]
@@ -191,7 +211,7 @@ def _marked(text: str) -> list[Span]:
 def _unmarked(text: str) -> list[Span]:
     spans: list[Span] = []
     inside = False
-    for at, line, is_code in _lines(text):
+    for at, line, is_code in _markdown_lines(text):
         if not is_code and _NEXT_SECTION.match(line) and (inside := line.rstrip() == HEADING):
             spans.append((at, at))
         if inside:
@@ -199,38 +219,14 @@ def _unmarked(text: str) -> list[Span]:
     return spans
 
 
-def _lines(text: str) -> list[tuple[int, str, bool]]:
+def _markdown_lines(text: str) -> list[tuple[int, str, bool]]:
     """Each with its start, and whether it is inside fenced code."""
     found, fence = [], ""
-    for at, line in lines(text):
+    for at, line in _lines(text):
         found.append((at, line, bool(fence)))
         if mark := _FENCE.match(line.strip()):
             fence = mark[0] if not fence else "" if line.strip() == mark[0] and mark[0].startswith(fence) else fence
     return found
-
-
-def table(text: str, parent: str, name: str) -> Any:
-    try:
-        tables = tomllib.loads(text).get(parent, {})
-    except RecursionError as error:
-        raise ValueError("it is nested too deeply") from error
-    if not isinstance(tables, dict):
-        raise ValueError(f"{parent} is not a table")
-    return tables.get(name)
-
-
-def with_table(text: str, parent: str, name: str, value: dict[str, Any] | None) -> str:
-    """`None` removes it."""
-    if table(text, parent, name) == value:
-        return text
-    for edit in (_by_lines, _by_tree):
-        try:
-            changed = edit(text, parent, name, value)
-            if table(changed, parent, name) == value and _rest(changed, parent, name) == _rest(text, parent, name):
-                return changed
-        except (tomllib.TOMLDecodeError, TOMLKitError, RecursionError):
-            continue
-    raise ValueError(f"{parent} is written in a form that cannot be edited safely")
 
 
 def _by_lines(text: str, parent: str, name: str, value: dict[str, Any] | None) -> str:
@@ -238,15 +234,15 @@ def _by_lines(text: str, parent: str, name: str, value: dict[str, Any] | None) -
     ours = re.compile(rf"""\s*\[\s*["']?{re.escape(parent)}["']?\s*\.\s*["']?{re.escape(name)}["']?\s*[.\]]""")
     spans: list[Span] = []
     inside = False
-    for at, line in lines(text):
+    for at, line in _lines(text):
         if line.lstrip().startswith("[") and (inside := bool(ours.match(line))):
             spans.append((at, at))
         if inside and line.strip() and not line.lstrip().startswith("#"):
             spans[-1] = (spans[-1][0], at + len(line))
     if value is None:
-        return put(text, spans, None)
+        return _put(text, spans, None)
     rows = [f"{key} = {_inline(each).as_string()}" for key, each in value.items()]
-    return put(text, spans, "\n".join([f"[{parent}.{name}]", *rows]))
+    return _put(text, spans, "\n".join([f"[{parent}.{name}]", *rows]))
 
 
 def _by_tree(text: str, parent: str, name: str, value: dict[str, Any] | None) -> str:

@@ -1,12 +1,13 @@
-"""Works out every change first, so that a file that cannot be edited stops set-up before anything is written."""
+"""Installs and uninstalls a client's set-up.
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+Every change is worked out first, so that a file that cannot be edited stops set-up before anything is written.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from awm import paths, preferences
-from awm.errors import InvalidInput
 from awm.setup import clients, edits, files, receipts
 from awm.setup.edits import Edit, Leftover
 from awm.setup.receipts import Installation, Receipts
@@ -29,42 +30,34 @@ class Outcome:
 def install(wanted: Installation, environ: Mapping[str, str], *, dry_run: bool) -> Outcome:
     """Switching the hooks or the instructions off takes out those of an earlier set-up."""
     installation = replace(wanted, variables=receipts.without_passwords(wanted.variables))
-    work = _Work(installation, environ)
+    plan = _Plan(installation, environ)
     if installation != wanted:
-        work.outcome.steps.append("The database's password was not written. Put it in ~/.pgpass, or set PGPASSWORD.")
+        plan.outcome.steps.append("The database's password was not written. Put it in ~/.pgpass, or set PGPASSWORD.")
     adding = clients.edits_for(installation, environ)
-    work.take_out([edit for edit in clients.all_edits(installation, environ) if edit not in adding])
+    plan.remove([edit for edit in clients.all_edits(installation, environ) if edit not in adding])
     for edit in [*adding, *clients.leftovers(installation, environ)]:
-        work.put_in(edit)
-    work.receipts.installations.append(installation)
-    work.outcome.warnings += filter(None, [clients.doubt(installation.program)])
-    work.outcome.steps += clients.steps(installation)
-    return work.finish(dry_run, trust=work.may_trust())
+        plan.add(edit)
+    plan.receipts.installations.append(installation)
+    plan.outcome.warnings += filter(None, [clients.temporary_warning(installation.program)])
+    plan.outcome.steps += clients.steps(installation)
+    return plan.finish(dry_run, trust=plan.may_trust())
 
 
 def uninstall(installation: Installation, environ: Mapping[str, str], *, dry_run: bool) -> Outcome:
-    work = _Work(installation, environ)
-    work.take_out(clients.all_edits(installation, environ))
-    return work.finish(dry_run, trust=False)
-
-
-@contextmanager
-def understanding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInput:
-        raise
-    except ValueError as error:
-        raise InvalidInput(f"Cannot understand {path}: {error}. Repair it, and try again.") from error
+    plan = _Plan(installation, environ)
+    plan.remove(clients.all_edits(installation, environ))
+    return plan.finish(dry_run, trust=False)
 
 
 class _Draft:
+    """A file's text as it will be, and the names of the edits that changed it."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.before = path, files.read(path)
         self.text = self.first_text = files.decode(self.before)
         self.what: list[str] = []
 
-    def become(self, text: str, what: str) -> None:
+    def update(self, text: str, what: str) -> None:
         if text != self.text and what not in self.what:
             self.what.append(what)
         self.text = text
@@ -74,7 +67,9 @@ class _Draft:
         return "".join(self.text.split()) in ("", "{}", '{"version":1}')
 
 
-class _Work:
+class _Plan:
+    """The drafts and receipts of one run. Only `finish` writes."""
+
     def __init__(self, installation: Installation, environ: Mapping[str, str]) -> None:
         self.installation, self.home = installation, Path(paths.home(environ))
         self.outcome, self.receipts = Outcome(), Receipts.load(self.home)
@@ -86,8 +81,8 @@ class _Work:
         self._used: set[Path] = set()
         self._project_file = clients.project_file(installation)
 
-    def put_in(self, edit: Edit) -> None:
-        with understanding(edit.path):
+    def add(self, edit: Edit) -> None:
+        with files.parse_errors(edit.path):
             draft = self._draft(edit.path)
             if not isinstance(edit, Leftover):
                 self._used.add(draft.path)
@@ -99,15 +94,15 @@ class _Work:
                     f"The earlier entry in {edit.path} set {', '.join(dropped)}, and the new one does not."
                     " To keep a store or an agent, run set-up again with --db-path or --agent-id."
                 )
-            draft.become(text, edit.what)
+            draft.update(text, edit.what)
 
-    def take_out(self, unwanted: Sequence[Edit]) -> None:
+    def remove(self, unwanted: Sequence[Edit]) -> None:
         for edit in unwanted:
             if files.real(edit.path) not in self._shared:
-                with understanding(edit.path):
+                with files.parse_errors(edit.path):
                     draft = self._draft(edit.path)
                     rest = edit.removed(draft.text, self.receipts.empty.get(str(draft.path), []))
-                    draft.become(rest, f"{edit.what} removed")
+                    draft.update(rest, f"{edit.what} removed")
 
     def may_trust(self) -> bool:
         """Trust lets any entry of .mcp.json choose the pool, so ours must be the only one that does."""
@@ -167,7 +162,7 @@ class _Work:
         return wanted
 
     def _save(self, changes: list[files.Change]) -> None:
-        receipt = self.receipts.saving(self.home)
+        receipt = self.receipts.as_change(self.home)
         files.apply([*changes, receipt] if receipt.before != receipt.after else changes)
 
     def _remove_folders(self, unused: list[Path]) -> None:

@@ -1,6 +1,7 @@
-"""What set-up did, kept in the user's own folder, for `--uninstall` and `awm doctor`.
+"""The record of each set-up, and the variables that it writes down.
 
-The settings that set-up writes down, so that a client's tools and hooks share one store and one pool.
+The record is kept in the user's own folder, for `--uninstall` and `awm doctor`. The variables make a client's tools
+and hooks share one store and one pool.
 """
 
 import json
@@ -81,13 +82,15 @@ class Receipts:
         except (ValueError, TypeError, KeyError) as error:
             raise InvalidInput(f"{home / FILE} is not as awm wrote it. Delete it, and run `awm setup`.") from error
 
-    def saving(self, home: Path) -> files.Change:
+    def as_change(self, home: Path) -> files.Change:
         path = files.real(home / FILE)
         content = None if self == Receipts() else json.dumps(asdict(self), indent=2).encode()
         return files.Change(path, files.read(path), content, private=True)
 
 
-def chosen(environ: Mapping[str, str], store: str | None, agent: str | None, hook_port: int | None) -> dict[str, str]:
+def variables(
+    environ: Mapping[str, str], store: str | None, agent: str | None, hook_port: int | None
+) -> dict[str, str]:
     """The flags, over the environment. A URL may still hold its password."""
     if store is None:
         # An AWM_URL that is no server's must not be taken for a file's name.

@@ -1,4 +1,4 @@
-"""`brief`, and `conversations` with `search`, `show` and `keep`."""
+"""Commands that show past conversations, and the brief that the next one opens with."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,7 @@ def brief(call: Call, branch: str | None, max_tokens: int) -> None:
     if call.as_json:
         call.reply(primed, [])
     elif primed.text:
-        call.output.verbatim(primed.text + "\n")
+        call.output.verbatim(primed.text)
     else:
         call.output.note("The brief is empty so far. `awm init` reads this project's past conversations.")
 

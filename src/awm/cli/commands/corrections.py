@@ -1,11 +1,4 @@
-"""`supersede`, `retract` and `history`.
-
-`forget`.
-
-`review`, with `confirm` and `dismiss`.
-
-`feedback`.
-"""
+"""Commands that correct the memory: they replace, withdraw, delete, settle and rate what it holds."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -33,7 +26,7 @@ _PLACES = {
     "pools": ("pool", "pools"),
 }
 
-_SHOWN_CHARS = 600
+_CONFLICT_CHARS = 600
 
 
 @command("supersede")
@@ -145,16 +138,16 @@ def forget(
     if dry_run or not (yes or (id is not None and not app.is_interactive())):
         found = memory.forget(id, text=text, tag=tag, source=path, pool=pool, dry_run=True)
         if dry_run:
-            call.reply(found, _lines(found, "Would forget"))
+            call.reply(found, _forget_report(found, "Would forget"))
             return
-        call.output.tell(_matches(found, "Will forget"))
+        call.output.tell(_forget_matches(found, "Will forget"))
         if not _agrees(call):
             call.output.note("Nothing was forgotten. To forget without being asked, add --yes.")
             raise click.exceptions.Exit(app.FAILED)
     done = memory.forget(id, text=text, tag=tag, source=path, pool=pool)
     ids = [*(engram.id for engram in done.memories), *(turn.id or "" for turn in done.turns)]
     named = next((each for each in ids if id and each.startswith(id.lower())), None)
-    call.reply({"id": named, **asdict(done)}, _lines(done, "Forgot"))
+    call.reply({"id": named, **asdict(done)}, _forget_report(done, "Forgot"))
 
 
 def _agrees(call: Call) -> bool:
@@ -164,8 +157,8 @@ def _agrees(call: Call) -> bool:
         return False
 
 
-def _lines(done: Forgotten, verb: str) -> Iterator[Line]:
-    yield from _matches(done, verb)
+def _forget_report(done: Forgotten, verb: str) -> Iterator[Line]:
+    yield from _forget_matches(done, verb)
     if done.backups:
         yield Line(f"Cleaned {views.counted(len(done.backups), 'backup')}.")
     for engram in done.kept:
@@ -174,11 +167,14 @@ def _lines(done: Forgotten, verb: str) -> Iterator[Line]:
     yield from (Line(one_line(place), indent=2) for place in done.unreached)
 
 
-def _matches(done: Forgotten, verb: str) -> Iterator[Line]:
+def _forget_matches(done: Forgotten, verb: str) -> Iterator[Line]:
     is_spread = len({(engram.agent, engram.workspace) for engram in done.memories}) > 1
     for engram in done.memories:
         pool = f" in {engram.workspace or engram.agent}" * is_spread
-        yield views.done(verb, engram, pool, " (an earlier version)" * bool(engram.superseded_by))
+        earlier = " (an earlier version)" * bool(engram.superseded_by)
+        # By its concept alone, so that a forgotten quote is not printed into an agent's transcript.
+        concept = (one_line(engram.concept), "bold")
+        yield Line((verb, "green"), " ", (views.short(engram.id), "cyan"), pool, earlier, ": ", concept)
         if done.dry_run:
             yield Line(views.preview(engram.content), indent=2)
     for turn in done.turns:
@@ -259,7 +255,7 @@ def _conflict(conflict: OpenConflict) -> Iterator[Block]:
 def _side(label: str, engram: Engram, other: Engram) -> Iterator[Line]:
     """The words that the other side lacks stand out."""
     shared = {_bare(word) for word in other.content.split()}
-    words = views.preview(engram.content, _SHOWN_CHARS).split(" ")
+    words = views.preview(engram.content, _CONFLICT_CHARS).split(" ")
     spans: list[Span] = [part for word in words for part in (" ", (word, "" if _bare(word) in shared else "yellow"))]
     title = (views.preview(engram.concept), "bold")
     yield Line((f"{label}  {engram.created_at.date()}  ", "dim"), title, indent=views.INDENT)

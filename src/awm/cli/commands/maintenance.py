@@ -1,12 +1,10 @@
-"""`consolidate`, and `sleep` with its single steps.
+"""Commands that look after the store: consolidation, statistics, indexes and health."""
 
-`stats` and `activity`.
-
-`reindex` and `health`.
-"""
-
+import json
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -14,7 +12,7 @@ from awm import validation
 from awm.cli import app, views
 from awm.cli.app import Call, command, topic
 from awm.cli.output import Line
-from awm.errors import ModelError
+from awm.errors import AwmError, ModelError
 from awm.records import Activity, Consolidation, Health, Metrics, Stats
 from awm.text.dates import timestamp
 from awm.text.printable import one_line
@@ -23,6 +21,8 @@ sleep = topic("sleep", "Run one step of `consolidate`, or try what time does.")
 
 _MAX_NAMED_IDS = 3
 _EVENT_WIDTH = 10
+_HEALTH_SECONDS = 10
+_MAX_HEALTH_BYTES = 1 << 16
 
 
 @command("consolidate")
@@ -77,7 +77,7 @@ def time_warp(call: Call, days: float, yes: bool) -> None:
     if not yes:
         call.confirm(f"Backdate all that {call.memory.agent} remembers by {span}, for good?", "Nothing was backdated.")
     count = call.memory.sleep.time_warp(days)
-    line = Line(("Backdated ", "green"), f"{views.counted(count, 'memory', 'memories')} by {span}.")
+    line = Line(("Backdated ", "green"), f"{views.memories(count)} by {span}.")
     call.reply({"backdated": count}, [line])
 
 
@@ -139,7 +139,7 @@ def activity(call: Call, limit: int) -> None:
 def _held(agent: str, held: Stats, served: Metrics) -> Iterator[Line]:
     stages = {"active": held.active, "staging": held.staging, "fading": held.fading, "archived": held.archived}
     age = served.mean_edge_age_days
-    yield Line((f"{one_line(agent)} holds {views.counted(held.total, 'memory', 'memories')}", "bold"))
+    yield Line((f"{one_line(agent)} holds {views.memories(held.total)}", "bold"))
     yield from views.fields(
         [
             ("current", ", ".join(f"{count:,} {stage}" for stage, count in stages.items())),
@@ -196,7 +196,7 @@ def reindex(call: Call, missing: bool) -> None:
     memory = call.memory.unscoped() if call.agent is None else call.memory
     with call.output.progress("Embedding") as progress:
         count = memory.catch_up(progress) if missing else memory.reindex(progress)
-    call.reply({"indexed": count}, [Line(("Indexed ", "green"), views.counted(count, "memory", "memories"), ".")])
+    call.reply({"indexed": count}, [Line(("Indexed ", "green"), views.memories(count), ".")])
 
 
 @command("health")
@@ -208,17 +208,39 @@ def health(call: Call, port: int | None) -> None:
     """
     if port is None:
         state = call.memory.health()
-        call.reply(state, _local(state))
+        call.reply(state, _local_health(state))
         call.output.warn(state.degraded and f"Degraded, because {state.degraded}.")
     else:
-        from awm.cli.probe import server_health
-
-        reply = server_health(validation.integer("port", port, 1, 65535))
+        reply = _server_health(validation.integer("port", port, 1, 65535))
         call.reply(reply, [_verdict(reply["version"], reply["timestamp"])])
         call.output.warn(reply.get("degraded") and f"Degraded, because {reply['degraded']}.")
 
 
-def _local(state: Health) -> Iterator[Line]:
+def _server_health(port: int) -> dict[str, Any]:
+    """The reply of `/health`. Unlike `urllib`, `http.client` uses no proxy and follows no redirect."""
+    from http.client import HTTPConnection, HTTPException
+
+    not_ours = AwmError(f"What answers on port {port} is not an awm server. Check --port.")
+    try:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=_HEALTH_SECONDS)) as connection:
+            connection.request("GET", "/health")
+            response = connection.getresponse()
+            reply = json.loads(response.read(_MAX_HEALTH_BYTES))
+    except (HTTPException, ValueError) as error:
+        raise not_ours from error
+    except OSError as error:
+        cause = error.strerror or error
+        raise AwmError(f"No server answers on port {port} ({cause}). Start it: awm serve --port {port}") from error
+    if not isinstance(reply, dict):
+        raise not_ours
+    if response.status != 200 and "error" in reply:
+        raise AwmError(f"The server on port {port} answered {response.status}: {reply['error']}")
+    if reply.get("status") != "ok" or not {"version", "timestamp"} <= reply.keys():
+        raise not_ours
+    return reply
+
+
+def _local_health(state: Health) -> Iterator[Line]:
     yield _verdict(state.version, timestamp(datetime.now(UTC)))
     yield from views.fields(
         [
@@ -232,7 +254,7 @@ def _local(state: Health) -> Iterator[Line]:
 
 
 def _backlog(count: int) -> str | None:
-    return f"{views.counted(count, 'memory', 'memories')}; run `awm reindex --missing`" if count else None
+    return f"{views.memories(count)}; run `awm reindex --missing`" if count else None
 
 
 def _verdict(version: str, time: str) -> Line:

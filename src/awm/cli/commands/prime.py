@@ -1,7 +1,4 @@
-"""`pin` and `guard`.
-
-`prime` and `log`.
-"""
+"""Commands that steer and show what is put in front of the model: pins, guards, priming and its log."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -173,7 +170,7 @@ def _memory(call: Call, verdict: Span, id: str) -> Line:
 
 def _total(found: Sequence[Priming]) -> Line:
     tokens = views.counted(sum(each.tokens for each in found), "token")
-    shown = views.counted(sum(len(each.shown) for each in found), "memory", "memories")
+    shown = views.memories(sum(len(each.shown) for each in found))
     used, captured = sum(len(each.used or ()) for each in found), sum(len(each.captured) for each in found)
     entries = views.counted(len(found), "entry", "entries")
     return Line((f"{tokens} in {entries}: {shown} injected, {used:,} used, {captured:,} captured.", "bold"))

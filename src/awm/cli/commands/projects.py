@@ -1,4 +1,4 @@
-"""`pools`, `trust` and `capture`."""
+"""Commands for what differs between projects: their pools, trust and capture."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -35,7 +35,7 @@ def _pools(found: Sequence[Pool], marks: Sequence[str]) -> Iterator[Line]:
     names = [one_line(pool.name) for pool in found]
     width = max(map(len, names), default=0)
     for pool, name, mark in zip(found, names, marks, strict=True):
-        size = views.counted(pool.memories, "memory", "memories") + (" (workspace)" if pool.kind == "workspace" else "")
+        size = views.memories(pool.memories) + (" (workspace)" if pool.kind == "workspace" else "")
         yield Line((f"{mark} ", "green"), (name.ljust(width), "bold"), f"  {size}")
         for alias in pool.aliases:
             yield Line((one_line(alias.replace(":", " ", 1)), "dim"), indent=2 * views.INDENT)

@@ -1,7 +1,4 @@
-"""`recall` and `why`.
-
-`show` and `list`.
-"""
+"""Commands that find and show memories."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +14,7 @@ from awm.records import Association, Engram, Explanation, Granularity, Order, Re
 from awm.text.printable import one_line
 
 _UNCALIBRATED = "Confidence is uncalibrated: the models in use have no fit, so it is only an estimate."
+_MAX_ASSOCIATIONS = 10
 
 _recall_options = stacked(
     click.option("--limit", metavar="N", default=10, help="The most hits."),
@@ -45,8 +43,6 @@ _recall_options = stacked(
     ),
     click.option("--structural", "include_structural", is_flag=True, help="Include structural memories."),
 )
-
-_MAX_ASSOCIATIONS = 10
 
 
 @command("recall")
@@ -100,7 +96,7 @@ def _explained(found: Explanation) -> Iterator[Line]:
     else:
         yield Line((one_line(found.reason), "green"), indent=views.INDENT)
     if found.score is not None:
-        yield from views.parts(found.score, found.signals, views.INDENT)
+        yield from views.score_parts(found.score, found.signals, views.INDENT)
 
 
 @command("show")

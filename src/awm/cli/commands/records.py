@@ -1,4 +1,4 @@
-"""`latest`, `top`, `resolve` and `sequence`."""
+"""Commands that query memories as records, by their tags and references."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

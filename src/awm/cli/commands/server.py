@@ -1,9 +1,4 @@
-"""`serve`.
-
-`status` and `stop`.
-
-`mcp`. With no options, `awm.__main__` runs it without loading the command line.
-"""
+"""Commands that run, inspect and stop the servers."""
 
 import json
 import os
@@ -110,6 +105,7 @@ def _state(environ: dict[str, str], found: server.Server | None) -> str:
 @command("mcp", data=False)
 def mcp(call: Call) -> None:
     """Offer the memory's tools to an MCP client, on standard input and output."""
+    # With no options, `awm.__main__` runs the relay without loading the command line.
     from awm.mcp import relay
 
     environ = dict(os.environ)

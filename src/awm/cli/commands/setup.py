@@ -1,4 +1,4 @@
-"""`setup` and `doctor`."""
+"""Commands that connect an agent's client to the memory, and check the connection."""
 
 import os
 from collections.abc import Iterator
@@ -63,9 +63,9 @@ def setup(
         )
         wanted = replace(
             place,
-            program=clients.find("awm"),
-            hook_program=clients.find("awm-hook"),
-            variables=receipts.chosen(os.environ, store, agent, hook_port),
+            program=clients.find_program("awm"),
+            hook_program=clients.find_program("awm-hook"),
+            variables=receipts.variables(os.environ, store, agent, hook_port),
             hooks=not no_hooks,
             instructions=not no_instructions,
         )
@@ -90,7 +90,7 @@ def doctor(call: Call, targets: tuple[str, ...], every: bool) -> None:
     from awm.setup import receipts
     from awm.setup.doctor import examine
 
-    flagged = receipts.chosen(os.environ, call.store, call.agent, None) if call.store or call.agent else {}
+    flagged = receipts.variables(os.environ, call.store, call.agent, None) if call.store or call.agent else {}
     sections = examine(() if every else targets, Path.cwd(), os.environ | flagged)
     well = all(finding.status != "failure" for findings in sections.values() for finding in findings)
     call.reply({"ok": well, "checks": sections}, _findings(sections))

@@ -1,7 +1,4 @@
-"""`task`, with `add`, `update`, `done`, `list` and `next`.
-
-`checkpoint`, with `save`, `show`, `list` and `delete`.
-"""
+"""Commands for tasks and checkpoints."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta

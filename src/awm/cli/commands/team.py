@@ -1,9 +1,4 @@
-"""`keys`.
-
-`hive`, with `remove`.
-
-`migrate`.
-"""
+"""Commands that run a team's memory: its keys, its hive, and moving it to another database."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -217,7 +212,7 @@ def migrate(call: Call, source: str, target: str) -> None:
     from awm.transfer import restore
 
     done = restore.migrate(call.settings, validation.text("--from", source), validation.text("--to", target))
-    memories = views.counted(done.rows["memories"], "memory", "memories")
+    memories = views.memories(done.rows["memories"])
     call.reply(
         done,
         [

@@ -1,8 +1,6 @@
-"""`export`, `import` and `merge`.
+"""Commands that move memories: export, import, sync and backups.
 
-`sync`.
-
-`backup`, `restore` and `check`. They open no `Memory`, because they must work on a store that does not open.
+`backup`, `restore` and `check` open no `Memory`, because they must work on a store that does not open.
 """
 
 import shlex
@@ -16,6 +14,7 @@ from awm.cli import app, views
 from awm.cli.app import Call, command, one_of, stacked, tag_option
 from awm.cli.output import Line
 from awm.records import Backup, Checked, Imported, MemoryClass, Synced
+from awm.settings import checked_path
 from awm.text.printable import one_line
 
 _KINDS = {
@@ -27,7 +26,7 @@ _KINDS = {
     "notes": "notes",
 }
 
-_importing = stacked(
+_import_options = stacked(
     click.option("--dedupe", is_flag=True, help="Also leave out memories whose title and text are stored already."),
     click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing."),
     click.option("--take-pins", is_flag=True, help="Also set the source's pins and guards, without asking."),
@@ -58,7 +57,7 @@ def export(call: Call, file: str | None, active_only: bool, markdown: bool) -> N
 @click.argument("file")
 @click.option("--remap-agent", metavar="NAME", help="Give every agent's memories to this one.")
 @click.option("--tie", metavar="NAME", help="Make this agent's pool the one of this folder's project.")
-@_importing
+@_import_options
 @click.option("--include-retracted", is_flag=True, expose_value=False, help="Always so: they stay retracted.")
 @app.encoding_option
 def import_(
@@ -89,9 +88,9 @@ def import_(
             take_pins=take_pins,
             progress=progress,
         )
-    call.reply(done, _report(done))
+    call.reply(done, _import_report(done))
     _offer_pins(call, [done])
-    if not dry_run and (chosen := tie or _offer(call, done, here)):
+    if not dry_run and (chosen := tie or _choose_pool(call, done, here)):
         _tie(call, chosen, quietly=chosen == here)
 
 
@@ -100,7 +99,7 @@ def import_(
 @click.option("--target", metavar="STORE", help="The store to add to. The same as --db.")
 @click.option("--remap", metavar="OLD=NEW", multiple=True, help="Rename an agent. Repeatable.")
 @click.option("--remap-all-uuids", metavar="NAME", help="Rename every agent whose name is a UUID.")
-@_importing
+@_import_options
 def merge(
     call: Call,
     sources: tuple[str, ...],
@@ -131,14 +130,14 @@ def merge(
             take_pins=take_pins,
             progress=progress,
         )
-    call.reply(done, (line for each in done for line in _report(each)))
+    call.reply(done, (line for each in done for line in _import_report(each)))
     _offer_pins(call, done)
 
 
-def _report(done: Imported) -> Iterator[Line]:
+def _import_report(done: Imported) -> Iterator[Line]:
     yield Line(
         ("Would import " if done.dry_run else "Imported ", "green"),
-        views.counted(done.added, "memory", "memories"),
+        views.memories(done.added),
         f" from {one_line(done.source)} ({_KINDS[done.kind]}).",
     )
     counts = {
@@ -178,7 +177,7 @@ def _offer_pins(call: Call, done: list[Imported]) -> None:
         call.output.note("They are set.")
 
 
-def _offer(call: Call, done: Imported, here: str | None) -> str | None:
+def _choose_pool(call: Call, done: Imported, here: str | None) -> str | None:
     """The imported pool that this project is to use, among those that no project leads to."""
     if paths.is_server(call.settings.location) and (here in done.agents or call.memory.key):
         # A server's pools have the names that their projects give them, and only its administrator ties another.
@@ -239,7 +238,7 @@ def sync(
     synced = call.memory.sync(
         folder, tags=tags, classes=classes, keep_both=keep_both, restore=restore, encoding=encoding, dry_run=dry_run
     )
-    call.reply(synced, _summary(synced))
+    call.reply(synced, _sync_report(synced))
     if not dry_run and any(change.action == "conflict" for change in synced.changes):
         call.output.note(f"Both versions of a conflict are kept. To settle it: {call.suggestion('review')}")
     if synced.problems:
@@ -248,7 +247,7 @@ def sync(
         call.output.note("No note is chosen. To share others, add --tag TAG or --class working.")
 
 
-def _summary(synced: Synced) -> Iterator[Line]:
+def _sync_report(synced: Synced) -> Iterator[Line]:
     for change in synced.changes:
         what = f"{'file' if change.side == 'folder' else 'note'} {change.action}"
         style = "bold yellow" if change.action == "conflict" else "cyan"
@@ -272,7 +271,6 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
     Others may write meanwhile. Without FILE, it goes among the automatic backups, and is never rotated away.
     What you forget later is removed from it, as long as it stays where it was made.
     """
-    from awm.settings import checked_path
     from awm.transfer import backups
 
     if listing and file is not None:
@@ -289,16 +287,15 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
 
 @command("restore")
 @click.argument("file")
-def restore(call: Call, file: str) -> None:
+def restore_backup(call: Call, file: str) -> None:
     """Replace the whole store with a backup.
 
     The backup is checked first, and what it replaces is kept. Agents and servers may stay running.
     """
-    from awm.settings import checked_path
-    from awm.transfer import restore as transfer_restore
+    from awm.transfer import restore
 
-    done = transfer_restore.restore(call.own_store, checked_path("file", file))
-    lines = [Line(("Restored ", "green"), views.counted(done.memories, "memory", "memories"), f" to {done.store}.")]
+    done = restore.restore(call.own_store, checked_path("file", file))
+    lines = [Line(("Restored ", "green"), views.memories(done.memories), f" to {done.store}.")]
     call.reply(done, [*lines, Line(f"What it held before is kept in {done.kept}")] if done.kept else lines)
 
 
@@ -308,20 +305,18 @@ def check(call: Call) -> None:
 
     It changes nothing. Each fault comes with its fix, and makes the exit code 1.
     """
-    from awm.transfer import restore as transfer_restore
+    from awm.transfer import restore
 
     with call.output.progress("Checking") as progress:
-        checked = transfer_restore.check(call.own_store, progress)
-    call.reply(checked, _findings(checked))
+        checked = restore.check(call.own_store, progress)
+    call.reply(checked, _check_report(checked))
     if checked.faults:
         raise click.exceptions.Exit(app.FAILED)
 
 
-def _findings(checked: Checked) -> Iterator[Line]:
+def _check_report(checked: Checked) -> Iterator[Line]:
     if not checked.faults:
-        yield Line(
-            ("OK", "bold green"), f" — {views.counted(checked.memories, 'memory', 'memories')} in {checked.store}"
-        )
+        yield Line(("OK", "bold green"), f" — {views.memories(checked.memories)} in {checked.store}")
     for fix in dict.fromkeys(fault.fix for fault in checked.faults):
         for fault in checked.faults:
             if fault.fix == fix:

@@ -1,4 +1,4 @@
-"""`ui`."""
+"""The command that opens the memory's page in a browser."""
 
 import json
 import os
@@ -43,7 +43,7 @@ def ui(call: Call, no_browser: bool) -> None:
         call.reply({"url": url, "agent": agent}, [])
     else:
         # A link that the terminal's layout had wrapped could not be clicked.
-        call.output.verbatim(url + "\n")
+        call.output.verbatim(url)
         if ticket:
             call.output.note("Open it within two minutes. It works once.")
 

@@ -1,7 +1,4 @@
-"""`write` and `promote`.
-
-`init` and `ingest`.
-"""
+"""Commands that add memories: one note, or what a project's files and transcripts hold."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -159,7 +156,8 @@ def init(call: Call, encoding: str | None, code: bool, skip: Sequence[SourceKind
     with call.output.progress("Loading") as progress:
         loaded = call.memory.load(survey, encoding=encoding, progress=progress)
     brief = call.memory.conversations.brief().text
-    lines = [*_summary(loaded, _has_history(survey)), *_brief(brief)]
+    has_history = any(found.kind == "commits" for found in survey.found)
+    lines = [*_summary(loaded, has_history), *_brief(brief)]
     call.reply({"survey": survey, "loaded": loaded, "brief": brief}, lines)
     if loaded.skipped:
         raise click.exceptions.Exit(app.FAILED)
@@ -199,10 +197,6 @@ def _brief(text: str) -> Iterator[Line]:
     if text:
         yield Line(("\nThe next conversation here will open with this:", "bold"))
         yield from (Line(one_line(line), indent=2) for line in text.splitlines())
-
-
-def _has_history(survey: Survey) -> bool:
-    return any(found.kind == "commits" for found in survey.found)
 
 
 def _findings(survey: Survey) -> Iterator[Line]:
