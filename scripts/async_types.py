@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from awm import Memory
-from awm.api import async_bridge
+from awm import Memory, api, asynchronous
 
-STUB = Path(async_bridge.__file__).with_name("async_verbs.pyi")
+STUB = Path(api.__file__).with_name("async_verbs.pyi")
 
 HEAD = """\
 # Written by scripts/async_types.py. It holds only names: each signature is taken from the original.
@@ -43,7 +42,7 @@ def stub() -> str:
     for original in originals:
         owner = original.__name__
         lines = [f"class Async{'Verbs' if original is Memory else owner}(Mirror):"]
-        for name, (kind, returns) in async_bridge.members(original).items():
+        for name, (kind, returns) in asynchronous.members(original).items():
             if kind == "group":
                 originals += [returns] * (returns not in originals)
                 lines += ["    @property", f"    def {name}(self) -> Async{returns.__name__}: ..."]
@@ -52,7 +51,7 @@ def stub() -> str:
                 lines.append(f"    {name} = _{kind.title()}({source}.{name})")
         classes.append("\n".join(lines) + ("" if lines[1:] else " ..."))
     homes: dict[str, list[str]] = {}
-    for each in sorted([async_bridge.Mirror, *originals], key=lambda each: (each.__module__, each.__name__)):
+    for each in sorted([asynchronous.Mirror, *originals], key=lambda each: (each.__module__, each.__name__)):
         homes.setdefault(each.__module__, []).append(each.__name__)
     imports = "\n".join(f"from {module} import {', '.join(names)}" for module, names in homes.items())
     return HEAD.format(imports=imports) + "\n" + "\n\n".join(classes) + "\n"

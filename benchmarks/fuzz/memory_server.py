@@ -15,12 +15,12 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from awm import Memory, Settings
+from awm.api.registry import VERBS
 from awm.http.app import create_app
 from awm.mcp import endpoint
 from awm.mcp.tools import CALLABLE
 from awm.remote.link import PATH
-from awm.remote.support import Visit
-from awm.remote.verbs import catalogue
+from awm.remote.server import CallerInfo
 from benchmarks.fuzz.sending import Target, exercise, served
 from benchmarks.fuzz.shapes import Json
 from benchmarks.fuzz.trial import Trial
@@ -47,14 +47,14 @@ def routes(trial: Trial) -> None:
 def verbs(trial: Trial) -> None:
     """They have no document, so one is made from their type hints."""
     calls = {}
-    for name, verb in catalogue().items():
-        if verb.carried:
-            arguments = TypedDict(f"{name}.arguments", verb._hints, total=False)
+    for name, verb in VERBS.items():
+        if verb.runs == "server":
+            arguments = TypedDict(f"{name}.arguments", verb.hints, total=False)
             arguments.__required_keys__ = frozenset(
-                each.name for each in verb._signature.parameters.values() if each.default is each.empty
+                each.name for each in verb.signature.parameters.values() if each.default is each.empty
             )
             calls[PATH + name] = TypedDict(
-                name, {"arguments": arguments} | ({"visit": Visit} if name in _VISITED else {})
+                name, {"arguments": arguments} | ({"visit": CallerInfo} if name in _VISITED else {})
             )
     inputs = [(path, "validation", TypeAdapter(call)) for path, call in calls.items()]
     schemas, shared = TypeAdapter.json_schemas(inputs, ref_template="#/components/schemas/{model}")

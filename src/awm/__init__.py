@@ -6,7 +6,7 @@ The names here are the public API. The modules below this one may change.
 # Hooks import this package before every prompt, and `typing` is slow to load.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from awm.api.asynchronous import AsyncMemory
+    from awm.asynchronous import AsyncMemory
     from awm.encoders.models import Embedder
     from awm.errors import (
         AlreadyApplied,
@@ -226,7 +226,7 @@ _HOMES = (
     "text.redaction",
     "encoders.models",
     "memory",
-    "api.asynchronous",
+    "asynchronous",
 )
 
 

@@ -5,14 +5,16 @@ import os
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import Any, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from awm import backlog, maintenance, metrics, paths, validation
 from awm.access import keys
 from awm.api.admin import Conflicts, Keys, Sleep, as_seen_by
 from awm.api.conversations import Conversations, Guards, Pins
 from awm.api.hive import Hive
+from awm.api.registry import QUICK_SECONDS, SLOW_SECONDS, AnyGroup, Verb, Verbs, remote_group, verb
 from awm.api.tasks import Checkpoints, Records, Tasks
 from awm.api.transfer import Backups, Transfer
 from awm.conversations import learn, log, prime
@@ -63,6 +65,7 @@ from awm.records import (
     Turn,
     Written,
 )
+from awm.remote import codec, server
 from awm.settings import Settings, checked_path
 from awm.sleep.consolidate import consolidate
 from awm.sleep.schedule import Schedule
@@ -72,8 +75,16 @@ from awm.transfer.sync import sync
 from awm.write import corrections, embedding, notes, pipeline
 from awm.write.feedback import feedback
 
+if TYPE_CHECKING:
+    from awm.remote.client import Client
 
-class Memory:
+_NO_REMOTE_SYNC = (
+    "A sync changes the folder and the store together, and this memory is on a server. "
+    "Use `awm ingest` to read the folder, or `awm export --markdown` to write the notes out."
+)
+
+
+class Memory(Verbs):
     """One agent's view of a store. It is safe to share between threads, and many processes may open one store.
 
     `store` is a SQLite file, a `postgresql://` URL, or the `https://` URL of a team's server. What is not given comes
@@ -85,6 +96,8 @@ class Memory:
 
     Wherever an id is asked for, its first four or more characters will do.
     """
+
+    _remote: "Client | None" = None
 
     def __init__(
         self,
@@ -112,13 +125,13 @@ class Memory:
         if settings.incognito == "on":
             raise InvalidInput("AWM_INCOGNITO is set, so the memory is closed. Unset it, or set it to `read`.")
         self._settings, self._is_view = settings, False
+        self._worker: Worker | None = None
         if paths.is_server(settings.location):
-            from awm.remote.client import remote_class
+            self._connect(embedder, clock)
+        else:
+            self._open(embedder, clock, background)
 
-            # Choosing the class in `__new__` would hide this signature, and would also run for every copy.
-            self.__class__ = cast(type[Self], remote_class(type(self)))
-        self._open(embedder, clock, background)
-
+    @verb("changes", anchors=True)
     def write(self, concept: str, content: str, **details: Unpack[NoteDetails]) -> Written:
         """Stores a memory, durably, before it returns. `details` are the other fields of `Note`.
 
@@ -128,25 +141,30 @@ class Memory:
         backlog.after_write(self._engine, [written])
         return written
 
+    @verb("changes", anchors=True, bulk=True, seconds=SLOW_SECONDS)
     def write_many(self, memories: Iterable[Note | Mapping[str, Any]]) -> list[Engram]:
         """Stores all of them as they are, or none."""
         written = pipeline.write_many(self._engine, self._scope, memories)
         backlog.after_write(self._engine, written)
         return written
 
+    @verb("reads")
     def get(self, id: str) -> Engram:
         """A memory by its id, current or not."""
         return corrections.read(self._engine, self._scope, id)
 
+    @verb("reads")
     def embedding(self, id: str) -> list[float] | None:
         """A memory's vector under the present model, if it has one yet. A long memory's is its passages' mean."""
         return embedding.vector_of(self._engine, self._scope, id)
 
+    @verb("reads")
     def recall(self, query: str, **options: Unpack[RecallOptions]) -> Recall:
         """The current memories that best answer `query`, or with `as_of`, those that held then."""
         request = checked_request(query, options)
         return recall(self._engine, self._recall_scope(), request)
 
+    @verb("changes")
     def prime(
         self,
         prompt: str,
@@ -164,6 +182,7 @@ class Memory:
         conversation = Conversation(self._engine, self._recall_scope(), session, branch)
         return prime.prime(conversation, prompt, max_tokens, note_tool)
 
+    @verb("changes", anchors=True)
     def learn(
         self,
         primed: Primed | str,
@@ -186,15 +205,18 @@ class Memory:
         turn = Turn(session=primed.session, prompt=primed.prompt, answer=answer, commands=ran, **details)
         return learn.learn(Conversation(self._engine, self._scope, primed.session), primed.id, turn)
 
+    @verb("reads")
     def why(self, query: str, id: str, **options: Unpack[RecallOptions]) -> Explanation:
         """Where that recall ranks this memory, or at which step it falls out. It counts as no use."""
         request = checked_request(query, options)
         return explain(self._engine, self._recall_scope(), request, id)
 
+    @verb("changes")
     def feedback(self, id: str, *, useful: bool, recall_id: str | None = None) -> Engram:
         """Says whether a recalled memory helped. Memories that helped with the same recall become associated."""
         return feedback(self._engine, self._scope, id, useful, recall_id)
 
+    @verb("reads")
     def search(
         self,
         text: str | None = None,
@@ -218,6 +240,7 @@ class Memory:
         with self._engine.database.read() as tx:
             return [row.engram for row in memories.search(tx, scope, wanted, sort_by, order, limit, offset)]
 
+    @verb("changes", anchors=True)
     def supersede(
         self,
         id: str,
@@ -241,6 +264,7 @@ class Memory:
         wording = _wording(concept, content, details)
         return self._after_write(corrections.supersede_with_text(self._engine, self._scope, id, wording, reason))
 
+    @verb("changes", anchors=True)
     def supersede_concept(
         self,
         match: str,
@@ -259,6 +283,7 @@ class Memory:
         written = corrections.supersede_concept(self._engine, self._scope, match, match_tags, wording, reason)
         return self._after_write(written)
 
+    @verb("changes", anchors=True)
     def retract(
         self, id: str, *, reason: str | None = None, correction: str | None = None, origin: Origin = "agent"
     ) -> Retraction:
@@ -268,6 +293,7 @@ class Memory:
             self._after_write(retraction.correction)
         return retraction
 
+    @verb("changes")
     def promote(self, id: str, workspace: str | None = None) -> Engram:
         """Shares a private memory with a workspace, by default this view's. Returns the shared one.
 
@@ -275,10 +301,12 @@ class Memory:
         """
         return self._after_write(corrections.promote(self._engine, self._scope, id, workspace))
 
+    @verb("reads")
     def history(self, id: str) -> History:
         """Every version of the fact that this memory is one version of."""
         return corrections.history(self._engine, self._scope, id)
 
+    @verb("changes")
     def forget(
         self,
         id: str | None = None,
@@ -306,10 +334,12 @@ class Memory:
             deque(learn.catch_up(self._engine, self._scope), 0)
         return done
 
+    @verb("reads")
     def was_forgotten(self, content: str) -> bool:
         """Whether a memory with this text was forgotten here. A program that reads a source again asks this first."""
         return was_forgotten(self._engine, self._scope, validation.text("content", content))
 
+    @verb("changes", runs="client")
     def ingest(
         self,
         paths: Paths,
@@ -321,8 +351,9 @@ class Memory:
         progress: Progress | None = None,
     ) -> Ingested:
         """Reads documents, transcripts, git history and, with `code`, source files. It adds nothing twice."""
-        return ingest(self._intake, self._folder, self._settings, paths, tags, workspace, code, encoding, progress)
+        return ingest(intake_of(self), self._folder, self._settings, paths, tags, workspace, code, encoding, progress)
 
+    @verb("reads", runs="client")
     def survey(
         self,
         *,
@@ -335,16 +366,19 @@ class Memory:
         claude_folder, codex_folder = (None if each is None else _folder(each) for each in (claude_code, codex))
         return survey(self._settings, self._folder, claude_folder, codex_folder, code, skip)
 
+    @verb("changes", runs="client")
     def load(self, survey: Survey, *, encoding: str | None = None, progress: Progress | None = None) -> Ingested:
         """Ingests what a survey found. After an interruption, it goes on where it stopped."""
-        return load(self._intake, self._folder, self._settings, survey, encoding, progress)
+        return load(intake_of(self), self._folder, self._settings, survey, encoding, progress)
 
+    @verb("reads")
     def associations(self, id: str | None = None) -> list[Association]:
         """The edges of one memory, or of all in scope."""
         scope = self._scope
         with self._engine.database.read() as tx:
             return edges.associations(tx, scope, None if id is None else memories.find(tx, scope, id))
 
+    @verb("changes", runs="store", refusal=_NO_REMOTE_SYNC)
     def sync(
         self,
         folder: str | os.PathLike[str],
@@ -363,87 +397,95 @@ class Memory:
         """
         return sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, encoding, dry_run)
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
         """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""
         return consolidate(self._engine, self._scope, dry_run)
 
+    @verb("reads")
     def stats(self) -> Stats:
         """What this scope holds."""
         return metrics.stats(self._engine, self._scope)
 
+    @verb("reads")
     def metrics(self, hours: float = 24) -> Metrics:
         """How well the memory has served in the last `hours`."""
         return metrics.metrics(self._engine, self._scope, hours)
 
+    @verb("reads")
     def activity(self, limit: int = 50) -> list[Activity]:
         """The newest lines of this agent's log."""
         return metrics.log(self._engine, self._scope, limit)
 
     @property
     def tasks(self) -> Tasks:
-        return Tasks(self._engine, self._scope)
+        return self._group(Tasks)
 
     @property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self._engine, self._scope)
+        return self._group(Checkpoints)
 
     @property
     def conversations(self) -> Conversations:
-        return Conversations(self._engine, self._scope)
+        return self._group(Conversations)
 
     @property
     def pins(self) -> Pins:
-        return Pins(self._engine, self._scope)
+        return self._group(Pins)
 
     @property
     def guards(self) -> Guards:
-        return Guards(self._engine, self._scope)
+        return self._group(Guards)
 
     @property
     def transfer(self) -> Transfer:
-        return Transfer(self._engine, self._scope)
+        return self._remote.transfer if self._remote else self._group(Transfer)
 
     @property
     def backups(self) -> Backups:
-        return Backups(self._engine, self._scope)
+        return self._group(Backups)
 
     @property
     def conflicts(self) -> Conflicts:
-        return Conflicts(self._engine, self._scope)
+        return self._group(Conflicts)
 
     @property
     def records(self) -> Records:
-        return Records(self._engine, self._scope)
+        return self._group(Records)
 
     @property
     def sleep(self) -> Sleep:
-        return Sleep(self._engine, self._scope)
+        return self._group(Sleep)
 
     @property
     def keys(self) -> Keys:
-        return Keys(self._engine, self._scope)
+        return self._group(Keys)
 
     @property
     def hive(self) -> Hive:
-        return Hive(self._engine, self._scope)
+        return self._group(Hive)
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def catch_up(self, progress: Progress | None = None) -> int:
         """Makes this scope's missing vectors and checks, and writes out the log. Returns how many it embedded."""
         embedded = backlog.catch_up(self._engine, self._scope, progress)
         deque(learn.catch_up(self._engine, self._scope), 0)
         return embedded
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def reindex(self, progress: Progress | None = None) -> int:
         """Rebuilds this scope's terms and vectors from the text, and returns for how many memories."""
         count = reindex(self._engine, self._scope, progress)
         log.reindex(self._engine, self._scope)
         return count
 
+    @verb("reads", needs_pool=False, seconds=QUICK_SECONDS)
     def health(self) -> Health:
         """The state of the whole store, and of the models. Under a key, of no more than the key allows."""
         whole = health(self._engine, self._worker.failure if self._worker else None)
         return whole if self._key is None else as_seen_by(self._engine, self.unscoped()._scope, whole)
 
+    @verb("reads")
     def agents(self) -> dict[str, int]:
         """Every agent in this scope, with its number of current memories."""
         scope = self._scope
@@ -453,13 +495,14 @@ class Memory:
     @property
     def agent(self) -> str | None:
         """Whose view this is. An unscoped one is nobody's."""
-        return self._scope.agent
+        return self._remote.agent if self._remote else self._scope.agent
 
     @property
     def personal(self) -> str:
         """The workspace for the user's own preferences, which every project reads."""
         return self._settings.personal_workspace
 
+    @verb("reads")
     def pools(self) -> list[Pool]:
         """The pools in this scope that have been written to."""
         scope = self._scope
@@ -482,43 +525,55 @@ class Memory:
 
     def with_key(self, token: str) -> Self:
         """The view that a key allows. Every view made from it stays within the key."""
+        view = self._view(None, None, None)
+        if view._remote:
+            view._remote = view._remote.with_key(validation.text("token", token))
+            return view
         self.unscoped()._scope.require_administrator()
         key = keys.verified(self._engine.database, token)
-        view = self._view(None, None, None)
         view._key = key
         return view.read_only() if key.read_only else view
 
     @property
     def key(self) -> Key | None:
         """The key that limits this view."""
-        return self._key
+        return self._remote.key if self._remote else self._key
 
     def read_only(self, *, workspaces: Sequence[str] | None = None) -> Self:
         """The same view, which recalls and leaves no trace. A call that would write raises `ReadOnly`.
 
         With `workspaces`, that holds only for those, also in every view that is made from this one.
         """
-        view = copy.copy(self)
-        if workspaces is not None:
+        view = self._copy()
+        if self._remote:
+            if workspaces is not None:
+                raise InvalidInput(
+                    "On a server, the key says which workspaces are read-only: `awm keys create --help`."
+                )
+            view._remote = self._remote.read_only()
+        elif workspaces is None:
+            view._engine = self._engine.read_only
+        else:
             view._read_only_workspaces += keys.patterns("workspaces", workspaces)
-            view._known_scope, view._is_view = None, True
-            return view
-        view._engine, view._is_view = self._engine.read_only, True
+            view._known_scope = None
         return view
 
     def once(self, name: str) -> Self:
         """The same view, for one call that may come twice. The second time, its change raises `AlreadyApplied`."""
-        view = copy.copy(self)
-        view._engine = self._engine.once(f"{self._key.id if self._key else ''} {validation.name('name', name)}")
-        view._is_view = True
+        view, name = self._copy(), validation.name("name", name)
+        if self._remote:
+            view._remote = self._remote.once(name)
+        else:
+            view._engine = self._engine.once(f"{self._key.id if self._key else ''} {name}")
         return view
 
     def close(self) -> None:
         """Closes the store, for its views too. Closing a view does nothing."""
-        if not self._is_view:
-            if self._worker:
-                self._worker.stop()
-            self._engine.close()
+        if self._is_view:
+            return
+        if self._worker:
+            self._worker.stop()
+        (self._remote.link if self._remote else self._engine).close()
 
     def __enter__(self) -> Self:
         return self
@@ -535,9 +590,16 @@ class Memory:
         if writable and not background:
             maintenance.mask_if_due(engine)
 
-    @property
-    def _intake(self) -> Intake:
-        return Intake(self._engine, self._scope)
+    def _connect(self, embedder: Embedder | None, clock: Clock | None) -> None:
+        # The HTTP library is slow to import, and a local memory never needs it.
+        from awm.remote.client import Client
+
+        if embedder is not None or clock is not None:
+            raise InvalidInput("A memory on a server uses the server's models and clock. Leave out embedder and clock.")
+        self._remote = Client(self._settings, self._folder, self._agent, self._workspace)
+
+    def _group(self, kind: type[AnyGroup]) -> AnyGroup:
+        return remote_group(kind, self._remote) if self._remote else kind(self._engine, self._scope)
 
     @property
     def _scope(self) -> Scope:
@@ -553,14 +615,43 @@ class Memory:
         return scope
 
     def _view(self, folder: Path | None, agent: str | None, workspace: str | None) -> Self:
-        view = copy.copy(self)
-        view._folder, view._agent, view._known_scope, view._is_view = folder, agent, None, True
+        view = self._copy()
+        view._folder, view._agent, view._known_scope = folder, agent, None
         view._workspace = None if workspace is None else validation.name("workspace", workspace)
+        view._remote = self._remote and self._remote.view(folder, agent, view._workspace)
+        return view
+
+    def _copy(self) -> Self:
+        view = copy.copy(self)
+        view._is_view = True
         return view
 
     def _after_write(self, engram: Engram) -> Engram:
         backlog.after_write(self._engine, [engram])
         return engram
+
+
+def serve(view: Memory, caller: server.CallerInfo, called: Verb, arguments: Mapping[str, Any]) -> Any:
+    """Runs a remote memory's call in a `view` that its key limits already. The result is ready for JSON."""
+    if view._remote:
+        raise InvalidInput("This server keeps no store of its own. Set AWM_URL to the one that does.")
+    view = view.read_only() if caller.read_only else view._copy()
+    view._engine, view._known_scope = server.as_caller(view._engine, view._scope, caller)
+    first, *rest = called.name.split(".")
+    start = view._group(server.GROUPS[first]) if first in server.GROUPS else getattr(view, first)
+    found = reduce(getattr, rest, start)
+    # A property has its value already.
+    return codec.encode("result", found(**codec.decode_arguments(called, arguments)) if callable(found) else found)
+
+
+def client_of(memory: Memory) -> "Client | None":
+    """Its way to a server, if it is on one."""
+    return memory._remote
+
+
+def intake_of(memory: Memory) -> Intake:
+    """The store's half of an ingest, wherever the store is."""
+    return memory._group(server.IntakeVerbs)
 
 
 def _folder(folder: str | os.PathLike[str]) -> Path:

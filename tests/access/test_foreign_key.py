@@ -9,9 +9,9 @@ from fastapi.testclient import TestClient
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
+from awm.api.registry import VERBS
 from awm.http.app import create_app
 from awm.mcp import endpoint
-from awm.remote.verbs import catalogue
 from tests.support import sql
 
 SECRET = "xylophone"
@@ -104,10 +104,10 @@ def route_calls(document, filler):
 def remote_verbs():
     """The schema of each verb's arguments, and the records that they refer to."""
     verbs, schemas = {}, {}
-    for name, verb in catalogue().items():
-        if verb.carried and not name.startswith("hive."):
-            required = [key for key, each in verb._signature.parameters.items() if each.default is each.empty]
-            schema = TypeAdapter(TypedDict("Arguments", verb._hints)).json_schema()
+    for name, verb in VERBS.items():
+        if verb.runs == "server" and not name.startswith("hive."):
+            required = [key for key, each in verb.signature.parameters.items() if each.default is each.empty]
+            schema = TypeAdapter(TypedDict("Arguments", verb.hints)).json_schema()
             verbs[name], schemas = (schema["properties"], required), schemas | schema.get("$defs", {})
     return verbs, schemas
 

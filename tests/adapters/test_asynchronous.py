@@ -28,7 +28,7 @@ def test_every_verb_of_every_group_is_there_with_its_signature(plain):
                 assert inspect.iscoroutinefunction(twin) or inspect.isasyncgenfunction(twin)
                 assert inspect.signature(twin) == inspect.signature(member)
             elif inspect.iscoroutine(value := getattr(mirror, name)):
-                assert "facade" not in type(found := asyncio.run(value)).__module__
+                assert not type(found := asyncio.run(value)).__module__.startswith("awm.api")
                 assert found == getattr(original, name)
             else:
                 pairs.append((getattr(original, name), value))
@@ -64,8 +64,8 @@ def test_none_of_the_memorys_code_runs_on_the_loop(store, tmp_path):
     finally:
         sys.setprofile(None)
 
-    folders = {Path(file).parent for file in ran if Path(file).is_relative_to(source)}
-    assert folders - {source / "records"} == {source / "api"}
+    parts = {Path(file).relative_to(source).parts[0] for file in ran if Path(file).is_relative_to(source)}
+    assert parts - {"records"} == {"asynchronous.py"}
 
 
 def test_first_calls_at_the_same_time_share_one_memory_until_it_is_closed(tmp_path):

@@ -7,7 +7,8 @@ from itertools import chain
 import pytest
 
 from awm import AwmError, Command, Fix, InvalidInput, Memory, Note, Primed, Reference, Settings, Turn
-from awm.remote import verbs
+from awm.api.registry import VERBS
+from awm.memory import intake_of
 from awm.remote.link import Link
 from tests.hooks.host import row
 from tests.remote.team import ADMIN, keyword_store, serving
@@ -111,7 +112,7 @@ def files(memory, project):
     transcript = project.parent / "session.jsonl"
     transcript.write_text("".join(f"{each}\n".replace("'", '"') for each in said))
     yield memory.ingest([project, transcript], tags=["from=files"]), memory.ingest(transcript)
-    yield memory._intake.predates_turns()
+    yield intake_of(memory).predates_turns()
     (project / "install.md").unlink()
     yield sorted(each.content for each in memory.search(limit=100))
     memory.transfer.export(export := project.parent / "export.jsonl")
@@ -175,7 +176,7 @@ def test_every_verb_gives_what_it_gives_locally(store, tmp_path, monkeypatch):
 
     for got, wanted in zip(found, expected, strict=True):
         assert got == wanted
-    carried = {name for name, verb in verbs.catalogue().items() if verb.carried and not name.startswith("hive.")}
+    carried = {name for name, verb in VERBS.items() if verb.runs == "server" and not name.startswith("hive.")}
     assert carried - sent == {"desk.tie"}
 
 
@@ -187,16 +188,6 @@ def test_a_whole_store_arrives_column_for_column(connect, clock, tmp_path):
         connect(url=team.url).unscoped().transfer.merge([tmp_path / "origin.db"])
 
     assert contents(tmp_path / "served.db") == contents(tmp_path / "origin.db")
-
-
-def test_every_public_verb_is_carried_or_runs_on_the_client_or_is_refused_with_a_reason():
-    known = verbs.catalogue()
-    kinds = [{name for name, verb in known.items() if verb.carried}, verbs.ON_CLIENT, verbs.REFUSED.keys()]
-
-    undecided = [name for name in known if sum(name in kind for kind in kinds) != 1]
-
-    assert undecided == [], "List each in awm/remote/verbs.py. A carried verb takes and returns only plain records."
-    assert (verbs.READS | verbs.CHANGES | verbs.ON_CLIENT | verbs.REFUSED.keys()) - known.keys() == {"hive.*"}
 
 
 @pytest.mark.parametrize(

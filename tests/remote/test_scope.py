@@ -6,8 +6,8 @@ import httpx2
 import pytest
 
 from awm import Forbidden, InvalidInput, Note, NotFound, ReadOnly, TooLarge, Unauthorized
+from awm.api.registry import VERBS
 from awm.http.routes import remote as route
-from awm.remote import verbs
 from tests.hooks.host import row
 from tests.remote.team import ADMIN
 
@@ -116,7 +116,7 @@ def test_a_guard_holds_for_the_part_of_a_command_that_is_not_sent(connect, name,
 
 def test_the_route_runs_only_listed_verbs_and_names_no_path(team, name, tmp_path):
     (planted := tmp_path / "notes.csv").write_text("content\nOnly on the server\n")
-    uncarried = [each for each, verb in verbs.catalogue().items() if not verb.carried]
+    uncarried = [each for each, verb in VERBS.items() if verb.runs != "server"]
     arguments = {"file": str(planted), "paths": str(planted), "folder": str(tmp_path)}
 
     with httpx2.Client(base_url=team.url, headers={"x-api-key": ADMIN}, trust_env=False) as client:
@@ -131,9 +131,9 @@ def test_the_route_runs_only_listed_verbs_and_names_no_path(team, name, tmp_path
 def test_a_mistyped_call_is_refused_and_never_crashes(team, name, junk):
     key = team.key(name, workspaces=[name])
     with httpx2.Client(base_url=team.url, headers={"x-api-key": key}, trust_env=False) as client:
-        for each, verb in verbs.catalogue().items():
-            if verb.carried and verb._hints:
-                reply = client.post(f"/remote/{each}", json={"arguments": dict.fromkeys(verb._hints, junk)})
+        for each, verb in VERBS.items():
+            if verb.runs == "server" and verb.hints:
+                reply = client.post(f"/remote/{each}", json={"arguments": dict.fromkeys(verb.hints, junk)})
                 assert reply.status_code < 500, (each, reply.text)
         for body in (junk, {"visit": junk}, {"arguments": junk}):
             assert client.post("/remote/stats", json=body).status_code < 500

@@ -1,11 +1,4 @@
-"""`memory.keys`.
-
-`memory.sleep`.
-
-`memory.conflicts`.
-
-`memory.health()` under a key.
-"""
+"""The verbs that look after a store: `memory.keys`, `memory.sleep` and `memory.conflicts`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +6,7 @@ from dataclasses import replace
 from awm import scoring, validation
 from awm.access import keys
 from awm.access.keys import KeyMonitor
-from awm.api import Group
+from awm.api.registry import SLOW_SECONDS, Group, verb
 from awm.backlog import pending_checks
 from awm.engine import Engine
 from awm.records import DEFAULT_RATE_LIMIT, Consolidation, Engram, Health, Key, KeyUse, NewKey, OpenConflict
@@ -29,6 +22,7 @@ _DEGRADED = "the server's models are off or not loaded, or its background work i
 class Keys(Group):
     """Keys that limit a server's callers to some agents and workspaces. They are the administrator's to manage."""
 
+    @verb("changes", needs_pool=False)
     def create(
         self,
         name: str,
@@ -44,16 +38,19 @@ class Keys(Group):
             self._database(), name, agents, workspaces, read_only_workspaces, read_only, rate_limit, self._engine.now()
         )
 
+    @verb("changes", needs_pool=False)
     def revoke(self, key: str) -> Key:
         """By id or name. It holds at once, on every server."""
         return keys.revoke(self._database(), key, self._engine.now())
 
+    @verb("reads", needs_pool=False)
     def audit(self, key: str | None = None, *, limit: int = 50) -> list[KeyUse]:
         """The requests made with that key, or with any, newest first."""
         limit = validation.integer("limit", limit, 1, validation.MAX_RESULTS)
         with self._database().read() as tx:
             return stored.uses(tx, None if key is None else keys.find(tx, key).id, limit)
 
+    @verb("reads", needs_pool=False)
     def list(self) -> list[Key]:
         """Revoked ones too, oldest first."""
         with self._database().read() as tx:
@@ -64,22 +61,20 @@ class Keys(Group):
         return self._engine.database
 
 
-def gate_of(group: Keys) -> KeyMonitor:
-    """For the HTTP door. It is no part of the public API."""
-    return KeyMonitor(group._database(), group._engine.now)
-
-
 class Sleep(Group):
     """Single steps of `memory.consolidate()`, and a way to try what time does."""
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def evict(self, max_active: int | None = None) -> Consolidation:
         """Archives what is over the cap, which by default is the setting's, and trims hubs' edges."""
         return consolidate.evict(self._engine, self._scope, max_active)
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def decay_edges(self, half_life_days: float = scoring.HALF_LIFE_DAYS) -> Consolidation:
         """Weakens learned edges by the time since their last use."""
         return consolidate.decay_edges(self._engine, self._scope, half_life_days)
 
+    @verb("changes", seconds=SLOW_SECONDS)
     def time_warp(self, days: float) -> int:
         """Backdates every memory and edge for good, and returns how many memories. It is meant for experiments."""
         return consolidate.time_warp(self._engine, self._scope, days)
@@ -88,21 +83,29 @@ class Sleep(Group):
 class Conflicts(Group):
     """Where a newer memory seems to outdate an older one, both stay current until someone decides."""
 
+    @verb("changes")
     def confirm(self, older: str, newer: str | None = None, *, reason: str | None = None) -> Engram:
         """Supersedes `older` by `newer`, or by the newest memory that seems to outdate it. Returns the successor."""
         return review.confirm(self._engine, self._scope, older, newer, reason)
 
+    @verb("changes")
     def dismiss(self, older: str, newer: str | None = None) -> int:
         """Both are true. Closes that conflict, or all in which `older` is the older, and returns how many."""
         return review.dismiss(self._engine, self._scope, older, newer)
 
+    @verb("reads")
     def list(self, *, limit: int = 50, offset: int = 0) -> list[OpenConflict]:
         """The open ones, newest first."""
         return review.open_conflicts(self._engine, self._scope, limit, offset)
 
 
+def gate_of(group: Keys) -> KeyMonitor:
+    """For the HTTP server. It is no part of the public API."""
+    return KeyMonitor(group._database(), group._engine.now)
+
+
 def as_seen_by(engine: Engine, scope: Scope, whole: Health) -> Health:
-    """Without the store's paths, and without counts of other people's work."""
+    """The health that a key may see: without the store's paths, and without counts of other people's work."""
     return replace(
         whole,
         store="",

@@ -3,11 +3,11 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from awm.api.admin import Conflicts, Keys, Sleep
-from awm.api.async_bridge import Mirror
 from awm.api.conversations import Conversations, Guards, Pins
 from awm.api.hive import Hive
 from awm.api.tasks import Checkpoints, Records, Tasks
 from awm.api.transfer import Backups, Transfer
+from awm.asynchronous import Mirror
 from awm.memory import Memory
 
 _P = ParamSpec("_P")

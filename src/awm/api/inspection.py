@@ -1,7 +1,4 @@
-"""One memory with all that surrounds it, and the notes whose code is no longer as it was.
-
-The verbs behind the page's routes. `Memory` does not offer them, so they are no part of the library's API.
-"""
+"""The verbs behind the page's routes. `Memory` does not offer them, so they are no part of the library's API."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -10,15 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from awm import anchors, paths, validation
-from awm.api import Group
-from awm.engine import Engine
+from awm.api.registry import Group
 from awm.errors import Conflict
 from awm.metrics import series
 from awm.records import Engram, Moment, Primed
 from awm.records.recall import Details, Drift, Neighbour, Series
 from awm.store import conflicts, edges, figures, memories, pins, pools
 from awm.store.database import Transaction
-from awm.store.pools import Scope
 from awm.store.primings import PrimingLog
 from awm.store.rows import Row
 from awm.write import review
@@ -27,57 +22,9 @@ if TYPE_CHECKING:
     from awm.memory import Memory
 
 
-MAX_NEIGHBOURS = 8
-MAX_CHECKED_NOTES = 2000
-
+_MAX_NEIGHBOURS = 8
+_MAX_CHECKED_NOTES = 2000
 _CHECKED_AT_ONCE = 50
-
-
-def details(engine: Engine, scope: Scope, id: str) -> Details:
-    with engine.database.read() as tx:
-        row = memories.find(tx, scope, id)
-        marks = [*pins.listed(tx, scope, guards=False), *pins.listed(tx, scope, guards=True)]
-        neighbours = _neighbours(tx, row)
-        newer = memories.by_seq(tx, row.pool, conflicts.outdating(tx, row.pool, row.seq))
-    own = [mark for mark in marks if mark.row.engram.id == row.engram.id]
-    return Details(
-        engram=row.engram,
-        pinned=any(mark.kind == "pin" for mark in own),
-        guards=tuple(mark.pattern for mark in own if mark.kind != "pin"),
-        anchors=None if scope.folder is None else anchors.states(scope.folder, row.engram.anchors),
-        neighbours=neighbours,
-        outdated_by=tuple(each.engram for each in newer),
-    )
-
-
-def drifted(engine: Engine, scope: Scope, limit: int) -> list[Drift]:
-    limit = validation.integer("limit", limit, 1, MAX_CHECKED_NOTES)
-    if scope.folder is None:
-        return []
-    with engine.database.read() as tx:
-        notes = [row.engram for row in figures.anchored_notes(tx, scope, MAX_CHECKED_NOTES)]
-    return list(islice(_drifts(scope.folder, notes), limit))
-
-
-def _drifts(folder: Path, notes: list[Engram]) -> Iterator[Drift]:
-    """A few at a time, because code that is gone costs a search."""
-    for first in range(0, len(notes), _CHECKED_AT_ONCE):
-        some = notes[first : first + _CHECKED_AT_ONCE]
-        named = list({anchor for note in some for anchor in note.anchors})
-        state_of = dict(zip(named, anchors.states(folder, named), strict=True))
-        for note in some:
-            states = tuple(state_of[anchor] for anchor in note.anchors)
-            if any(each.state != "fresh" for each in states):
-                yield Drift(engram=note, anchors=states)
-
-
-def _neighbours(tx: Transaction, row: Row) -> tuple[Neighbour, ...]:
-    """The most strongly tied first, each by its strongest edge."""
-    touching = sorted(edges.touching(tx, row.pool, [row.seq]), key=lambda edge: edge.weight)
-    strongest = {edge.other(row.seq): edge for edge in touching}
-    seqs = sorted(strongest, key=lambda seq: -strongest[seq].weight)[:MAX_NEIGHBOURS]
-    engrams = {other.seq: other.engram for other in memories.by_seq(tx, row.pool, seqs)}
-    return tuple(Neighbour(engram=engrams[seq], type=strongest[seq].type, weight=strongest[seq].weight) for seq in seqs)
 
 
 def has_store(view: "Memory") -> bool:
@@ -121,10 +68,28 @@ class Inspection(Group):
         return view.prime(prompt, session="rehearsal", **options)
 
     def details(self, id: str) -> Details:
-        return details(self._engine, self._scope, id)
+        with self._engine.database.read() as tx:
+            row = memories.find(tx, self._scope, id)
+            marks = [*pins.listed(tx, self._scope, guards=False), *pins.listed(tx, self._scope, guards=True)]
+            neighbours = _neighbours(tx, row)
+            newer = memories.by_seq(tx, row.pool, conflicts.outdating(tx, row.pool, row.seq))
+        own = [mark for mark in marks if mark.row.engram.id == row.engram.id]
+        return Details(
+            engram=row.engram,
+            pinned=any(mark.kind == "pin" for mark in own),
+            guards=tuple(mark.pattern for mark in own if mark.kind != "pin"),
+            anchors=None if self._scope.folder is None else anchors.states(self._scope.folder, row.engram.anchors),
+            neighbours=neighbours,
+            outdated_by=tuple(each.engram for each in newer),
+        )
 
     def drifted(self, limit: int) -> list[Drift]:
-        return drifted(self._engine, self._scope, limit)
+        limit = validation.integer("limit", limit, 1, _MAX_CHECKED_NOTES)
+        if self._scope.folder is None:
+            return []
+        with self._engine.database.read() as tx:
+            notes = [row.engram for row in figures.anchored_notes(tx, self._scope, _MAX_CHECKED_NOTES)]
+        return list(islice(_drifts(self._scope.folder, notes), limit))
 
     def series(self, periods: int, hours: int, until: Moment | None) -> Series:
         return series(self._engine, self._scope, periods, hours, until)
@@ -141,3 +106,24 @@ class Inspection(Group):
 
     def reanchor(self, id: str) -> Engram:
         return review.reanchor(self._engine, self._scope, id)
+
+
+def _drifts(folder: Path, notes: list[Engram]) -> Iterator[Drift]:
+    """A few at a time, because code that is gone costs a search."""
+    for first in range(0, len(notes), _CHECKED_AT_ONCE):
+        some = notes[first : first + _CHECKED_AT_ONCE]
+        named = list({anchor for note in some for anchor in note.anchors})
+        state_of = dict(zip(named, anchors.states(folder, named), strict=True))
+        for note in some:
+            states = tuple(state_of[anchor] for anchor in note.anchors)
+            if any(each.state != "fresh" for each in states):
+                yield Drift(engram=note, anchors=states)
+
+
+def _neighbours(tx: Transaction, row: Row) -> tuple[Neighbour, ...]:
+    """The most strongly tied first, each by its strongest edge."""
+    touching = sorted(edges.touching(tx, row.pool, [row.seq]), key=lambda edge: edge.weight)
+    strongest = {edge.other(row.seq): edge for edge in touching}
+    seqs = sorted(strongest, key=lambda seq: -strongest[seq].weight)[:_MAX_NEIGHBOURS]
+    engrams = {other.seq: other.engram for other in memories.by_seq(tx, row.pool, seqs)}
+    return tuple(Neighbour(engram=engrams[seq], type=strongest[seq].type, weight=strongest[seq].weight) for seq in seqs)

@@ -1,14 +1,9 @@
-"""`memory.tasks`.
-
-`memory.checkpoints`.
-
-`memory.records`.
-"""
+"""The verbs for keeping track of work: `memory.tasks`, `memory.checkpoints` and `memory.records`."""
 
 from collections.abc import Sequence
 
 from awm import backlog, tasks
-from awm.api import Group
+from awm.api.registry import Group, verb
 from awm.recall import tagged
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
@@ -34,6 +29,7 @@ _LEAST_CONFIDENCE = 0.1
 class Tasks(Group):
     """A task is a memory with a status and a priority. It is recalled like any other."""
 
+    @verb("changes")
     def add(
         self,
         concept: str,
@@ -51,6 +47,7 @@ class Tasks(Group):
         backlog.after_write(self._engine, [task])
         return task
 
+    @verb("changes")
     def update(
         self,
         id: str,
@@ -63,10 +60,12 @@ class Tasks(Group):
         """Changes what is given. A task that is `done` frees those that waited for it."""
         return tasks.update(self._engine, self._scope, id, status, priority, blocked_by, unblock)
 
+    @verb("reads")
     def next(self) -> Engram | None:
         """What to do now: a task in progress before an open one, then by priority, then the oldest."""
         return tasks.next_task(self._engine, self._scope)
 
+    @verb("reads")
     def list(self, status: TaskStatus | None = None, *, include_done: bool = False) -> list[Engram]:
         """By priority, then the newest."""
         return tasks.listed(self._engine, self._scope, status, include_done)
@@ -75,6 +74,7 @@ class Tasks(Group):
 class Checkpoints(Group):
     """Each conversation has its own checkpoint, under its `session_id`."""
 
+    @verb("changes")
     def save(
         self,
         current_task: str,
@@ -96,18 +96,22 @@ class Checkpoints(Group):
         }
         return tasks.save_checkpoint(self._engine, self._scope, current_task, lists, notes, session_id, episode_id)
 
+    @verb("reads")
     def get(self, session_id: str | None = None) -> Checkpoint | None:
         """That conversation's checkpoint, or with none named, the newest of all."""
         return next(iter(tasks.checkpoints(self._engine, self._scope, session_id, 1)), None)
 
+    @verb("reads")
     def restore(self, session_id: str | None = None) -> Restored:
         """The checkpoint, the memories that bear on its task, and the last write."""
         return tasks.restore(self._engine, self._scope, session_id, self._recall)
 
+    @verb("changes")
     def delete(self, session_id: str | None = None) -> bool:
         """Deletes that conversation's checkpoint, or the one saved with none. Returns whether there was one."""
         return tasks.delete_checkpoint(self._engine, self._scope, session_id)
 
+    @verb("reads")
     def list(self, *, limit: int = 50) -> list[Checkpoint]:
         """Newest first."""
         return tasks.checkpoints(self._engine, self._scope, None, limit)
@@ -121,6 +125,7 @@ class Checkpoints(Group):
 class Records(Group):
     """Exact questions about memories that are tagged as records, such as `service=api` or `weight=7`."""
 
+    @verb("reads")
     def latest_by_tag(
         self,
         prefix: str,
@@ -134,6 +139,7 @@ class Records(Group):
         wanted = Filter(tags=tags, statuses=statuses)
         return tagged.latest_by_tag(self._engine, self._scope, prefix, wanted, sort_by, limit)
 
+    @verb("reads")
     def top_by(
         self,
         prefix: str,
@@ -149,10 +155,12 @@ class Records(Group):
         wanted = Filter(tags=tags, any_tags=any_tags, no_tags=no_tags, statuses=statuses)
         return tagged.top_by(self._engine, self._scope, prefix, wanted, order, limit)
 
+    @verb("reads")
     def resolve(self, id: str | None = None, *, concept: str | None = None, tags: Sequence[str] = ()) -> Resolution:
         """Whether a memory was superseded, or by its newest such reference resolved, subverted or abandoned."""
         return tagged.resolve(self._engine, self._scope, id, concept, tags)
 
+    @verb("changes")
     def next_sequence(self, *, workspace: str | None = None) -> int:
         """Reserves a number above every one that is stored or was given out. No two calls get the same."""
         return tagged.next_sequence(self._engine, self._scope, workspace)

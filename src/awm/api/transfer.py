@@ -1,9 +1,4 @@
-"""Gives a project another pool.
-
-`memory.transfer`.
-
-`memory.backups`.
-"""
+"""The verbs that move memories in and out of files: `memory.transfer` and `memory.backups`."""
 
 import logging
 import os
@@ -13,7 +8,7 @@ from pathlib import Path
 
 from awm import validation
 from awm.access.projects import agent_for
-from awm.api import Group
+from awm.api.registry import SLOW_SECONDS, Group, verb
 from awm.backlog import catch_up
 from awm.engine import Engine, Progress
 from awm.errors import ModelError, NotFound, StoreError
@@ -28,39 +23,34 @@ log = logging.getLogger("awm")
 
 File = str | os.PathLike[str]
 
-
-def tie(engine: Engine, scope: Scope, agent: str, folder: Path) -> str:
-    """Returns the agent whose pool the project had."""
-    scope.require_administrator()
-    name = pools.pool_name(agent)
-    with engine.database.read() as tx:
-        if name not in (each for _, each, _ in pools.in_scope(tx, scope)):
-            raise NotFound(f"There is no pool named {agent}. See `awm pools`.")
-    previous, _ = agent_for(engine.database, folder)
-    with engine.database.write() as tx:
-        tx.lock_all_pools()
-        pools.set_aliases(tx, pools.aliases_of(tx, previous), agent)
-    return previous
+_NO_REMOTE_BACKUPS = (
+    "Backups and checks work on the store itself, and this memory is on a server. Run them on the server's machine. "
+    "For a copy of what you can see, use `awm export`."
+)
 
 
 class Transfer(Group):
     """Export, import and merge, within this view's scope. For the whole store, use `memory.unscoped().transfer`."""
 
+    @verb("reads", seconds=SLOW_SECONDS)
     def lines(self, *, active_only: bool = False, markdown: bool = False) -> Iterator[str]:
         """An export, from one snapshot. `active_only` leaves out what is retracted, and `markdown` is for reading."""
         return (exporter.markdown_lines if markdown else exporter.lines)(
             self._engine, self._scope, active_only=active_only
         )
 
+    @verb("reads", runs="client")
     def export(self, file: File, *, active_only: bool = False, markdown: bool = False) -> None:
         """Writes `lines` to a file that appears whole or not at all, and that only its owner may read."""
         text = self.lines(active_only=active_only, markdown=markdown)
         exporter.save(self._store, checked_path("file", file), text)
 
+    @verb("reads", seconds=SLOW_SECONDS)
     def snapshot(self) -> tuple[list[Engram], list[Association]]:
         """Every memory, oldest first, and every edge, as they were at one moment."""
         return exporter.snapshot(self._engine, self._scope)
 
+    @verb("changes", runs="client")
     def load(
         self,
         file: File,
@@ -83,6 +73,7 @@ class Transfer(Group):
             [_text("file", file)], owners, dedupe, dry_run, validation.flag("take_pins", take_pins), progress, encoding
         )[0]
 
+    @verb("changes", runs="client")
     def merge(
         self,
         sources: Sequence[File],
@@ -100,10 +91,11 @@ class Transfer(Group):
         names = [_text("sources", source) for source in validation.items("sources", sources, validation.MAX_RESULTS)]
         return self._load(names, owners, dedupe, dry_run, validation.flag("take_pins", take_pins), progress)
 
+    @verb("changes", runs="client")
     def tie(self, agent: str, folder: File) -> str:
         """Makes that agent's pool the one of the project in `folder`. Returns the agent that the project had."""
         place = checked_path("folder", folder).resolve()
-        return tie(self._engine, self._scope, validation.name("agent", agent), place)
+        return self._tie(validation.name("agent", agent), place)
 
     @property
     def _agent(self) -> str | None:
@@ -112,6 +104,18 @@ class Transfer(Group):
     @property
     def _store(self) -> str:
         return self._engine.database.description
+
+    def _tie(self, agent: str, folder: Path) -> str:
+        self._scope.require_administrator()
+        database, name = self._engine.database, pools.pool_name(agent)
+        with database.read() as tx:
+            if name not in (each for _, each, _ in pools.in_scope(tx, self._scope)):
+                raise NotFound(f"There is no pool named {agent}. See `awm pools`.")
+        previous, _ = agent_for(database, folder)
+        with database.write() as tx:
+            tx.lock_all_pools()
+            pools.set_aliases(tx, pools.aliases_of(tx, previous), agent)
+        return previous
 
     def _load(
         self,
@@ -133,35 +137,20 @@ class Transfer(Group):
             take_pins=take_pins,
             encoding=encoding,
         )
-        self._after_import(dry_run, progress)
+        after_import(self._engine, self._scope, dry_run, progress)
         return done
-
-    def _after_import(self, dry_run: bool, progress: Progress | None) -> None:
-        if self._engine.background:
-            self._engine.work_waiting.set()
-        elif not dry_run:
-            try:
-                catch_up(self._engine, self._scope, progress)
-            except (ModelError, StoreError) as error:
-                log.warning("The text is stored, and its vectors will follow later: %s", error)
-
-
-def _text(field: str, file: File) -> str:
-    return validation.text(field, os.fspath(file))
-
-
-def _name(field: str, name: str | None) -> str | None:
-    return None if name is None else validation.name(field, name)
 
 
 class Backups(Group):
     """Backups and checks of the whole store, with every agent's memories, whatever this view's scope."""
 
-    def create(self, file: str | os.PathLike[str] | None = None) -> Backup:
+    @verb("changes", runs="store", refusal=_NO_REMOTE_BACKUPS)
+    def create(self, file: File | None = None) -> Backup:
         """Writes one verified file, by default among the automatic ones. Others may write meanwhile."""
         return backups.back_up(self._settings, None if file is None else checked_path("file", file))
 
-    def restore(self, file: str | os.PathLike[str]) -> Restoration:
+    @verb("changes", runs="store", refusal=_NO_REMOTE_BACKUPS)
+    def restore(self, file: File) -> Restoration:
         """Replaces all that the store holds but its keys, after checking the backup and keeping what it replaces."""
         settings = self._settings
         self._engine.journal.try_flush()
@@ -169,10 +158,12 @@ class Backups(Group):
             settings if self._engine.writable else replace(settings, incognito="read"), checked_path("file", file)
         )
 
+    @verb("reads", runs="store", refusal=_NO_REMOTE_BACKUPS)
     def check(self, progress: Progress | None = None) -> Checked:
         """Verifies the database, the links between memories, and the indexes. It changes nothing."""
         return restore.check(self._settings, progress)
 
+    @verb("reads", runs="store", refusal=_NO_REMOTE_BACKUPS)
     def list(self) -> list[Backup]:
         """Those in the store's own backup folder, newest first."""
         return backups.listed(self._settings)
@@ -181,3 +172,21 @@ class Backups(Group):
     def _settings(self) -> Settings:
         self._scope.require_administrator()
         return self._engine.settings
+
+
+def after_import(engine: Engine, scope: Scope, dry_run: bool, progress: Progress | None) -> None:
+    if engine.background:
+        engine.work_waiting.set()
+    elif not dry_run:
+        try:
+            catch_up(engine, scope, progress)
+        except (ModelError, StoreError) as error:
+            log.warning("The text is stored, and its vectors will follow later: %s", error)
+
+
+def _text(field: str, file: File) -> str:
+    return validation.text(field, os.fspath(file))
+
+
+def _name(field: str, name: str | None) -> str | None:
+    return None if name is None else validation.name(field, name)

@@ -21,10 +21,9 @@ from awm.conversations.transcripts.reader import Entry
 from awm.conversations.transcripts.wrappers import is_generated, prompt_key, unwrapped
 from awm.errors import AwmError, InvalidInput, ReadOnly
 from awm.hooks.context import Event, context
-from awm.memory import Memory
+from awm.memory import Memory, client_of, intake_of
 from awm.privacy import Private
 from awm.records import Primed, Priming, Turn
-from awm.remote.client import link_of
 from awm.settings import Settings
 
 # Until the server is this old, a conversation's start waits for the models, so that its first prompt has them.
@@ -105,7 +104,7 @@ class Events:
             return
         self._projects.add(folder)
         claude_code, codex = map(Path, event.client_folders)
-        steps = importer.upgrade(memory._intake, self._settings, Path(folder), claude_code, codex)
+        steps = importer.upgrade(intake_of(memory), self._settings, Path(folder), claude_code, codex)
 
         def step() -> None:
             if next(steps, None) is not None:
@@ -127,7 +126,7 @@ class Events:
         if closing:
             _checkpoint(memory, event.session)
             # A team's server sleeps on its own schedule, and not whenever one of many conversations ends.
-            if link_of(memory) is None:
+            if client_of(memory) is None:
                 memory.consolidate()
         if event.kind == "end":
             self._unopened.discard(event.session)
@@ -159,7 +158,7 @@ class Events:
             memory.conversations.record([turn])
         # The transcript may have grown since. A later turn is logged by its own events.
         past = [each for each in entries if each.turn.at is None or each.turn.at.timestamp() <= event.at]
-        importer.record(memory._intake, past, (), "hooks")
+        importer.record(intake_of(memory), past, (), "hooks")
 
     def _read(self, event: Event, count: int) -> tuple[Private | None, list[Entry]]:
         """A client may write no transcript."""
@@ -209,4 +208,4 @@ def _prompts_before(memory: Memory, event: Event) -> list[Priming]:
 
 def _when(memory: Memory, priming: Priming) -> float:
     """The log has a server's times, and an event this machine's."""
-    return priming.at.timestamp() - (link.skew if (link := link_of(memory)) else 0)
+    return priming.at.timestamp() - (client.link.skew if (client := client_of(memory)) else 0)

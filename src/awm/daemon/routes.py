@@ -21,7 +21,7 @@ from awm.daemon.events import Events
 from awm.errors import Conflict, InvalidInput
 from awm.http.requests import AgentQuery, Caller, Checkouts, api_router, reply
 from awm.http.routes.admin import health
-from awm.memory import Memory
+from awm.memory import Memory, intake_of
 from awm.privacy import Private
 from awm.records import Reference
 from awm.settings import Settings
@@ -97,7 +97,7 @@ def routes(memory: Memory, events: Events, home: Path, default_agent: str | None
         session = body.session_id or "sidecar"
         entries = importer.last_turns(path, Private(str(home)), TURNS, session) if path.is_file() else []
         # By way of the log, which leaves out what was forgotten.
-        importer.record(seen._intake, entries, (), "hooks")
+        importer.record(intake_of(seen), entries, (), "hooks")
         turns = seen.conversations.turns(entries[-1].turn.session, limit=TURNS) if entries else []
         saved = seen.conversations.checkpoint(
             body.session_id or (turns[-1].session if turns else session),

@@ -13,8 +13,7 @@ from typing import Any
 
 from awm.client import files, spool
 from awm.errors import AwmError, RateLimited, StoreError, Unauthorized
-from awm.memory import Memory
-from awm.remote.client import RemoteMemory, link_of
+from awm.memory import Memory, client_of
 from awm.remote.link import Away
 
 # An entry that the server has died on this often is not tried again.
@@ -87,14 +86,14 @@ class Uplink:
     """With a store of the background server's own, it stands in nothing's way."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self._link = memory, link_of(memory)
+        self._client = client_of(memory)
         self._away = (0.0, "")
 
     def check(self) -> None:
         """Raises unless the team's server answers, and takes the key."""
-        if isinstance(self._memory, RemoteMemory):
+        if self._client:
             with self._watched():
-                self._memory._desk.greet()
+                self._client.support.greet()
 
     @contextmanager
     def unless_away(self) -> Iterator[None]:
@@ -106,8 +105,9 @@ class Uplink:
 
     def when_there(self, apply: Applier, *, repeatable: bool) -> Applier:
         """An entry that is not `repeatable` is given up once any change of its may have arrived."""
-        if (link := self._link) is None:
+        if self._client is None:
             return apply
+        link = self._client.link
 
         def carefully(payload: dict[str, Any]) -> object:
             self.check()

@@ -1,1 +1,1 @@
-"""A memory on a team's server. Its verbs and their wire are derived from `Memory`'s own type hints."""
+"""A memory on a team's server. Its verbs and their wire follow from the declarations in `awm.api.registry`."""

@@ -14,6 +14,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from typing_extensions import is_typeddict
 
 from awm import validation
+from awm.api.registry import Verb
 from awm.errors import InvalidInput
 
 _SIMPLE: dict[object, Callable[[str, Any], object]] = {
@@ -61,30 +62,30 @@ def decode(field: str, hint: Any, value: Any, *, strict: bool = False) -> Any:
     if is_dataclass(origin):
         return _record(field, origin, _object(field, value), strict)
     if is_typeddict(origin):
-        return named(hints_of(origin), _object(field, value), strict=strict)
+        return _named(_hints_of(origin), _object(field, value), strict=strict)
     if issubclass(origin, Mapping):
         return {name: decode(field, arguments[1], each, strict=strict) for name, each in _object(field, value).items()}
     return _collection(field, origin, arguments, validation.items(field, value, validation.MAX_INTEGER), strict)
 
 
-def named(hints: Mapping[str, Any], given: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
+def decode_arguments(verb: Verb, given: Mapping[str, Any]) -> dict[str, Any]:
+    unknown = given.keys() - verb.hints.keys()
+    if unknown and (not verb.rest or unknown & verb.signature.parameters.keys()):
+        raise InvalidInput(f"This server's {verb.name} takes no {min(unknown)[:40]}. Upgrade awm on the server.")
+    try:
+        verb.signature.bind(None, **given)
+    except TypeError as error:
+        raise InvalidInput(f"{verb.name} is {error}.") from error
+    return _named(verb.hints, given, strict=True)
+
+
+def _named(hints: Mapping[str, Any], given: Mapping[str, Any], *, strict: bool) -> dict[str, Any]:
     """A name with no hint is left for the library to judge."""
     return {name: decode(name, hints.get(name, Any), value, strict=strict) for name, value in given.items()}
 
 
-def is_plain(hint: Any, seen: frozenset[object] = frozenset()) -> bool:
-    """Whether values of this type can cross the wire. A path cannot, nor can a function."""
-    origin = get_origin(hint) or hint
-    if hint in (Any, object, None, NoneType, ...) or origin in _SIMPLE or origin is Literal or origin in seen:
-        return True
-    if is_dataclass(origin) or is_typeddict(origin):
-        return all(is_plain(each, seen | {origin}) for each in hints_of(origin).values())
-    holds_others = origin in (Union, UnionType) or (isinstance(origin, type) and issubclass(origin, Iterable))
-    return holds_others and bool(get_args(hint)) and all(is_plain(each, seen) for each in get_args(hint))
-
-
 @cache
-def hints_of(owner: Any) -> dict[str, Any]:
+def _hints_of(owner: Any) -> dict[str, Any]:
     return get_type_hints(owner)
 
 
@@ -102,7 +103,7 @@ def _either(field: str, choices: tuple[Any, ...], value: Any, strict: bool) -> A
 
 
 def _record(field: str, kind: Any, given: Mapping[str, Any], strict: bool) -> Any:
-    hints, values = hints_of(kind), {}
+    hints, values = _hints_of(kind), {}
     if strict and (unknown := given.keys() - hints.keys()):
         raise InvalidInput(f"This server knows no field {min(unknown)[:40]} of {field}. Upgrade awm on the server.")
     for each in fields(kind):
@@ -132,7 +133,7 @@ def _object(field: str, value: object) -> Mapping[str, Any]:
 
 
 def _time(field: str, value: object) -> datetime:
-    """Unlike `checks.moment`, it keeps the microseconds."""
+    """Unlike `validation.moment`, it keeps the microseconds."""
     rounded = validation.moment(field, value)
     return rounded.replace(microsecond=datetime.fromisoformat(str(value).strip()).microsecond)
 

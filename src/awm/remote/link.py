@@ -1,7 +1,4 @@
-"""An error on the wire: its own words, its classes, and the record that it carries.
-
-The way to a team's server. A request is sent once, and only to the address that the user gave.
-"""
+"""HTTP to a team's server. A request is sent once, and only to the address that the user gave."""
 
 import copy
 import json
@@ -23,40 +20,19 @@ from awm.records import FileLock, HiveWorker
 from awm.remote import codec
 from awm.validation import is_loopback
 
-# These are made from a record, which they keep under that attribute.
+PATH = "/remote/"
+
+_CONNECT_SECONDS = 5
+# These errors are made from a record, which they keep under that attribute.
 _CARRIERS: dict[str, tuple[Callable[[Any], AwmError], str, type]] = {
     "Busy": (Busy, "worker", HiveWorker),
     "Locked": (Locked, "lock", FileLock),
 }
-
-PATH = "/remote/"
-CONNECT_SECONDS = 5
-
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 # For refusals that come before the route, and so name no kind.
 _BY_STATUS = {400: InvalidInput, 403: Forbidden, 413: TooLarge, 429: RateLimited, 503: StoreError}
 _GATEWAY_FAILURES = (502, 503, 504)
 _MAY_BE_DONE = " The change may have been made: look before you repeat it."
-
-
-def described(error: AwmError) -> dict[str, Any]:
-    """With its bases, so that a client of an earlier version finds a class that is near enough."""
-    kinds = [kind.__name__ for kind in type(error).__mro__ if issubclass(kind, AwmError)]
-    held = [getattr(error, _CARRIERS[name][1]) for name in kinds if name in _CARRIERS]
-    return {"kinds": kinds, "record": codec.encode("record", held[0] if held else None)}
-
-
-def rebuilt(reply: Mapping[str, Any], message: str) -> AwmError | None:
-    kinds = reply.get("kinds")
-    for name in map(str, kinds if isinstance(kinds, list) else ()):
-        if name in _CARRIERS:
-            make, _, hint = _CARRIERS[name]
-            # If the record cannot be read, a base class says the same in words.
-            with suppress(InvalidInput):
-                return make(codec.decode("record", hint, reply.get("record")))
-        elif isinstance(kind := getattr(errors, name, None), type) and issubclass(kind, AwmError):
-            return kind(message)
-    return None
 
 
 class Away(StoreError):
@@ -100,7 +76,7 @@ class Link:
         if self._client.is_closed:
             raise StoreError("This memory is closed. Open another.")
         headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
-        timeout = httpx2.Timeout(seconds, connect=CONNECT_SECONDS)
+        timeout = httpx2.Timeout(seconds, connect=_CONNECT_SECONDS)
         try:
             return self._client.post(self.url + PATH + verb, content=body, headers=headers, timeout=timeout)
         except _UNSENT as error:
@@ -127,7 +103,7 @@ class Link:
             refusal = f"refused the key in AWM_API_KEY. {self._scrubbed(said)}" if self._key else "needs a key."
             advice = "" if self._key else " Set AWM_API_KEY to the one that its administrator gave you."
             return Unauthorized(f"The memory server at {self.url} {refusal}{advice}")
-        if (error := rebuilt(reply, self._scrubbed(said))) is not None:
+        if (error := _rebuilt(reply, self._scrubbed(said))) is not None:
             return error
         if kind := _BY_STATUS.get(status):
             return kind(self._scrubbed(said))
@@ -147,6 +123,26 @@ class Link:
 
     def _scrubbed(self, text: str) -> str:
         return text.replace(self._key, "<KEY>") if self._key else text
+
+
+def described(error: AwmError) -> dict[str, Any]:
+    """An error for the wire. It names its bases, so that a client of an earlier version finds a near class."""
+    kinds = [kind.__name__ for kind in type(error).__mro__ if issubclass(kind, AwmError)]
+    held = [getattr(error, _CARRIERS[name][1]) for name in kinds if name in _CARRIERS]
+    return {"kinds": kinds, "record": codec.encode("record", held[0] if held else None)}
+
+
+def _rebuilt(reply: Mapping[str, Any], message: str) -> AwmError | None:
+    kinds = reply.get("kinds")
+    for name in map(str, kinds if isinstance(kinds, list) else ()):
+        if name in _CARRIERS:
+            make, _, hint = _CARRIERS[name]
+            # If the record cannot be read, a base class says the same in words.
+            with suppress(InvalidInput):
+                return make(codec.decode("record", hint, reply.get("record")))
+        elif isinstance(kind := getattr(errors, name, None), type) and issubclass(kind, AwmError):
+            return kind(message)
+    return None
 
 
 def is_on_this_machine(url: str) -> bool:

@@ -1,51 +1,193 @@
-"""The server's end: runs one verb in the caller's view."""
+"""The server's end of a remote memory: the caller's view, and the verbs that support those that begin on the client."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import reduce
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 from awm import validation
-from awm.errors import InvalidInput
-from awm.memory import Memory
+from awm.anchors import MAX_ANCHORS
+from awm.api.registry import QUICK_SECONDS, SLOW_SECONDS, VERBS, Group, Verb, verb
+from awm.api.transfer import after_import
+from awm.engine import Engine
+from awm.errors import InvalidInput, NotFound
+from awm.ingest.intake import Intake
+from awm.records import Anchor, Imported, ImportKind, ImportRemark, Key
 from awm.remote import codec
-from awm.remote.client import RemoteMemory
-from awm.remote.support import Visit
-from awm.remote.verbs import SUPPORT, Verb, catalogue
-from awm.store import pools
-from awm.store.pools import RemoteScope, Workplace
+from awm.store import memories, pools
+from awm.store.pools import RemoteScope, Scope, Workplace
+from awm.transfer import exporter, importer
+from awm.transfer.batch import Cargo, Owners
+from awm.transfer.format import PARTS, Record
 from awm.write import notes
+
+# At four bytes each, it still fits a row of a PostgreSQL index.
+_MAX_ALIAS_CHARS = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallerInfo:
+    """What a call says about its caller. A server has none of the caller's folders or settings to look at."""
+
+    agent: str | None = None
+    workspace: str | None = None
+    read_only: bool = False
+    capture: bool = True
+    personal: str | None = None
+    workplace: Workplace | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportPayload:
+    """`records` are those of an export, each after its place in the source. The rest is `Cargo`'s."""
+
+    source: str
+    kind: ImportKind
+    records: tuple[tuple[str, Mapping[str, Any]], ...]
+    names: tuple[tuple[str, str], ...]
+    remarks: tuple[ImportRemark, ...]
+    duplicates: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Greeting:
+    """`agent` is the one that the project was tied to, or the only one that the key is for."""
+
+    key: Key | None = None
+    agent: str | None = None
 
 
 def offered(name: str) -> Verb:
-    verb = catalogue().get(name)
-    if verb is None or not verb.carried:
+    found = VERBS.get(name)
+    if found is None or found.runs != "server":
         raise InvalidInput("This server does not offer that verb. If your awm is newer than the server's, upgrade it.")
-    return verb
+    return found
 
 
-def run(view: Memory, visit: Visit, verb: Verb, arguments: Mapping[str, Any]) -> Any:
-    """`view` is already limited by the caller's key. The result is ready for JSON."""
-    if isinstance(view, RemoteMemory):
-        raise InvalidInput("This server keeps no store of its own. Set AWM_URL to the one that does.")
-    memory, (first, *rest) = _visited(view, visit), verb.name.split(".")
-    start = SUPPORT[first](memory._engine, memory._scope) if first in SUPPORT else getattr(memory, first)
-    found = reduce(getattr, rest, start)
-    return codec.encode("result", found if verb.is_property else found(**verb.decoded(arguments)))
-
-
-def _visited(view: Memory, visit: Visit) -> Memory:
-    """The view that the caller's folder and settings would give it, if the store were on its own machine."""
-    memory = view.read_only() if visit.read_only else copy.copy(view)
-    scope, personal = memory._scope, None if visit.personal is None else validation.name("personal", visit.personal)
-    workplace = visit.workplace and _checked(visit.workplace)
+def as_caller(engine: Engine, scope: Scope, caller: CallerInfo) -> tuple[Engine, Scope]:
+    """What the caller's folder and settings would give it, if the store were on its own machine."""
+    personal = None if caller.personal is None else validation.name("personal", caller.personal)
+    workplace = caller.workplace and _checked(caller.workplace)
     if workplace and personal and scope.agent and scope.pools and scope.allows_workspace(personal):
         scope = replace(scope, pools=tuple(sorted({*scope.pools, pools.pool_name(scope.agent, personal)})))
-    memory._known_scope = RemoteScope(**vars(scope), workplace=workplace if personal else None)
-    memory._engine = engine = copy.copy(memory._engine)
-    engine.settings = replace(engine.settings, personal=personal, capture=engine.settings.capture and visit.capture)
-    return memory
+    engine = copy.copy(engine)
+    engine.settings = replace(engine.settings, personal=personal, capture=engine.settings.capture and caller.capture)
+    return engine, RemoteScope(**vars(scope), workplace=workplace if personal else None)
+
+
+class SupportVerbs(Group):
+    """On the wire this group is `desk`."""
+
+    @verb("reads", group="desk", needs_pool=False, seconds=QUICK_SECONDS)
+    def greet(self, alias: str | None = None) -> Greeting:
+        """`alias` is what identifies the caller's project."""
+        scope, tied = self._scope, None
+        if alias is not None:
+            with self._engine.database.read() as tx:
+                tied = pools.aliased(tx, [validation.text("alias", alias)]).get(alias)
+        return Greeting(key=scope.key, agent=tied if tied and scope.allows_agent(tied) else scope.agent)
+
+    @verb("changes", group="desk")
+    def anchor(self, found: Mapping[str, Sequence[Anchor]]) -> dict[str, tuple[Anchor, ...]]:
+        """Adds what the caller found in its checkout to memories that it has just written, by their ids."""
+        held = {}
+        with self._engine.database.write() as tx:
+            keys = {memories.find(tx, self._scope, validation.name("id", id)).pool for id in found}
+            changes = {pool: pools.change(tx, pool) for pool in pools.in_locking_order(tx, list(keys))}
+            for id, anchors in found.items():
+                row = memories.find(tx, self._scope, id)
+                self._scope.require_changing(row.engram.workspace)
+                given = validation.items("anchors", anchors, MAX_ANCHORS)
+                added = [notes.clean_anchor(anchor, validation.MAX_CONCEPT_CHARS) for anchor in given]
+                held[id] = tuple({(each.path, each.symbol): each for each in (*row.engram.anchors, *added)}.values())
+                memories.save(changes[row.pool], row.changed(anchors=held[id]))
+        return held
+
+    @verb("changes", group="desk", redacts=False, bulk=True, seconds=SLOW_SECONDS)
+    def receive(
+        self, parcels: Sequence[ImportPayload], dedupe: bool, dry_run: bool, take_pins: bool = False
+    ) -> list[Imported]:
+        """Imports what the caller has read, after checking it once more."""
+        cargoes = [_unpacked(payload, self._engine.now()) for payload in parcels]
+        done = importer.store(self._engine, self._scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
+        after_import(self._engine, self._scope, dry_run, None)
+        return done
+
+    @verb("changes", group="desk")
+    def tie(self, agent: str, alias: str) -> None:
+        """Every clone of that project follows, whoever's it is."""
+        self._scope.require_administrator()
+        with self._engine.database.write() as tx:
+            if pools.state(tx, pools.pool_name(validation.name("agent", agent))) is None:
+                raise NotFound(f"There is no pool named {agent}. See `awm pools`.")
+            pools.set_aliases(tx, [validation.text("alias", alias, _MAX_ALIAS_CHARS)], agent)
+
+
+_step = partial(verb, group="intake", redacts=False, waits=True, seconds=SLOW_SECONDS)
+
+
+class IntakeVerbs(Intake, Group):
+    """Declares the steps of an ingest, which lies below the registry."""
+
+    documents = _step("reads")(Intake.documents)
+    texts = _step("reads")(Intake.texts)
+    bookmark = _step("reads")(Intake.bookmark)
+    predates_turns = _step("reads")(Intake.predates_turns)
+    follow = _step("changes", bulk=True)(Intake.follow)
+    relink = _step("changes")(Intake.relink)
+    commits = _step("changes")(Intake.commits)
+    set_bookmark = _step("changes")(Intake.set_bookmark)
+    turns = _step("changes", redacts=True)(Intake.turns)
+
+
+GROUPS: dict[str, type[Group]] = {"desk": SupportVerbs, "intake": IntakeVerbs}
+
+
+def packed(cargo: Cargo) -> ImportPayload:
+    return ImportPayload(
+        source=cargo.source,
+        kind=cargo.kind,
+        records=tuple((place, json.loads(exporter.as_json(record))) for place, record in _records(cargo)),
+        names=tuple((name, id) for name, id in cargo.names.items() if name != id),
+        remarks=tuple(cargo.remarks),
+        duplicates=cargo.duplicates,
+    )
+
+
+def _unpacked(payload: ImportPayload, now: datetime) -> Cargo:
+    cargo = Cargo(payload.source, Owners(), now)
+    cargo.kind, cargo.remarks = payload.kind, list(payload.remarks)
+    cargo.duplicates = validation.integer("duplicates", payload.duplicates, 0)
+    for place, record in payload.records:
+        cargo.add(place, dict(record))
+    cargo.names |= {name: id for name, id in payload.names if id in cargo.memories}
+    return cargo
+
+
+def _records(cargo: Cargo) -> Iterator[tuple[str, Record]]:
+    for id, engram in cargo.memories.items():
+        # An import's default origin is not a record's.
+        yield (
+            cargo.places[id],
+            {"type": "memory", "origin": engram.origin} | codec.encode("memory", engram, sparse=True),
+        )
+    for kind, rows in cargo.parts.items():
+        part = PARTS[kind]
+        for row in rows:
+            columns = zip(part.columns.items(), row.values, strict=True)
+            values = {name: column.write(value) for (name, column), value in columns if value is not None}
+            yield row.place, {"type": kind, "pool": row.pool, **dict(zip(part.ends, row.ends, strict=True)), **values}
+    for pool, last in cargo.sequences.items():
+        yield "a pool", {"type": "pool", "pool": pool, "last_sequence": last}
+    for agent, checkpoint in cargo.checkpoints:
+        yield "a checkpoint", {"type": "checkpoint", "agent": agent} | asdict(checkpoint)
+    for agent, turn in cargo.turns:
+        yield "a turn", {"type": "turn", "agent": agent} | asdict(turn)
+    for agent, alias in cargo.aliases:
+        yield "an alias", {"type": "alias", "agent": agent, "alias": alias}
 
 
 def _checked(workplace: Workplace) -> Workplace:

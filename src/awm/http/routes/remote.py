@@ -7,19 +7,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from awm.api.registry import Verb
 from awm.errors import AwmError, InvalidInput, TooLarge
 from awm.http.auth import name_action
 from awm.http.errors import status_of
 from awm.http.requests import MAX_BODY_BYTES, Caller
+from awm.memory import serve
 from awm.remote import codec, link, server
 from awm.remote.link import PATH
-from awm.remote.support import Visit
-from awm.remote.verbs import Verb
 
 MAX_BULK_BYTES = 128 << 20
-
-# Each of these is stored whole or not at all, so its caller cannot split it.
-_BULK = ("write_many", "desk.receive", "intake.follow")
 
 router = APIRouter(include_in_schema=False)
 
@@ -29,7 +26,7 @@ async def remote(verb: str, request: Request, caller: Caller) -> Response:
     try:
         offered = server.offered(verb)
         name_action(request, offered.name)
-        body = await _body(request, MAX_BULK_BYTES if verb in _BULK else MAX_BODY_BYTES)
+        body = await _body(request, MAX_BULK_BYTES if offered.bulk else MAX_BODY_BYTES)
         return await run_in_threadpool(_answer, caller, offered, body)
     except AwmError as error:
         # The library's own words and class, which the API's usual reply would respell and lose.
@@ -44,9 +41,9 @@ def _answer(caller: Caller, verb: Verb, body: bytearray) -> Response:
         raise InvalidInput("The body is not valid JSON.") from error
     if not isinstance(call, dict) or not isinstance(arguments := call.get("arguments", {}), dict):
         raise InvalidInput("The body must be a JSON object, and so must its arguments.")
-    visit = codec.decode("visit", Visit, call.get("visit", {}), strict=True)
-    view = caller.view(visit.agent, visit.workspace)
-    result = server.run(view.once(call["once"]) if "once" in call else view, visit, verb, arguments)
+    info = codec.decode("visit", server.CallerInfo, call.get("visit", {}), strict=True)
+    view = caller.view(info.agent, info.workspace)
+    result = serve(view.once(call["once"]) if "once" in call else view, info, verb, arguments)
     return _reply({"result": result, "now": time.time()}, 200)
 
 
