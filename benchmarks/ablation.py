@@ -20,23 +20,23 @@ from benchmarks.report import Report, Table
 SCREENER = "cross-encoder/ms-marco-TinyBERT-L2-v2"
 BASE = "first stage"
 
-# Each of these replaces names under `awm.recall`.
+# Each of these replaces names under `awm`.
 WITHOUT: dict[str, dict[str, Any]] = {
-    "keywords": {"matching.KEYWORD_WEIGHT": 0},
-    "the concept's bonus": {"matching.bm25.TITLE_BONUS": 0},
-    "identifiers": {"matching.IDENTIFIER_WEIGHT": 0},
-    "common ground": {"matching.COMMON_GROUND": 0},
-    "session neighbours": {"context.NEIGHBOUR_SHARE": 0},
-    "the question before": {"context.ANSWER_SHARE": 0},
-    "people": {"understanding._people": lambda corpus, text: []},
-    "named times": {"context.PERIOD_WEIGHT": 0},
-    "brevity": {"context.BREVITY_WEIGHT": 0},
-    "links": {"links.TITLE_SHARE": 0},
-    "newer first": {"currency.newer_first": lambda candidates, pairs: None},
+    "keywords": {"recall.candidates.KEYWORD_WEIGHT": 0},
+    "the concept's bonus": {"store.index.keywords.TITLE_BONUS": 0},
+    "identifiers": {"recall.candidates.IDENTIFIER_WEIGHT": 0},
+    "common ground": {"recall.candidates.COMMON_GROUND": 0},
+    "session neighbours": {"recall.candidates.NEIGHBOUR_SHARE": 0},
+    "the question before": {"recall.candidates.ANSWER_SHARE": 0},
+    "people": {"recall.query._people": lambda corpus, text: []},
+    "named times": {"recall.candidates.PERIOD_WEIGHT": 0},
+    "brevity": {"recall.candidates.BREVITY_WEIGHT": 0},
+    "links": {"recall.links.TITLE_SHARE": 0},
+    "newer first": {"recall.conflicts.newer_first": lambda candidates, pairs: None},
 }
 WITH: dict[str, dict[str, Any]] = {
     "reranker (the default)": {"use_reranker": True},
-    "expansion": {"use_reranker": False, "use_expansion": True},
+    "spelling repair": {"use_reranker": False, "use_expansion": True},
     "hops=2": {"use_reranker": False, "hops": 2},
 }
 
@@ -63,7 +63,7 @@ def ablate(dataset: Dataset) -> Iterator[tuple[str, str]]:
 def _replacing(names: dict[str, Any]) -> Iterator[None]:
     with ExitStack() as stack:
         for name, value in names.items():
-            stack.enter_context(patch(f"awm.recall.{name}", value))
+            stack.enter_context(patch(f"awm.{name}", value))
         yield
 
 

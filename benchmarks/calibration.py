@@ -1,4 +1,4 @@
-"""Fits the weights of `awm.recall.ranking`, and reports them on sets that were left out of the fit.
+"""Fits the weights of `awm.recall.calibration`, and reports them on sets that were left out of the fit.
 
 python -m benchmarks.calibration
 """
@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from awm import Memory
-from awm.recall import ranking
-from awm.recall.ranking import Evidence, Signals
+from awm.recall import calibration
+from awm.recall.calibration import Evidence, Signals
 from benchmarks import datasets, scoring, stores
 from benchmarks.datasets import Dataset, Question
 from benchmarks.places import Skipped
@@ -71,7 +71,7 @@ def _ask(memory: Memory, ids: Mapping[str, str], dataset: Dataset, **options: in
     observed = []
     for question in dataset.questions:
         if question.kind not in scoring.SCORED_APART:
-            with patch.object(ranking, "confidence", wraps=ranking.confidence) as spy:
+            with patch.object(calibration, "confidence", wraps=calibration.confidence) as spy:
                 found = [ids[hit.id] for hit in memory.scoped(question.agent).recall(question.text, **options)]
             given = [call.args for call in spy.call_args_list][: len(found)]
             observed.append(Observed(question, given[0][0] if given else "fused", found, [each for _, each in given]))
@@ -101,9 +101,10 @@ def _logistic(recalls: Iterable[tuple[str, Observed, int]]) -> Signals:
 
 
 def figures(recalls: Sequence[Observed], weights: Weights) -> dict[str, float]:
-    with patch.dict(ranking.WEIGHTS, weights):
+    with patch.dict(calibration.WEIGHTS, weights):
         sure = [
-            np.minimum.accumulate([ranking.confidence(each.evidence, one) for one in each.signals]) for each in recalls
+            np.minimum.accumulate([calibration.confidence(each.evidence, one) for one in each.signals])
+            for each in recalls
         ]
     firsts = [
         (float(p[0]), each.found[0] in each.question.relevant) for each, p in zip(recalls, sure, strict=True) if len(p)

@@ -16,7 +16,8 @@ from sklearn.neural_network import MLPClassifier
 from awm import Settings
 from awm.encoders.runtime import load_cross_encoder
 from awm.write import changes
-from awm.write.changes import Classifier, Inference, Models, Relation, compare, title_inputs
+from awm.write.changes import Classifier, Inference, Models, Relation, title_inputs
+from awm.write.statements import features
 from benchmarks.embeddings import CachedEmbedder, real_embedder
 from benchmarks.learning import pairs
 from benchmarks.learning.pairs import Pair
@@ -76,7 +77,7 @@ class Training:
 
     def _read(self, pair: Pair) -> dict[str, Sequence[float]]:
         return {
-            "words": compare(pair.old, pair.new, pair.cosine),
+            "words": features(pair.old, pair.new, pair.cosine),
             "meaning": changes.meaning(pair.old, pair.new, self.embed, self._of_phrases["attribute"]),
             "inference": changes.inferences(pair.old, pair.new, self.infer),
         }

@@ -27,7 +27,8 @@ from awm.hive.transaction import with_peers
 from awm.ingest.intake import Intake
 from awm.ingest.pipeline import Paths, ingest, load, survey
 from awm.maintenance import Worker, health, reindex
-from awm.recall.pipeline import explain, recall
+from awm.recall.explain import explain
+from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
 from awm.records import (
     Activity,

@@ -1,7 +1,4 @@
-"""Statistics, metrics and the activity log.
-
-Writes, recalls, tokens and latency over time.
-"""
+"""Reports on a store: its counts, its metrics now and over time, and its activity log."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,13 +18,18 @@ from awm.store.pools import Scope
 from awm.store.rows import from_millis, to_millis
 
 MAX_HOURS = 24 * 36_500
-
-_STAGES = ("active", "staging", "fading", "archived")
-
 MAX_PERIODS = 400
 MAX_PERIOD_HOURS = 24 * 31
 
 _HOUR_MS = 3_600_000
+_STAGES = ("active", "staging", "fading", "archived")
+
+
+@dataclass
+class _Events:
+    writes: int = 0
+    latencies: list[float | None] = field(default_factory=list)
+    turns: list[TurnUsage] = field(default_factory=list)
 
 
 def stats(engine: Engine, scope: Scope) -> Stats:
@@ -53,10 +55,8 @@ def metrics(engine: Engine, scope: Scope, hours: float) -> Metrics:
     with engine.database.read() as tx:
         lines = activity.since(tx, scope, start)
         counts = _counts(figures.by_state(tx, scope))
-        (edges, edges_created_at), edges_used = (
-            figures.edges(tx, scope),
-            figures.edges_used(tx, scope, to_millis(start)),
-        )
+        edges, edges_created_at = figures.edges(tx, scope)
+        edges_used = figures.edges_used(tx, scope, to_millis(start))
     events = Counter(event for event, _ in lines)
     latencies = sorted(latency for _, latency in lines if latency is not None)
     return Metrics(
@@ -85,32 +85,6 @@ def metrics(engine: Engine, scope: Scope, hours: float) -> Metrics:
     )
 
 
-def log(engine: Engine, scope: Scope, limit: int) -> list[Activity]:
-    limit = validation.integer("limit", limit, 1, activity.MAX_LINES)
-    engine.journal.try_flush()
-    with engine.database.read() as tx:
-        return activity.latest(tx, scope, limit)
-
-
-def _counts(states: dict[str, tuple[int, float]]) -> Counter[str]:
-    return Counter({state: count for state, (count, _) in states.items()})
-
-
-def _share(part: float, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def percentile(ordered: list[float], share: float) -> float | None:
-    return ordered[min(int(len(ordered) * share), len(ordered) - 1)] if ordered else None
-
-
-@dataclass
-class _Events:
-    writes: int = 0
-    latencies: list[float | None] = field(default_factory=list)
-    turns: list[TurnUsage] = field(default_factory=list)
-
-
 def series(engine: Engine, scope: Scope, periods: int, hours: int, until: Moment | None) -> Series:
     """`periods` of `hours` each, the last of which ends at `until`, or now."""
     periods = validation.integer("periods", periods, 1, MAX_PERIODS)
@@ -134,6 +108,25 @@ def series(engine: Engine, scope: Scope, periods: int, hours: int, until: Moment
         total=_period(start, events),
         logged_from=from_millis(logged_from) if logged_from and logged_from > start else None,
     )
+
+
+def log(engine: Engine, scope: Scope, limit: int) -> list[Activity]:
+    limit = validation.integer("limit", limit, 1, activity.MAX_LINES)
+    engine.journal.try_flush()
+    with engine.database.read() as tx:
+        return activity.latest(tx, scope, limit)
+
+
+def percentile(ordered: list[float], share: float) -> float | None:
+    return ordered[min(int(len(ordered) * share), len(ordered) - 1)] if ordered else None
+
+
+def _counts(states: dict[str, tuple[int, float]]) -> Counter[str]:
+    return Counter({state: count for state, (count, _) in states.items()})
+
+
+def _share(part: float, whole: int) -> float | None:
+    return part / whole if whole else None
 
 
 def _period(start: int, events: Sequence[_Events]) -> Period:

@@ -1,11 +1,4 @@
-"""How much a new memory matters. The verdict sets its stage, and never whether it is stored.
-
-How use and feedback change a memory's place. The numbers are small: they settle near-ties, and no more.
-
-When a memory fades, is archived, or gives way under a cap. None of these touches its text.
-
-How edges grow and fade, and how far a retraction's doubt spreads.
-"""
+"""The pure formulas for a memory's salience, standing and ageing, and for the weights of its edges."""
 
 import re
 from collections.abc import Sequence, Set
@@ -14,6 +7,8 @@ from datetime import datetime, timedelta
 from math import log, tanh
 
 from awm.records import Cohesion, Disposition, Engram, EventType
+
+# Salience: how much a new memory matters. It sets the memory's stage, and never whether it is stored.
 
 ACTIVE_FROM = 0.4
 STAGING_FROM = 0.2
@@ -47,44 +42,6 @@ _ROUTINE = re.compile(
     r"|(?:ok(?:ay)?|done|thanks|noted|no changes?|nothing to (?:do|report)|all (?:good|green))[.!]?",
     re.I,
 )
-
-USEFUL_STEP = 0.05
-UNHELPFUL_STEP = -0.1
-RESTATED_STEP = 0.05
-SUPPORTED_STEP = 0.01
-LEAST_CONFIDENCE, MOST_CONFIDENCE = 0.1, 0.95
-
-# Credit lifts a memory for every query, so more of it costs other questions as much as it gains.
-CREDIT_WEIGHT = 0.03
-CONFIDENCE_WEIGHT = 0.03
-ACTIVATION_WEIGHT = 0.005
-MIN_AGE_DAYS = 1 / 24
-
-DAY = timedelta(days=1)
-STAGING_TTL = 7 * DAY
-EPHEMERAL_TTL = 2 * DAY
-EPHEMERAL_HALF_LIFE = DAY
-LOW_SALIENCE_TTL = 7 * DAY
-COPY_TTL = 7 * DAY
-FADE_AFTER = 45 * DAY
-MIN_FADING_CHARS = 250
-FADED_CHARS = 150
-
-HEBBIAN_RATE = 0.3
-WEAKENING = 0.7
-INHERITED_SHARE = 0.7
-TEMPORAL_WEIGHT = 0.3
-CAUSAL_WEIGHT = 0.8
-BRIDGE_WEIGHT = 0.2
-
-HALF_LIFE_DAYS = 7.0
-MAX_HALF_LIVES = 12
-LEAST_WEIGHT = 0.01
-MAX_TOTAL_WEIGHT = 10.0
-MAX_EDGES = 20
-
-DOUBT = 0.1
-DOUBT_HOPS = 2
 
 
 @dataclass(frozen=True)
@@ -135,6 +92,21 @@ def _reasons(engram: Engram, novel: float) -> list[str]:
     return [reason for reason, applies in holds.items() if applies]
 
 
+# Standing: how use and feedback change a memory's place. The numbers are small, and only settle near-ties.
+
+USEFUL_STEP = 0.05
+UNHELPFUL_STEP = -0.1
+RESTATED_STEP = 0.05
+SUPPORTED_STEP = 0.01
+LEAST_CONFIDENCE, MOST_CONFIDENCE = 0.1, 0.95
+
+# Credit lifts a memory for every query, so more of it costs other questions as much as it gains.
+CREDIT_WEIGHT = 0.03
+CONFIDENCE_WEIGHT = 0.03
+ACTIVATION_WEIGHT = 0.005
+MIN_AGE_DAYS = 1 / 24
+
+
 def moved(confidence: float, step: float) -> float:
     """Learning never carries confidence out of its range, nor takes back what a writer set beyond it."""
     return round(min(max(confidence + step, min(LEAST_CONFIDENCE, confidence)), max(MOST_CONFIDENCE, confidence)), 6)
@@ -153,6 +125,19 @@ def base_level(uses: int, age_days: float, decay: float = 0.5) -> float:
 
 def activation_bonus(uses: int, age_days: float) -> float:
     return ACTIVATION_WEIGHT * tanh(base_level(uses, age_days) / 3)
+
+
+# Ageing: when a memory fades, is archived, or gives way under a cap. None of these touches its text.
+
+DAY = timedelta(days=1)
+STAGING_TTL = 7 * DAY
+EPHEMERAL_TTL = 2 * DAY
+EPHEMERAL_HALF_LIFE = DAY
+LOW_SALIENCE_TTL = 7 * DAY
+COPY_TTL = 7 * DAY
+FADE_AFTER = 45 * DAY
+MIN_FADING_CHARS = 250
+FADED_CHARS = 150
 
 
 def is_kept_fresh(engram: Engram) -> bool:
@@ -175,6 +160,25 @@ def fades(engram: Engram, now: datetime) -> bool:
 def worth(salience: float, confidence: float, uses: int, age_days: float) -> float:
     """Under a cap, the least goes to the archive first."""
     return salience + confidence + 0.1 * base_level(uses, age_days)
+
+
+# Edges: how they grow and fade, and how far a retraction's doubt spreads along them.
+
+HEBBIAN_RATE = 0.3
+WEAKENING = 0.7
+INHERITED_SHARE = 0.7
+TEMPORAL_WEIGHT = 0.3
+CAUSAL_WEIGHT = 0.8
+BRIDGE_WEIGHT = 0.2
+
+HALF_LIFE_DAYS = 7.0
+MAX_HALF_LIVES = 12
+LEAST_WEIGHT = 0.01
+MAX_TOTAL_WEIGHT = 10.0
+MAX_EDGES = 20
+
+DOUBT = 0.1
+DOUBT_HOPS = 2
 
 
 def strengthened(weight: float) -> float:

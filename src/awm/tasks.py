@@ -1,7 +1,4 @@
-"""Tasks with priorities and blockers.
-
-Saving where a conversation's work stands, and taking it up again.
-"""
+"""Keeps track of work: tasks with priorities and blockers, and checkpoints to take it up again from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -25,11 +22,6 @@ SALIENCE, CONFIDENCE = 0.9, 0.8
 
 _UNFINISHED: Sequence[TaskStatus] = ("open", "in_progress", "blocked")
 
-MAX_ITEMS = 1000
-MAX_ITEM_CHARS = 10_000
-MAX_NOTES_CHARS = 100_000
-RECALLED = 5
-
 
 def add(engine: Engine, scope: Scope, note: Note, priority: Priority, blocked_by: str | None) -> Engram:
     engram = notes.to_engram(note, author(scope), engine.now())
@@ -47,10 +39,7 @@ def add(engine: Engine, scope: Scope, note: Note, priority: Priority, blocked_by
         change = pools.change_named(tx, placement.pool_of(engram))
         if blocked_by is not None:
             engram = _waiting(engram, _blocker(tx, placement.scope_of(engram), change.pool, blocked_by))
-        [row] = placement.place(change, [engram])
-        embedding.attach(change, row, embedded)
-        activity.note(tx, engram.agent, "write", engram.recorded_at, [engram.id])
-    return row.engram
+        return placement.store(change, engram, embedded)
 
 
 def update(
@@ -119,6 +108,14 @@ def _waiting(task: Engram, blocker: Engram | None) -> Engram:
     if blocker is None or blocker.task_status == "done":
         return replace(task, blocked_by=None, task_status="open" if task.task_status == "blocked" else task.task_status)
     return replace(task, blocked_by=blocker.id, task_status="blocked")
+
+
+# Checkpoints.
+
+MAX_ITEMS = 1000
+MAX_ITEM_CHARS = 10_000
+MAX_NOTES_CHARS = 100_000
+RECALLED = 5
 
 
 def save_checkpoint(

@@ -118,7 +118,7 @@ def test_hops_follow_names_for_three_steps(memory, notes):
     assert reached[2] >= set(ids(chain))
 
 
-def test_a_callers_rephrasing_and_the_stores_vocabulary_widen_the_search(keyword_memory, monkeypatch, open_memory):
+def test_a_callers_rephrasing_and_spelling_repair_widen_the_search(keyword_memory, monkeypatch, open_memory):
     keyword_memory.write_many([Note("Email", "Receipts are sent through Postmark."), Note("Queue", "Jobs retry.")])
 
     assert not keyword_memory.recall("reciepts")

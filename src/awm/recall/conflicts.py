@@ -1,8 +1,7 @@
-"""Where a newer memory seems to outdate an older one, the newer comes first and the older is marked.
+"""Orders candidates that speak of the same fact.
 
-Conflicts between a private note and a shared one. No pool can record them, so each recall looks at its own few.
-
-A note that was written on purpose ranks above an episode that says the same.
+Where a newer memory seems to outdate an older one, the newer comes first and the older is marked. A note that was
+written on purpose comes before a captured episode that says the same.
 """
 
 from collections.abc import Iterator
@@ -13,8 +12,7 @@ import numpy as np
 
 from awm.encoders.models import CheckedEmbedder, Vectors
 from awm.errors import ModelError
-from awm.recall.candidates import Field
-from awm.recall.shortlist import Candidate
+from awm.recall.candidates import Candidate, CandidateTable
 from awm.records import Engram
 from awm.store import conflicts, edges, entries, memories, vectors
 from awm.store.conflicts import Pair
@@ -27,50 +25,74 @@ ANSWERING_LEAD = 0.4
 # And at least this share as far as the older does. In a small pool, anything on the subject stands out.
 RIVAL_SHARE = 0.5
 MAX_CHAIN = 40
+MAX_COMPARED = 20
+SAME_COSINE = 0.7
 
 _JUST_AHEAD = 1e-4
-
-MAX_COMPARED = 20
-
-SAME_COSINE = 0.7
 
 # An episode, and the note that says the same.
 Echo = tuple[Candidate, Candidate]
 
 
-def pairs_among(field: Field, places: list[int]) -> list[Pair]:
-    """The conflicts in which these are the older, in slots. Their newer sides join the field and `places`,
-    unless a filter keeps them out.
+def pairs_among(table: CandidateTable, places: list[int]) -> list[Pair]:
+    """The conflicts in which these are the older, in slots.
+
+    Their newer sides join the table and `places`, unless a filter keeps them out.
     """
     found: list[Pair] = []
-    slots, seen = field.slots[places], set(places)
+    slots, seen = table.slots[places], set(places)
     for _ in range(MAX_CHAIN):
         known = [
             pair._replace(older=offset + pair.older, newer=offset + pair.newer)
-            for pool, offset, seqs in field.corpus.by_pool(slots)
-            for pair in conflicts.undismissed(field.corpus.tx, pool, seqs)
+            for pool, offset, seqs in table.corpus.by_pool(slots)
+            for pair in conflicts.undismissed(table.corpus.tx, pool, seqs)
         ]
-        pairs = [pair for pair in known if field.allowed[pair.newer]]
-        found += [pair for pair in known if pair.flagged and not field.allowed[pair.newer]]
+        pairs = [pair for pair in known if table.allowed[pair.newer]]
+        found += [pair for pair in known if pair.flagged and not table.allowed[pair.newer]]
         found += pairs
-        field.admit(pair.newer for pair in pairs if pair.flagged)
-        joined = {place for pair in pairs if (place := field.place(pair.newer)) is not None} - seen
+        table.admit(pair.newer for pair in pairs if pair.flagged)
+        joined = {place for pair in pairs if (place := table.place(pair.newer)) is not None} - seen
         if not joined:
             break
         places += sorted(joined)
         seen |= joined
-        slots = np.array([field.slots[place] for place in joined])
+        slots = np.array([table.slots[place] for place in joined])
     return found
 
 
-def mark_past_filters(field: Field, candidates: list[Candidate], pairs: list[Pair], as_of: datetime | None) -> None:
+def pairs_across(corpus: Corpus, embedder: CheckedEmbedder, best: list[Candidate], personal: str) -> Iterator[Pair]:
+    """The conflicts between private and shared notes, in slots. No pool can record them, so each recall looks anew.
+
+    A project may depart from a preference, so the `personal` workspace takes no part.
+    """
+    claims = [each for each in best[:MAX_COMPARED] if entries.is_claim(each.row.engram)]
+    claims = [each for each in claims if each.row.engram.workspace != personal]
+    if len({_is_shared(each.row.engram) for each in claims}) < 2:
+        return
+    embed = embedder.embed_documents if embedder.is_fitted else None
+    known = _first_passages(corpus, claims)
+    claims = sorted(
+        (each for each in claims if each.slot in known), key=lambda each: memories.position(each.row.engram)
+    )
+    for count, newer in enumerate(claims[1:], start=1):
+        earlier = claims[:count]
+        cosines = embedder.comparable(np.stack([known[each.slot] for each in earlier]) @ known[newer.slot]).tolist()
+        near = sorted(zip(earlier, cosines, strict=True), key=lambda each: -each[1])
+        for older, cosine in (near[rank] for rank in changes.candidates([cosine for _, cosine in near])):
+            if chance := _chance(older.row.engram, newer.row.engram, cosine, embed):
+                yield Pair(older.slot, newer.slot, chance, flagged=True)
+
+
+def mark_past_filters(
+    table: CandidateTable, candidates: list[Candidate], pairs: list[Pair], as_of: datetime | None
+) -> None:
     """A tag filter decides whether the newer memory is returned, and not whether the older one is marked."""
-    if hidden := [pair for pair in pairs if not field.allowed[pair.newer]]:
-        holding = field.corpus.allowed(as_of=as_of)
+    if hidden := [pair for pair in pairs if not table.allowed[pair.newer]]:
+        holding = table.corpus.allowed(as_of=as_of)
         newer_of = {
             pair.older: pair.newer for pair in sorted(hidden, key=lambda pair: pair.newer) if holding[pair.newer]
         }
-        rows = field.corpus.rows(np.array(sorted(set(newer_of.values())), np.intp))
+        rows = table.corpus.rows(np.array(sorted(set(newer_of.values())), np.intp))
         for candidate in candidates:
             if candidate.slot in newer_of:
                 candidate.outdated_by_unshown = rows[newer_of[candidate.slot]].engram.id
@@ -90,8 +112,27 @@ def newer_first(candidates: list[Candidate], pairs: list[Pair]) -> None:
     for older, newer, _ in _present(candidates, pairs):
         if newer in older.rivals:
             newest = _newest_after(newer)
-            put_ahead(newest, older, "newer")
+            _put_ahead(newest, older, "newer")
             newest.confidence = max(newest.confidence, older.confidence)
+
+
+def echoes_among(tx: Transaction, candidates: list[Candidate]) -> list[Echo]:
+    notes = {
+        candidate.row[:2]: candidate for candidate in candidates if candidate.row.engram.origin in ("user", "agent")
+    }
+    return [
+        (episode, note)
+        for episode in candidates
+        if notes and episode.row.engram.origin == "capture"
+        for edge in edges.touching(tx, episode.row.pool, [episode.row.seq])
+        if edge.type == "connection" and edge.weight >= SAME_COSINE
+        if (note := notes.get((episode.row.pool, edge.other(episode.row.seq))))
+    ]
+
+
+def notes_first(echoes: list[Echo]) -> None:
+    for episode, note in echoes:
+        _put_ahead(note, episode, "note")
 
 
 def _present(candidates: list[Candidate], pairs: list[Pair]) -> list[tuple[Candidate, Candidate, Pair]]:
@@ -110,7 +151,7 @@ def _newest_after(candidate: Candidate) -> Candidate:
     return candidate
 
 
-def put_ahead(first: Candidate, second: Candidate, signal: str) -> None:
+def _put_ahead(first: Candidate, second: Candidate, signal: str) -> None:
     """If `first` is behind, it goes just ahead, and takes over the evidence that confidence is worked out from."""
     if (gap := second.score - first.score) >= 0:
         first.add(signal, gap + _JUST_AHEAD)
@@ -126,26 +167,6 @@ def _are_rival_answers(older: Candidate, newer: Candidate) -> bool:
     if (session and session == newer.row.engram.session_id) or newer.lacks_what_was_named(older):
         return False
     return newer.lead >= max(ANSWERING_LEAD, RIVAL_SHARE * older.lead)
-
-
-def pairs_across(corpus: Corpus, embedder: CheckedEmbedder, best: list[Candidate], personal: str) -> Iterator[Pair]:
-    """In slots. A project may depart from a preference, so the `personal` workspace takes no part."""
-    claims = [each for each in best[:MAX_COMPARED] if entries.is_claim(each.row.engram)]
-    claims = [each for each in claims if each.row.engram.workspace != personal]
-    if len({_is_shared(each.row.engram) for each in claims}) < 2:
-        return
-    embed = embedder.embed_documents if embedder.is_fitted else None
-    known = _first_passages(corpus, claims)
-    claims = sorted(
-        (each for each in claims if each.slot in known), key=lambda each: memories.position(each.row.engram)
-    )
-    for count, newer in enumerate(claims[1:], start=1):
-        earlier = claims[:count]
-        cosines = embedder.comparable(np.stack([known[each.slot] for each in earlier]) @ known[newer.slot]).tolist()
-        near = sorted(zip(earlier, cosines, strict=True), key=lambda each: -each[1])
-        for older, cosine in (near[rank] for rank in changes.candidates([cosine for _, cosine in near])):
-            if chance := _chance(older.row.engram, newer.row.engram, cosine, embed):
-                yield Pair(older.slot, newer.slot, chance, flagged=True)
 
 
 def _chance(older: Engram, newer: Engram, cosine: float, embed: changes.Embed | None) -> float | None:
@@ -171,22 +192,3 @@ def _first_passages(corpus: Corpus, claims: list[Candidate]) -> dict[int, Vector
 
 def _is_shared(engram: Engram) -> bool:
     return engram.workspace is not None
-
-
-def echoes_among(tx: Transaction, candidates: list[Candidate]) -> list[Echo]:
-    notes = {
-        candidate.row[:2]: candidate for candidate in candidates if candidate.row.engram.origin in ("user", "agent")
-    }
-    return [
-        (episode, note)
-        for episode in candidates
-        if notes and episode.row.engram.origin == "capture"
-        for edge in edges.touching(tx, episode.row.pool, [episode.row.seq])
-        if edge.type == "connection" and edge.weight >= SAME_COSINE
-        if (note := notes.get((episode.row.pool, edge.other(episode.row.seq))))
-    ]
-
-
-def notes_first(echoes: list[Echo]) -> None:
-    for episode, note in echoes:
-        put_ahead(note, episode, "note")

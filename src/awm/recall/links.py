@@ -1,8 +1,6 @@
-"""Follows what the leading candidates name to the memories that are about it. No model runs.
+"""Lifts the memories that the leading candidates name, or have a learned edge to. No model runs.
 
-A linked memory rises part of the way up to the one that names it, so it still has to fit the query to be returned.
-
-A short walk on the learned edges, from the leading candidates. It proposes, and the ranking still decides.
+A linked memory rises only part of the way up to the one that links to it, so it still has to fit the query.
 """
 
 from collections import defaultdict
@@ -11,8 +9,7 @@ from math import log, sqrt
 
 import numpy as np
 
-from awm.recall.candidates import Field
-from awm.recall.shortlist import Reader
+from awm.recall.candidates import CandidateTable, Reader
 from awm.store import edges
 from awm.store.edges import Edge
 from awm.store.index import keywords
@@ -34,55 +31,70 @@ MAX_NAMED = 16
 MIN_DISTINCTIVENESS = 0.25
 READ_CHARS = 2000
 
-Shares = dict[int, float]
-
-SEEDS = 3
-STEPS = 2
+WALK_SEEDS = 3
+WALK_STEPS = 2
 # The share of the way up to its seed that an edge of weight 1 lifts a memory. Similarity edges are not walked: they
 # add nothing that the vectors do not know. Nor are temporal ones, since the session's order is used already.
-SHARES = {"hebbian": 0.6, "causal": 0.3, "bridge": 0.1}
+EDGE_SHARES = {"hebbian": 0.6, "causal": 0.3, "bridge": 0.1}
 MIN_SHARE_TO_GO_ON = 0.15
 
+# By slot, the share of the way up to its seed that each linked memory rises.
+Shares = dict[int, float]
 
-def follow(field: Field, reader: Reader, hops: int) -> None:
+
+def follow_names(table: CandidateTable, reader: Reader, hops: int) -> None:
     if hops == 1:
-        seeds = _seeds(field, ASSOCIATING_SEEDS)
-        field.pull("links", {seed: _by_rare_title_term(field, reader.passage(seed)) for seed in seeds})
+        seeds = _seeds(table, ASSOCIATING_SEEDS)
+        table.pull("links", {seed: _by_rare_title_term(table, reader.passage(seed)) for seed in seeds})
         return
-    named = _named(field.corpus, field.query.terms, field.query.terms)
-    field.admit(named)
-    field.add(
-        "links", {place: NAMED_IN_QUERY * named[slot] for slot in named if (place := field.place(slot)) is not None}
+    named = _named(table.corpus, table.query.terms, table.query.terms)
+    table.admit(named)
+    table.add(
+        "links", {place: NAMED_IN_QUERY * named[slot] for slot in named if (place := table.place(slot)) is not None}
     )
-    seeds, followed = _seeds(field, FIRST_HOP_SEEDS), set()
+    seeds, followed = _seeds(table, FIRST_HOP_SEEDS), set()
     for _ in range(hops - 1):
         followed.update(seeds)
-        risen = field.pull("links", {seed: _one_hop(field, reader, seed) for seed in seeds})
-        seeds = [place for place in field.order().tolist() if place in risen - followed][: FIRST_HOP_SEEDS - 1]
+        risen = table.pull("links", {seed: _one_hop(table, reader, seed) for seed in seeds})
+        seeds = [place for place in table.order().tolist() if place in risen - followed][: FIRST_HOP_SEEDS - 1]
 
 
-def _seeds(field: Field, count: int) -> list[int]:
-    leading = field.order(count).tolist()
-    return [place for place in leading if field.scores[place] >= field.scores[leading[0]] - SEED_GAP]
+def walk_edges(table: CandidateTable) -> dict[int, Edge]:
+    """Returns, for each place that rose, the edge that lifted it."""
+    lifted_by: dict[int, Edge] = {}
+    seeds = table.order(WALK_SEEDS).tolist()
+    for _ in range(WALK_STEPS):
+        links, used = _edges_from(table, seeds)
+        risen = table.pull("graph", links) - lifted_by.keys()
+        lifted_by |= {place: used[int(table.slots[place])] for place in risen}
+        seeds = [place for place in sorted(risen) if _share(lifted_by[place]) >= MIN_SHARE_TO_GO_ON]
+        if not seeds:
+            break
+    return lifted_by
 
 
-def _one_hop(field: Field, reader: Reader, seed: int) -> Shares:
+def _seeds(table: CandidateTable, count: int) -> list[int]:
+    leading = table.order(count).tolist()
+    return [place for place in leading if table.scores[place] >= table.scores[leading[0]] - SEED_GAP]
+
+
+def _one_hop(table: CandidateTable, reader: Reader, seed: int) -> Shares:
     passage, content = reader.passage(seed), reader.row(seed).engram.content[:READ_CHARS]
     said = set(terms(content))
-    named = _named(field.corpus, said, said - field.query.terms)
+    named = _named(table.corpus, said, said - table.query.terms)
     return _strongest(
         [
-            *_by_rare_title_term(field, passage).items(),
-            *_by_entity(field, passage),
+            *_by_rare_title_term(table, passage).items(),
+            *_by_entity(table, passage),
             *((slot, NAMED_SHARE * distinctiveness) for slot, distinctiveness in named.items()),
         ]
     )
 
 
-def _by_rare_title_term(field: Field, text: str) -> Shares:
+def _by_rare_title_term(table: CandidateTable, text: str) -> Shares:
     """Memories whose concept has one of the text's rare terms."""
-    rare = _rare(field.corpus, set(terms(text)) - field.query.terms)
-    titled = field.corpus.postings([title_term(term) for term in rare])
+    rare = _rare(table.corpus, set(terms(text)) - table.query.terms)
+    titled = table.corpus.postings([title_term(term) for term in rare])
     return _strongest(
         (slot, TITLE_SHARE / sqrt(count - 1))
         for count, pieces in zip(rare.values(), titled, strict=True)
@@ -91,10 +103,10 @@ def _by_rare_title_term(field: Field, text: str) -> Shares:
     )
 
 
-def _by_entity(field: Field, text: str) -> Iterable[tuple[int, float]]:
+def _by_entity(table: CandidateTable, text: str) -> Iterable[tuple[int, float]]:
     """Memories that mention one of the text's rare names or identifiers anywhere."""
-    rare = _rare(field.corpus, entities(text) - field.query.terms)
-    for count, (slots, _) in zip(rare.values(), field.corpus.occurrences(list(rare)), strict=True):
+    rare = _rare(table.corpus, entities(text) - table.query.terms)
+    for count, (slots, _) in zip(rare.values(), table.corpus.occurrences(list(rare)), strict=True):
         yield from ((slot, ENTITY_SHARE / sqrt(count - 1)) for slot in slots.tolist())
 
 
@@ -123,26 +135,12 @@ def _strongest(shares: Iterable[tuple[int, float]]) -> Shares:
     return dict(sorted(shares, key=lambda pair: pair[1]))
 
 
-def walk(field: Field) -> dict[int, Edge]:
-    """Returns, for each place that rose, the edge that lifted it."""
-    lifted_by: dict[int, Edge] = {}
-    seeds = field.order(SEEDS).tolist()
-    for _ in range(STEPS):
-        links, used = _links(field, seeds)
-        risen = field.pull("graph", links) - lifted_by.keys()
-        lifted_by |= {place: used[int(field.slots[place])] for place in risen}
-        seeds = [place for place in sorted(risen) if _share(lifted_by[place]) >= MIN_SHARE_TO_GO_ON]
-        if not seeds:
-            break
-    return lifted_by
-
-
-def _links(field: Field, seeds: list[int]) -> tuple[dict[int, dict[int, float]], dict[int, Edge]]:
-    links: dict[int, dict[int, float]] = defaultdict(dict)
+def _edges_from(table: CandidateTable, seeds: list[int]) -> tuple[dict[int, Shares], dict[int, Edge]]:
+    links: dict[int, Shares] = defaultdict(dict)
     used = {}
-    seed_at = {int(field.slots[place]): place for place in seeds}
-    for pool, offset, seqs in field.corpus.by_pool(np.array(list(seed_at), np.intp)):
-        for edge in sorted(edges.touching(field.corpus.tx, pool, seqs), key=_share):
+    seed_at = {int(table.slots[place]): place for place in seeds}
+    for pool, offset, seqs in table.corpus.by_pool(np.array(list(seed_at), np.intp)):
+        for edge in sorted(edges.touching(table.corpus.tx, pool, seqs), key=_share):
             for seq in edge[:2]:
                 if _share(edge) and (seed := seed_at.get(offset + seq)) is not None:
                     links[seed][offset + edge.other(seq)] = _share(edge)
@@ -151,4 +149,4 @@ def _links(field: Field, seeds: list[int]) -> tuple[dict[int, dict[int, float]],
 
 
 def _share(edge: Edge) -> float:
-    return SHARES.get(edge.type, 0) * edge.weight
+    return EDGE_SHARES.get(edge.type, 0) * edge.weight

@@ -1,6 +1,6 @@
-"""Hits as text for a prompt: dated, and fenced so that a memory cannot pass for anything but data.
+"""Renders hits as text for a prompt, within a token budget.
 
-Decides how much of each hit is handed over. Tokens are counted on the final text, fence and dates included.
+Entries are dated and fenced, so that a memory cannot pass for anything but data. Tokens are counted on the final text.
 """
 
 from collections.abc import Callable, Sequence
@@ -58,6 +58,21 @@ def anchor_remark(anchor: AnchorState) -> str:
     return one_line(f"{code} {' and '.join(states)}")
 
 
+def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter) -> list[Hit]:
+    shown = [_at_granularity(hit, rank, request, excerpt) for rank, hit in enumerate(hits)]
+    return shown if request.max_tokens is None else _within(shown, request.max_tokens - FENCE_TOKENS, excerpt)
+
+
+def share_evenly(hits: Sequence[Hit], tokens: int, excerpt: Excerpter) -> list[Hit]:
+    """For hits that matter alike. The short ones stay whole, and the long ones share what is left."""
+    left, fitted = tokens - FENCE_TOKENS, {}
+    for done, hit in enumerate(sorted(hits, key=_cost)):
+        share = left // (len(hits) - done)
+        fitted[hit.id] = hit if _cost(hit) <= share else _cut(hit, share, excerpt) or hit
+        left -= min(_cost(fitted[hit.id]), share)
+    return _within([fitted[hit.id] for hit in hits], tokens - FENCE_TOKENS, excerpt)
+
+
 def _remarks(hit: Hit) -> list[str]:
     remarks = [hit.label] if hit.label else []
     # What was decided on a branch may never have been merged. A rule is about the work, wherever it was said.
@@ -80,21 +95,6 @@ def _remarks(hit: Hit) -> list[str]:
 def _short(text: str, chars: int) -> str:
     line = one_line(text)
     return line if len(line) <= chars else line[: chars - 1] + "…"
-
-
-def fit(hits: Sequence[Hit], request: Request, excerpt: Excerpter) -> list[Hit]:
-    shown = [_at_granularity(hit, rank, request, excerpt) for rank, hit in enumerate(hits)]
-    return shown if request.max_tokens is None else _within(shown, request.max_tokens - FENCE_TOKENS, excerpt)
-
-
-def share_evenly(hits: Sequence[Hit], tokens: int, excerpt: Excerpter) -> list[Hit]:
-    """For hits that matter alike. The short ones stay whole, and the long ones share what is left."""
-    left, fitted = tokens - FENCE_TOKENS, {}
-    for done, hit in enumerate(sorted(hits, key=_cost)):
-        share = left // (len(hits) - done)
-        fitted[hit.id] = hit if _cost(hit) <= share else _cut(hit, share, excerpt) or hit
-        left -= min(_cost(fitted[hit.id]), share)
-    return _within([fitted[hit.id] for hit in hits], tokens - FENCE_TOKENS, excerpt)
 
 
 def _at_granularity(hit: Hit, rank: int, request: Request, excerpt: Excerpter) -> Hit:

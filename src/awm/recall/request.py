@@ -1,4 +1,4 @@
-"""What a caller asks of recall, checked."""
+"""Checks a recall's query and options."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,15 +1,13 @@
 """Compares a memory with the earlier ones: which it resembles, which it restates, and which it seems to outdate.
 
-The edges and conflicts that a new memory brings.
-
-Works off the memories that were stored without being compared with the earlier ones.
+A single write is compared before it is stored. What was stored in bulk, or while the models were away, waits in the
+backlog for `check_next`.
 """
 
 import logging
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 
 import numpy as np
@@ -37,24 +35,16 @@ SEARCHED = 8
 SAME_CONCEPT_EVENTS = ("friction", "surprise")
 SAME_CONCEPT_CHANCE = 0.7
 
-log = logging.getLogger("awm")
-
-EPISODE_GAP = timedelta(hours=1)
 SIMILAR_COSINE = 0.6
 MAX_SIMILAR = 3
 NEAR_COPY_COSINE = 0.92
-
-# How far back to look for the previous memory, since other conversations write in between.
-_RECENT = 8
 
 BATCH = 1024
 # Fewer than this many are quicker to search for one by one than in a pass over all vectors.
 MIN_PASS = 48
 PER_TRANSACTION = 64
 
-
-class Overtaken(Exception):
-    """Another writer has changed what a comparison rests on, so it has to be made again."""
+log = logging.getLogger("awm")
 
 
 @dataclass
@@ -77,8 +67,12 @@ class Comparison:
         return self.restated if is_newest else None
 
     @property
-    def nearest_cosine(self) -> float:
-        return self.neighbours[0][1] if self.neighbours else 0.0
+    def novelty(self) -> float:
+        return scoring.novelty(self.neighbours[0][1] if self.neighbours else 0.0)
+
+
+class _NoInferenceError(Exception):
+    """The inference model is away, has failed, or cannot read the texts."""
 
 
 def compare_new(engine: Engine, engram: Engram, embedded: Embedded | None) -> Comparison:
@@ -87,11 +81,11 @@ def compare_new(engine: Engine, engram: Engram, embedded: Embedded | None) -> Co
         return Comparison()
     scope = Scope(engram.agent, (placement.pool_of(engram),))
     with engine.corpus(scope, embedded.by if embedded else None) as corpus:
-        near = nearest(corpus, embedded.by, embedding.centre(embedded.passages), claims(corpus)) if embedded else []
-        rows = corpus.rows(np.array(worth_reading(near), np.intp))
+        near = _nearest(corpus, embedded.by, embedding.centre(embedded.passages), _claims(corpus)) if embedded else []
+        rows = corpus.rows(np.array(_worth_reading(near), np.intp))
         namesake = memories.by_concept(corpus.tx, scope, engram.concept)
         complete = embedded is not None and not corpus.awaits_vectors()
-    comparison = judge(engine, engram, near, rows, merge=True)
+    comparison = _judge_neighbours(engine, engram, near, rows, merge=True)
     comparison.complete &= complete
     comparison.pool_size = corpus.size
     if namesake and entries.is_claim(namesake.engram):
@@ -99,111 +93,20 @@ def compare_new(engine: Engine, engram: Engram, embedded: Embedded | None) -> Co
     return comparison
 
 
-def claims(corpus: Corpus) -> Mask:
-    mask: Mask = corpus.allowed() & (corpus.flags & entries.NOT_A_CLAIM == 0)
-    return mask
-
-
-def nearest(corpus: Corpus, embedder: CheckedEmbedder, vector: Vectors, allowed: Mask) -> list[Neighbour]:
-    slots = corpus.nearest(vector, allowed, SEARCHED)
-    return ranked(slots, embedder.comparable(corpus.similarity(vector, slots)[0]))
-
-
-def worth_reading(near: Sequence[Neighbour]) -> list[int]:
-    return [near[rank][0] for rank in changes.candidates([cosine for _, cosine in near])]
-
-
-def judge(engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int, Row], *, merge: bool) -> Comparison:
-    comparison, cosines = Comparison(near, complete=True), dict(near)
-    for row in (rows[seq] for seq in worth_reading(near) if seq in rows and entries.is_claim(rows[seq].engram)):
-        mergeable = merge and may_merge(row.engram, new)
-        pair = _in_order(row.engram, new, is_stored=not merge)
-        if not (mergeable or changes.may_outdate(*pair)):
-            continue
-        try:
-            verdict = _verdict(engine, comparison, pair, cosines[row.seq], mergeable, patient=not merge)
-        except ModelError as error:
-            log.warning("The memory is checked by its words alone, because %s", error)
-            verdict = changes.verdict(*pair, cosines[row.seq], None, None, mergeable)
-        if verdict.relation is Relation.RESTATEMENT and mergeable:
-            comparison.restated = comparison.restated or row
-        elif verdict.update_chance >= changes.SUSPECT_AT and changes.may_outdate(*pair):
-            kind = comparison.contradicted if verdict.relation is Relation.UPDATE else comparison.suspected
-            kind.append((row, verdict.update_chance))
-    return comparison
-
-
-def _in_order(earlier: Engram, new: Engram, *, is_stored: bool = False) -> tuple[Engram, Engram]:
-    """A backdated or imported memory may be the older one, though it came later."""
-    is_older = memories.position(new) < memories.position(earlier) if is_stored else memories.is_backdated(new, earlier)
-    return (new, earlier) if is_older else (earlier, new)
-
-
-def fitted_embed(engine: Engine) -> changes.Embed | None:
-    embedder = engine.embedder()
-    return embedder.embed_documents if embedder and embedder.is_fitted else None
-
-
-def _verdict(
-    engine: Engine, comparison: Comparison, pair: tuple[Engram, Engram], cosine: float, mergeable: bool, patient: bool
-) -> Verdict:
-    embed = fitted_embed(engine)
-    try:
-        return changes.verdict(*pair, cosine, embed, partial(_infer, engine, patient), mergeable)
-    except _NoInference:
-        comparison.complete &= engine.models.inference.settled
-        return changes.verdict(*pair, cosine, embed, None, mergeable)
-
-
-class _NoInference(Exception):
-    """The inference model is away, has failed, or cannot read the texts."""
-
-
-def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Inference:
-    try:
-        chances = engine.infer(premise, hypothesis, patient=patient)
-    except ModelError as error:
-        log.warning("The memory is checked without the inference model, because %s", error)
-        raise _NoInference from error
-    if chances is None:
-        raise _NoInference
-    return Inference(**chances)
-
-
-def _consider_namesake(comparison: Comparison, namesake: Row, new: Engram) -> None:
-    """What can be told from the same concept alone, with or without models."""
-    if is_copy(namesake.engram, new):
-        if may_merge(namesake.engram, new):
-            comparison.restated = namesake
-    elif new.features.event_type in SAME_CONCEPT_EVENTS and changes.may_outdate(*_in_order(namesake.engram, new)):
-        already = namesake == comparison.restated or namesake.seq in (row.seq for row, _ in comparison.contradicted)
-        if not already:
-            comparison.contradicted.append((namesake, SAME_CONCEPT_CHANCE))
-
-
-def previous_in_episode(change: Change, engram: Engram) -> Row | None:
-    """What the same conversation wrote just before."""
-    clauses = (
-        "where m.pool = ? and m.seq >= (select size from pools where key = ?) - ? and m.agent = ? "
-        "and coalesce(m.session_id, '') = ? and m.episode_id is not null order by m.seq desc limit 1"
-    )
-    found = memories.select(
-        change.tx, clauses, [change.pool, change.pool, _RECENT, engram.agent, engram.session_id or ""]
-    )
-    return found[0] if found and abs(engram.created_at - found[0].engram.created_at) <= EPISODE_GAP else None
-
-
-def in_episode(engram: Engram, previous: Row | None) -> Engram:
-    return replace(engram, episode_id=previous.engram.episode_id if previous else str(uuid.uuid4()))
-
-
-def link_in_time(change: Change, row: Row, previous: Row | None) -> None:
-    """A note on a cause is taken to explain the one before it."""
-    if previous and not previous.engram.retired_at:
-        edge = Edge(row.seq, previous.seq, "temporal", scoring.TEMPORAL_WEIGHT)
-        if row.engram.features.event_type == "causal":
-            edge = edge._replace(type="causal")
-        edges.add(change, [edge], row.engram.recorded_at)
+def check_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, size: int) -> Iterator[int]:
+    """Checks one batch whose vectors are all made, and yields how many memories each transaction dealt with."""
+    with engine.database.read() as tx:
+        model, batch = vectors.model_key(tx, embedder.name), backlog.next_batch(tx, backlog.CHECK, scope, size)
+        if model is None or batch is None:
+            return
+        pool, seqs = batch
+        scope = scope.narrowed(pools.name_of(tx, pool))
+        if backlog.has_work(tx, model, pool):
+            return
+        centres = {seq: embedding.centre(made) for seq, made in vectors.of_memories(tx, pool, model, seqs).items()}
+    near = _neighbours(engine, embedder, scope, pool, model, centres) if centres else {}
+    for start in range(0, len(seqs), PER_TRANSACTION):
+        yield _check(engine, pool, seqs[start : start + PER_TRANSACTION], near)
 
 
 def record(change: Change, row: Row, comparison: Comparison, now: datetime) -> list[str]:
@@ -228,20 +131,84 @@ def record(change: Change, row: Row, comparison: Comparison, now: datetime) -> l
     return outdated
 
 
-def check_next(engine: Engine, embedder: CheckedEmbedder, scope: Scope, size: int) -> Iterator[int]:
-    """Checks one batch whose vectors are all made, and yields how many memories each transaction dealt with."""
-    with engine.database.read() as tx:
-        model, batch = vectors.model_key(tx, embedder.name), backlog.next_batch(tx, backlog.CHECK, scope, size)
-        if model is None or batch is None:
-            return
-        pool, seqs = batch
-        scope = scope.narrowed(pools.name_of(tx, pool))
-        if backlog.has_work(tx, model, pool):
-            return
-        centres = {seq: embedding.centre(made) for seq, made in vectors.of_memories(tx, pool, model, seqs).items()}
-    near = _neighbours(engine, embedder, scope, pool, model, centres) if centres else {}
-    for start in range(0, len(seqs), PER_TRANSACTION):
-        yield _check(engine, pool, seqs[start : start + PER_TRANSACTION], near)
+def fitted_embed(engine: Engine) -> changes.Embed | None:
+    embedder = engine.embedder()
+    return embedder.embed_documents if embedder and embedder.is_fitted else None
+
+
+def _claims(corpus: Corpus) -> Mask:
+    mask: Mask = corpus.allowed() & (corpus.flags & entries.NOT_A_CLAIM == 0)
+    return mask
+
+
+def _nearest(corpus: Corpus, embedder: CheckedEmbedder, vector: Vectors, allowed: Mask) -> list[Neighbour]:
+    slots = corpus.nearest(vector, allowed, SEARCHED)
+    return ranked(slots, embedder.comparable(corpus.similarity(vector, slots)[0]))
+
+
+def _worth_reading(near: Sequence[Neighbour]) -> list[int]:
+    return [near[rank][0] for rank in changes.candidates([cosine for _, cosine in near])]
+
+
+def _judge_neighbours(
+    engine: Engine, new: Engram, near: list[Neighbour], rows: Mapping[int, Row], *, merge: bool
+) -> Comparison:
+    comparison, cosines = Comparison(near, complete=True), dict(near)
+    for row in (rows[seq] for seq in _worth_reading(near) if seq in rows and entries.is_claim(rows[seq].engram)):
+        mergeable = merge and may_merge(row.engram, new)
+        pair = _in_order(row.engram, new, is_stored=not merge)
+        if not (mergeable or changes.may_outdate(*pair)):
+            continue
+        try:
+            verdict = _verdict(engine, comparison, pair, cosines[row.seq], mergeable, patient=not merge)
+        except ModelError as error:
+            log.warning("The memory is checked by its words alone, because %s", error)
+            verdict = changes.verdict(*pair, cosines[row.seq], None, None, mergeable)
+        if verdict.relation is Relation.RESTATEMENT and mergeable:
+            comparison.restated = comparison.restated or row
+        elif verdict.update_chance >= changes.SUSPECT_AT and changes.may_outdate(*pair):
+            kind = comparison.contradicted if verdict.relation is Relation.UPDATE else comparison.suspected
+            kind.append((row, verdict.update_chance))
+    return comparison
+
+
+def _in_order(earlier: Engram, new: Engram, *, is_stored: bool = False) -> tuple[Engram, Engram]:
+    """A backdated or imported memory may be the older one, though it came later."""
+    is_older = memories.position(new) < memories.position(earlier) if is_stored else memories.is_backdated(new, earlier)
+    return (new, earlier) if is_older else (earlier, new)
+
+
+def _verdict(
+    engine: Engine, comparison: Comparison, pair: tuple[Engram, Engram], cosine: float, mergeable: bool, patient: bool
+) -> Verdict:
+    embed = fitted_embed(engine)
+    try:
+        return changes.verdict(*pair, cosine, embed, partial(_infer, engine, patient), mergeable)
+    except _NoInferenceError:
+        comparison.complete &= engine.models.inference.settled
+        return changes.verdict(*pair, cosine, embed, None, mergeable)
+
+
+def _infer(engine: Engine, patient: bool, premise: str, hypothesis: str) -> Inference:
+    try:
+        chances = engine.infer(premise, hypothesis, patient=patient)
+    except ModelError as error:
+        log.warning("The memory is checked without the inference model, because %s", error)
+        raise _NoInferenceError from error
+    if chances is None:
+        raise _NoInferenceError
+    return Inference(**chances)
+
+
+def _consider_namesake(comparison: Comparison, namesake: Row, new: Engram) -> None:
+    """What can be told from the same concept alone, with or without models."""
+    if is_copy(namesake.engram, new):
+        if may_merge(namesake.engram, new):
+            comparison.restated = namesake
+    elif new.features.event_type in SAME_CONCEPT_EVENTS and changes.may_outdate(*_in_order(namesake.engram, new)):
+        already = namesake == comparison.restated or namesake.seq in (row.seq for row, _ in comparison.contradicted)
+        if not already:
+            comparison.contradicted.append((namesake, SAME_CONCEPT_CHANCE))
 
 
 def _neighbours(
@@ -250,7 +217,7 @@ def _neighbours(
     if len(centres) < MIN_PASS:
         return {seq: _nearest_earlier(engine, embedder, scope, seq, centre) for seq, centre in centres.items()}
     with engine.corpus(scope, None) as corpus:
-        allowed = claims(corpus)
+        allowed = _claims(corpus)
     seqs, queries = np.array(list(centres)), np.stack(list(centres.values()))
     with engine.database.read() as tx:
         found, cosines = nearest_earlier(tx, pool, model, seqs, queries, allowed, SEARCHED)
@@ -262,20 +229,20 @@ def _nearest_earlier(
 ) -> list[Neighbour]:
     engine.traffic.give_way()
     with engine.corpus(scope, embedder) as corpus:
-        allowed = claims(corpus)
+        allowed = _claims(corpus)
         allowed[seq:] = False
-        return nearest(corpus, embedder, centre, allowed)
+        return _nearest(corpus, embedder, centre, allowed)
 
 
 def _check(engine: Engine, pool: int, seqs: Sequence[int], near: dict[int, list[Neighbour]]) -> int:
-    wanted = {*seqs, *(other for seq in seqs for other in worth_reading(near.get(seq, [])))}
+    wanted = {*seqs, *(other for seq in seqs for other in _worth_reading(near.get(seq, [])))}
     with engine.database.read() as tx:
         rows = {row.seq: row for row in memories.by_seq(tx, pool, sorted(wanted))}
     comparisons = {}
     for seq in seqs:
         if seq in rows and not rows[seq].engram.retired_at and entries.is_claim(rows[seq].engram):
             engine.traffic.give_way()
-            comparisons[seq] = judge(engine, rows[seq].engram, near.get(seq, []), rows, merge=False)
+            comparisons[seq] = _judge_neighbours(engine, rows[seq].engram, near.get(seq, []), rows, merge=False)
     with engine.database.write() as tx:
         change, now = pools.change(tx, pool), engine.now()
         current = memories.current_among(tx, pool, seqs)

@@ -1,4 +1,4 @@
-"""Rids one database of all that a tombstone stands for. The store, each backup and a restore share this.
+"""Erases from one database all that was forgotten. The store, each backup and a restore share this.
 
 It searches snapshots and writes in short steps. The memories go last, so that a run which was interrupted still
 finds their words when it is repeated.

@@ -1,7 +1,6 @@
-"""Learning from what a caller says of a hit."""
+"""Learns from feedback on a hit, and from its use in an answer: confidence moves, and edges grow."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from awm import scoring, validation
@@ -41,8 +40,10 @@ def feedback(engine: Engine, scope: Scope, id: str, useful: bool, recall_id: str
 
 
 def credit(engine: Engine, scope: Scope, ids: Sequence[str], occasion: str) -> None:
-    """For memories that one answer used. That shows that they were relevant, not that they are true, so their
-    confidence stays: else a note would gain by nothing but being repeated.
+    """Credits the memories that one answer used.
+
+    That shows that they were relevant, not that they are true, so their confidence stays: else a note would gain by
+    nothing but being repeated.
     """
     with engine.database.write() as tx:
         found, now = memories.by_id(tx, scope.changeable(tx), ids).values(), engine.now()
@@ -54,8 +55,8 @@ def credit(engine: Engine, scope: Scope, ids: Sequence[str], occasion: str) -> N
                 credited = _credited(row, now).changed(confidence=row.engram.confidence)
                 memories.save(change, credited)
                 sleep.wake(change, [credited], now)
-                line = Activity(agent=scope.actor(row.engram.agent), at=now, event="used", recall_id=occasion)
-                activity.add(tx, replace(line, memory_ids=(row.engram.id,)))
+                agent, used = scope.actor(row.engram.agent), (row.engram.id,)
+                activity.add(tx, Activity(agent=agent, at=now, event="used", memory_ids=used, recall_id=occasion))
 
 
 def _credited(row: Row, now: datetime) -> Row:

@@ -1,4 +1,4 @@
-"""From a caller's note to an engram: checked, and cleaned of secrets, before anything else sees it."""
+"""Turns a caller's note into an engram, checked and cleaned of secrets before anything else sees it."""
 
 import uuid
 from collections.abc import Iterable, Mapping

@@ -1,17 +1,22 @@
-"""A memory's wording, read once for all the comparisons that it takes part in.
-
-Differences between two wordings that can change the meaning, and that an inference model overlooks.
-
-Only plain lower-case words may be reworded. Whatever else a text holds has to be there again, letter for letter.
-"""
+"""Reads a memory's wording, and says how two wordings differ. It goes by the words alone, and runs no model."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
+from operator import eq
+from typing import NamedTuple
 
-from awm.text.terms import STOP_WORDS, canonical, is_identifier, stem, terms, terms_of_word, words
+from awm.text.terms import (
+    STOP_WORDS,
+    canonical,
+    is_identifier,
+    stem,
+    terms,
+    terms_of_word,
+    words,
+)
 
 _CHANGE_CUE = re.compile(
     r"\b(?:now|no longer|any ?more|instead|rather than|used to|previously|formerly|from (?:this|next|today)|as of"
@@ -28,7 +33,7 @@ _LEAVING = re.compile(
 _NEGATION = re.compile(r"\b(?:no|not|never|none|nobody|nothing|neither|cannot|without)\b|n['’]t\b", re.IGNORECASE)
 # A question, an exclamation or a feeling. "I moved to Porto." and "Run it before you push." are still statements.
 _CHATTER = re.compile(r"\w[!?]+(?:\s|$)|^\W*(?:hey|hi|thanks|wow|yeah|yes|yep|oh|ok|okay|sure)\b", re.IGNORECASE)
-NUMBER_WORDS = {
+_NUMBER_WORDS = {
     word: str(value)
     for names in (
         "zero one two three four five six seven eight nine ten eleven twelve",
@@ -38,17 +43,6 @@ NUMBER_WORDS = {
 } | {"fifteen": "15", "twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "sixty": "60", "ninety": "90"}
 _LONGEST_LABEL = 7
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-
-_PLAIN = re.compile(r"[a-z]+(?:['’-][a-z]+)*|I")
-_PAUSE = re.compile(r"(?<=[^\W_])[.,;:]$")
-# The function words that a rewording may add or drop. Any other sets a tense, a person, a quantity or a direction.
-_FILLERS = frozenset(("a", "an", "the", "is", "are", "be", "do", "does", "has", "have", "we", "there", "that", "of"))
-_PREPOSITIONS = frozenset(("by", "to", "in", "on", "at", "as", "for", "with"))
-_BEING = frozenset(("is", "are", "be"))
-_CLAUSES = re.compile(r"[.,;:]\s|\b(?:and|or|then)\b")
-_SAME_FRAME = 0.6
-# With fewer stems, a text leans on its title for its subject.
-_SELF_CONTAINED = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +86,7 @@ def read(concept: str, content: str) -> Statement:
         title=title,
         body=body,
         stems=frozenset(title + body),
-        wording=tuple(NUMBER_WORDS.get(word.lower(), word.lower()) for word in written),
+        wording=tuple(_NUMBER_WORDS.get(word.lower(), word.lower()) for word in written),
         numbers=frozenset(number.lstrip("0") for stem in body for number in _NUMBER.findall(stem)),
         abandoned=frozenset(stem for found in _LEAVING.finditer(content) for stem in terms(found["left"])),
         announces_change=bool(_CHANGE_CUE.search(f"{concept}\n{content}")),
@@ -111,11 +105,181 @@ def _is_name(concept: str, written: list[str]) -> bool:
 def _stems(text: str) -> tuple[str, ...]:
     plain = _NEGATION.sub(" ", _CHANGE_CUE.sub(" ", text))
     parts = (part for word in words(plain) for part in ([word] if is_identifier(word) else word.split("-")))
-    return tuple(stem for part in parts for stem in terms_of_word(NUMBER_WORDS.get(part.lower(), part)))
+    return tuple(stem for part in parts for stem in terms_of_word(_NUMBER_WORDS.get(part.lower(), part)))
+
+
+# Signs that a fact has changed, or that two facts only look alike.
+
+# A longer stretch than this is a rewording, not one word put in another's place.
+_MAX_SWAP_WORDS = 2
+# How many stems open a statement, and so name its subject.
+_SUBJECT_WORDS = 4
+
+
+class Features(NamedTuple):
+    """Each runs from 0 to 1. A statement's topic is the words that are in both its title and its body."""
+
+    cosine: float
+    old_body_kept: float
+    old_topic_kept: float
+    new_topic_known: float
+    new_title_known: float
+    announces_change: float
+    numbers_differ: float
+    negation_differs: float
+    # The rest mark siblings, such as a read timeout and a connect timeout.
+    titles_parallel: float
+    title_qualifier_swapped: float
+    title_openings_differ: float
+    topics_diverge: float
+    subject_swapped: float
+    subject_qualifier_swapped: float
+    several_swaps: float
+    same_title: float
+    same_opening: float
+    announces_change_of_topic: float
+
+
+def features(old: Statement, new: Statement, cosine: float) -> Features:
+    titles_meet = not set(old.title).isdisjoint(new.title)
+    old_kept, new_known = _share(_topic(old), new), _share(_topic(new), old)
+    frame = _align(old.wording, new.wording)
+    return Features(
+        cosine=cosine,
+        old_body_kept=_share(old.body, new),
+        old_topic_kept=old_kept,
+        new_topic_known=new_known,
+        new_title_known=_share(new.title, old),
+        announces_change=new.announces_change,
+        numbers_differ=bool(old.numbers - new.numbers and new.numbers - old.numbers),
+        negation_differs=old.negated != new.negated,
+        titles_parallel=0 if old.title == new.title else _align(old.title, new.title).ratio(),
+        title_qualifier_swapped=titles_meet and bool(_swaps(old.title, new.title, old, new)),
+        title_openings_differ=_openings_differ(old, new),
+        topics_diverge=titles_meet and old_kept < 1 and new_known < 1,
+        subject_swapped=any(position <= 1 for position in _swaps(old.body, new.body, old, new)),
+        subject_qualifier_swapped=_qualifiers_differ(old, new),
+        several_swaps=frame.ratio() >= 0.5 and sum(tag == "replace" for tag, *_ in frame.get_opcodes()) > 1,
+        same_title=old.title == new.title,
+        same_opening=shared_opening(old, new) / max(min(len(old.wording), len(new.wording)), 1),
+        announces_change_of_topic=new.announces_change * old_kept,
+    )
+
+
+def shared_opening(old: Statement, new: Statement) -> int:
+    """How many words the two begin with alike."""
+    return len(list(takewhile(bool, map(eq, old.wording, new.wording))))
+
+
+def shared_frame(old: Statement, new: Statement) -> str:
+    """Their opening, and what follows the value: "We use" takes many values, and "We use for the charts" one."""
+    written = words(new.content)
+    blocks = _align(old.wording, new.wording).get_matching_blocks()[:2]
+    return " ".join(word for _, start, size in blocks if size > 1 for word in written[start : start + size])
+
+
+def is_denial(old: Statement, new: Statement) -> bool:
+    """Such as "Retry on 502" and "Never retry on 502"."""
+    return old.negated != new.negated and old.body == new.body and not _titles_name_siblings(old, new)
+
+
+def abandons(old: Statement, new: Statement) -> bool:
+    """The new one leaves behind the very thing that the old one names."""
+    left = bool(new.abandoned) and new.abandoned <= set(old.body) and not old.abandoned & new.abandoned
+    return left and not _titles_name_siblings(old, new)
+
+
+def only_a_number_changed(old: Statement, new: Statement) -> bool:
+    """Such as "The deadline is 3 May" and "4 May". A number at the start names the subject: "Replica 2 is down"."""
+    titles_add_nothing = old.stems == set(old.body) and new.stems == set(new.body)
+    if len(old.wording) != len(new.wording) or (_titles_name_siblings(old, new) and not titles_add_nothing):
+        return False
+    changed = [at for at, word in enumerate(old.wording) if word != new.wording[at]]
+    return len(changed) == 1 and all(at > 1 and (old.wording[at][0] + new.wording[at][0]).isdigit() for at in changed)
+
+
+def roles_swapped(old: Statement, new: Statement) -> bool:
+    """Such as "A calls B" and "B calls A": the same words, two of which have changed places."""
+    first, second = old.wording, new.wording
+    if sorted(first) != sorted(second):
+        return False
+    moved = [(one, other) for one, other in zip(first, second, strict=True) if one != other]
+    return 0 < len(moved) < len(first)
+
+
+def names_differ(old: Statement, new: Statement) -> bool:
+    """Entries on two people contradict each other in every detail, and both are true."""
+    return old.about_a_name and new.about_a_name and set(old.title) != set(new.title) and not new.announces_change
+
+
+def _titles_name_siblings(old: Statement, new: Statement) -> bool:
+    """Whether only the titles tell two facts apart: "Staging port" and "Preview port", or "Staging" and "Preview"."""
+    if set(old.title) <= new.stems or set(new.title) <= old.stems:
+        return False
+    parallel = len(old.title) == len(new.title) and bool(_swaps(old.title, new.title, old, new))
+    return parallel or not (_topic(old) or _topic(new))
+
+
+def _topic(statement: Statement) -> list[str]:
+    return [stem for stem in statement.title if stem in statement.body]
+
+
+def _share(stems: Sequence[str], other: Statement) -> float:
+    """How many of the stems the other has too. Numbers are values, which an update is expected to change."""
+    named = [stem for stem in stems if not stem[0].isdigit()]
+    return sum(stem in other.stems for stem in named) / len(named) if named else 1.0
+
+
+def _openings_differ(old: Statement, new: Statement) -> bool:
+    rests_meet = not set(old.title[1:]).isdisjoint(new.title[1:])
+    return rests_meet and old.title[0] not in new.stems and new.title[0] not in old.stems
+
+
+def _qualifiers_differ(old: Statement, new: Statement) -> bool:
+    """Such as "the email queue" and "the video queue"."""
+    return any(
+        noun == other_noun and word not in new.stems and other not in old.stems and not word[0].isdigit()
+        for word, noun in pairwise(old.body[:_SUBJECT_WORDS])
+        for other, other_noun in pairwise(new.body[:_SUBJECT_WORDS])
+    )
+
+
+def _swaps(first: Sequence[str], second: Sequence[str], old: Statement, new: Statement) -> list[int]:
+    """Where each has a word that the other lacks, in the same place. A swap at the very end is a new value."""
+    return [
+        max(i, j)
+        for tag, i, i_end, j, j_end in _align(first, second).get_opcodes()
+        if tag == "replace"
+        and max(i_end - i, j_end - j) <= _MAX_SWAP_WORDS
+        and (i_end, j_end) != (len(first), len(second))
+        and set(first[i:i_end]) - new.stems
+        and set(second[j:j_end]) - old.stems
+    ]
+
+
+def _align(first: Sequence[str], second: Sequence[str]) -> SequenceMatcher[str]:
+    return SequenceMatcher(None, first, second, autojunk=False)
+
+
+# Differences that keep a text from being a restatement, and that an inference model overlooks.
+
+_PLAIN = re.compile(r"[a-z]+(?:['’-][a-z]+)*|I")
+_PAUSE = re.compile(r"(?<=[^\W_])[.,;:]$")
+# The function words that a rewording may add or drop. Any other sets a tense, a person, a quantity or a direction.
+_FILLERS = frozenset(("a", "an", "the", "is", "are", "be", "do", "does", "has", "have", "we", "there", "that", "of"))
+_PREPOSITIONS = frozenset(("by", "to", "in", "on", "at", "as", "for", "with"))
+_BEING = frozenset(("is", "are", "be"))
+_CLAUSES = re.compile(r"[.,;:]\s|\b(?:and|or|then)\b")
+_SAME_FRAME = 0.6
+# With fewer stems, a text leans on its title for its subject.
+_SELF_CONTAINED = 4
 
 
 def may_restate(old: Statement, new: Statement) -> bool:
-    """Whether no difference is in sight. If so, the inference model has the last word."""
+    """Whether no difference is in sight. If so, the inference model has the last word.
+
+    Only plain lower-case words may be reworded. Whatever else a text holds has to be there again, letter for letter.
+    """
     first, second = _tokens(old.content, new.content), _tokens(new.content, old.content)
     return (
         titles_agree(old, new)
@@ -159,7 +323,7 @@ def _tokens(text: str, other: str) -> list[str]:
     for token, opens in _split(text):
         is_name = token in telling or token.lower() in openers
         plain = token.lower() if opens and token[1:] == token[1:].lower() and not is_name else token
-        tokens.append(NUMBER_WORDS.get(plain, plain) if plain.isalpha() else plain)
+        tokens.append(_NUMBER_WORDS.get(plain, plain) if plain.isalpha() else plain)
     return tokens
 
 

@@ -1,4 +1,4 @@
-"""A synthesis quotes the lead sentence of each memory in a cluster, and cites it. It is derived, like an index."""
+"""Writes a cluster's synthesis, which quotes and cites each member's lead sentence. It is derived, like an index."""
 
 import re
 import uuid

@@ -32,7 +32,7 @@ _recall_options = stacked(
         "--expand/--no-expand",
         "use_expansion",
         default=None,
-        help="Add the store's own words to the query, or with `--no-expand`, do not. By default, AWM_RECALL_EXPAND.",
+        help="Correct typos in the query, or with `--no-expand`, do not. By default, AWM_RECALL_EXPAND.",
     ),
     click.option(
         "--no-reranker",

@@ -43,7 +43,7 @@ class ActivateRequest(Body):
     queries: Items[str] | None = Field(None, description="Other wordings of the question.")
     session_id: str | None = Field(None, description="The conversation that asks.")
     use_reranker: bool | None = Field(None, description="true, if unset.")
-    use_expansion: bool | None = Field(None, description="Adds related words from the store. Unset, the setting holds.")
+    use_expansion: bool | None = Field(None, description="Corrects typos in the query. Unset, the setting holds.")
     include_structural: bool | None = None
     include_staging: bool | None = Field(None, description="true, if unset.")
     memory_type: MemoryType | None = None
