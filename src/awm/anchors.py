@@ -1,14 +1,7 @@
-"""Fingerprints of files and symbols. They are stored: a change in what is hashed needs a new version.
+"""Anchors: what the code that a note names looked like, and whether it still does.
 
-Looks for code that is no longer where its anchor says: by git's renames, then by its fingerprint.
-
-Whether anchored code is still as it was. It runs before every prompt: only code that is gone costs a search.
-
-Anchors a note to the code that it names.
-
-Anchors: what the code that a note names looked like, and whether it still does.
-
-Marks the hits that speak of code with what has become of that code.
+The check runs before every prompt, so only code that is gone costs a search. Fingerprints are stored: a change in what
+is hashed needs a new `VERSION`.
 """
 
 import hashlib
@@ -23,34 +16,72 @@ from typing import NamedTuple
 
 from awm import git
 from awm.definitions import definition
-from awm.git import MAX_FILE_BYTES
 from awm.records import Anchor, AnchorState, Hit
 from awm.store.pools import Scope
 from awm.text import mentions
 
 VERSION = "v1:"
+MAX_ANCHORS = 6
+
+_MAX_MENTIONS = 24
+_LISTING_SECONDS = 5
 # File times are coarse, so a file this young could change again and keep both its times and its size.
 _SETTLED_NS = 2 * 10**9
-
 _SEARCH_SECONDS = 2
 _REMEMBERED_SECONDS = 30
 _MAX_REMEMBERED = 1024
 _MAX_CANDIDATES = 200
-
-MAX_ANCHORS = 6
-_MAX_MENTIONS = 24
-_LISTING_SECONDS = 5
 
 
 class UnreadableError(Exception):
     """The file is huge, forbidden or just gone, so it cannot be compared."""
 
 
+def record(folder: Path, text: str, tags: Sequence[str] = ()) -> tuple[Anchor, ...]:
+    """An anchor for each named symbol that a named file defines, and for each named file that defines none."""
+    named = mentions.paths(text, tags)[:_MAX_MENTIONS]
+    if not named:
+        return ()
+    root = git.root_of(folder)
+    files = list(dict.fromkeys(filter(None, (_locate(root, folder.absolute(), path) for path in named))))
+    symbols = mentions.symbols(text, tags)[:_MAX_MENTIONS]
+    found = [
+        (rank, file.relative_to(root).as_posix(), symbol, fingerprint)
+        for file in files[:MAX_ANCHORS]
+        for rank, (symbol, fingerprint) in enumerate(_fingerprints(file, symbols).items())
+    ]
+    # Every file gets one anchor before any gets a second.
+    found.sort(key=lambda entry: entry[0])
+    commit = git.head(root) if found else None
+    return tuple(
+        Anchor(path=path, symbol=symbol, fingerprint=fingerprint, commit=commit)
+        for _, path, symbol, fingerprint in found[:MAX_ANCHORS]
+    )
+
+
+def states(folder: Path, anchors: Sequence[Anchor]) -> tuple[AnchorState, ...]:
+    """One state for each anchor, in order. Code that both moved and changed is `changed`, with `moved_to`."""
+    if not anchors:
+        return ()
+    root = git.root_of(folder)
+    search = _Search(root)
+    return tuple(_state(root, anchor, search) for anchor in anchors)
+
+
+def with_anchors(hits: Sequence[Hit], scope: Scope) -> list[Hit]:
+    """Marks hits with what has become of their code. That takes a checkout, and a team's server has none."""
+    folder = scope.folder
+    return [
+        replace(hit, anchors=states(folder, hit.engram.anchors)) if folder and hit.engram.anchors else hit
+        for hit in hits
+    ]
+
+
 def of_file(file: Path, symbol: str | None) -> str | None:
     """The fingerprint of a file, or of a symbol in it. None if the file does not define that symbol."""
     try:
         status = file.stat()
-        if status.st_size > MAX_FILE_BYTES:
+        if status.st_size > git.MAX_FILE_BYTES:
             raise UnreadableError(file)
         if 0 <= time.time_ns() - status.st_mtime_ns < _SETTLED_NS:
             return _read(file, symbol)
@@ -72,16 +103,6 @@ def of_content(content: bytes, suffix: str, symbol: str | None) -> str | None:
     return VERSION + hashlib.sha256(b"\n".join(lines)).hexdigest()[:20]
 
 
-@lru_cache(maxsize=4096)
-def _cached(file: Path, symbol: str | None, stamp: tuple[int, ...]) -> str | None:
-    return _read(file, symbol)
-
-
-def _read(file: Path, symbol: str | None) -> str | None:
-    with file.open("rb") as opened:
-        return of_content(opened.read(MAX_FILE_BYTES), file.suffix, symbol)
-
-
 _EMPTY = of_content(b"", "", None)
 
 
@@ -94,8 +115,11 @@ class _Outcome(NamedTuple):
 _outcomes: dict[tuple[Path, Anchor], _Outcome] = {}
 
 
-class Search:
-    """The searches of one check, which share git's answers and a time limit."""
+class _Search:
+    """Looks for code that has left its anchor's file: by git's renames, then by its fingerprint.
+
+    The searches of one check share git's answers and a time limit.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -168,16 +192,17 @@ class Search:
         return old is not None and of_content(old, Path(path).suffix, anchor.symbol) == anchor.fingerprint
 
 
-def states(folder: Path, anchors: Sequence[Anchor]) -> tuple[AnchorState, ...]:
-    """One state for each anchor, in order. Code that both moved and changed is `changed`, with `moved_to`."""
-    if not anchors:
-        return ()
-    root = git.root_of(folder)
-    search = Search(root)
-    return tuple(_state(root, anchor, search) for anchor in anchors)
+@lru_cache(maxsize=4096)
+def _cached(file: Path, symbol: str | None, stamp: tuple[int, ...]) -> str | None:
+    return _read(file, symbol)
 
 
-def _state(root: Path, anchor: Anchor, search: Search) -> AnchorState:
+def _read(file: Path, symbol: str | None) -> str | None:
+    with file.open("rb") as opened:
+        return of_content(opened.read(git.MAX_FILE_BYTES), file.suffix, symbol)
+
+
+def _state(root: Path, anchor: Anchor, search: _Search) -> AnchorState:
     path, symbol = anchor.path, anchor.symbol
     file = git.file_inside(root, path)
     try:
@@ -191,28 +216,6 @@ def _state(root: Path, anchor: Anchor, search: Search) -> AnchorState:
         same = fingerprint == anchor.fingerprint
         return AnchorState(path=path, symbol=symbol, state="moved" if same else "changed", moved_to=moved_to)
     return AnchorState(path=path, symbol=symbol, state="missing")
-
-
-def record(folder: Path, text: str, tags: Sequence[str] = ()) -> tuple[Anchor, ...]:
-    """An anchor for each named symbol that a named file defines, and for each named file that defines none."""
-    named = mentions.paths(text, tags)[:_MAX_MENTIONS]
-    if not named:
-        return ()
-    root = git.root_of(folder)
-    files = list(dict.fromkeys(filter(None, (_locate(root, folder.absolute(), path) for path in named))))
-    symbols = mentions.symbols(text, tags)[:_MAX_MENTIONS]
-    found = [
-        (rank, file.relative_to(root).as_posix(), symbol, fingerprint)
-        for file in files[:MAX_ANCHORS]
-        for rank, (symbol, fingerprint) in enumerate(_fingerprints(file, symbols).items())
-    ]
-    # Every file gets one anchor before any gets a second.
-    found.sort(key=lambda entry: entry[0])
-    commit = git.head(root) if found else None
-    return tuple(
-        Anchor(path=path, symbol=symbol, fingerprint=fingerprint, commit=commit)
-        for _, path, symbol, fingerprint in found[:MAX_ANCHORS]
-    )
 
 
 def _locate(root: Path, folder: Path, path: str) -> Path | None:
@@ -250,12 +253,3 @@ def _fingerprints(file: Path, symbols: list[str]) -> dict[str | None, str]:
     except UnreadableError:
         return {}
     return found
-
-
-def with_anchors(hits: Sequence[Hit], scope: Scope) -> list[Hit]:
-    """Only where there is a checkout to look at. A team's server has none."""
-    folder = scope.folder
-    return [
-        replace(hit, anchors=states(folder, hit.engram.anchors)) if folder and hit.engram.anchors else hit
-        for hit in hits
-    ]

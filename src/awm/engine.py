@@ -1,7 +1,4 @@
-"""Lets background work step aside for callers. Threads share one interpreter, and a recall gives it up often.
-
-The parts that the pipelines work with, opened once and shared by every scope.
-"""
+"""The parts that the pipelines work with, opened once and shared by every scope."""
 
 import copy
 import threading
@@ -35,27 +32,6 @@ INFERENCE_WAIT_SECONDS = 30
 Clock = Callable[[], datetime]
 # Told how many of how many things are done.
 Progress = Callable[[int, int], None]
-
-
-class Traffic:
-    def __init__(self) -> None:
-        self._callers = 0
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def call(self) -> Iterator[None]:
-        with self._changed:
-            self._callers += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._callers -= 1
-                self._changed.notify_all()
-
-    def give_way(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._callers, MAX_PAUSE_SECONDS)
 
 
 class Engine:
@@ -122,3 +98,26 @@ class Engine:
         self.database.close()
         self.indexes.clear()
         self.turn_indexes.clear()
+
+
+class Traffic:
+    """Lets background work step aside for callers. Threads share one interpreter, and a recall gives it up often."""
+
+    def __init__(self) -> None:
+        self._callers = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        with self._changed:
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._callers -= 1
+                self._changed.notify_all()
+
+    def give_way(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._callers, MAX_PAUSE_SECONDS)

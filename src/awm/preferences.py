@@ -19,11 +19,11 @@ _HISTORY = "capture_history"
 
 def trusts(home: str, folder: str) -> bool:
     """Trust is for exactly that folder: a clone inside a trusted one is still a stranger."""
-    return _read(home, "trusted").get(os.path.realpath(folder), False)
+    return choices(home, "trusted").get(os.path.realpath(folder), False)
 
 
 def captures(home: str, folder: str | None) -> bool:
-    return captures_under(_read(home, "capture"), folder)
+    return captures_under(choices(home, "capture"), folder)
 
 
 def captures_under(chosen: dict[str, bool], folder: str | None) -> bool:
@@ -50,7 +50,7 @@ def capture_history(home: str) -> list[tuple[float, str, bool]]:
 
 def choices(home: str, topic: str) -> dict[str, bool]:
     """By folder. The topics are `trusted` and `capture`."""
-    return _read(home, topic)
+    return _load(home).get(topic, {})
 
 
 def choose(home: str, topic: str, folder: str, value: bool) -> None:
@@ -70,10 +70,6 @@ def choose(home: str, topic: str, folder: str, value: bool) -> None:
         os.replace(draft, path)
     except OSError as error:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _read(home: str, topic: str) -> dict[str, bool]:
-    return _load(home).get(topic, {})
 
 
 def _load(home: str) -> dict[str, dict[str, bool]]:

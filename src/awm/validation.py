@@ -1,7 +1,4 @@
-"""Checks on callers' input. Each returns the value that it accepts, and names the field that it refuses.
-
-Host names.
-"""
+"""Checks on callers' input. Each returns the value that it accepts, and names the field that it refuses."""
 
 import ipaddress
 import math
@@ -104,6 +101,13 @@ def moment(field: str, value: object) -> datetime:
     raise _not_a_moment(field)
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _not_a_moment(field: str) -> InvalidInput:
     return InvalidInput(f"{field} must be an ISO 8601 date or time, such as 2026-03-14 or 2026-03-14T09:30:00Z.")
 
@@ -118,10 +122,3 @@ def _within(field: str, value: float, least: float, most: float) -> float:
 
 def _kind(value: object) -> str:
     return "null" if value is None else "text" if isinstance(value, str) else type(value).__name__
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

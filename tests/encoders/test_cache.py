@@ -144,3 +144,17 @@ def test_a_folder_cannot_stand_in_for_a_hub_name(tmp_path, monkeypatch):
     Path(TINY).mkdir(parents=True)
     assert local_folder(TINY) is None
     assert local_folder(f"./{TINY}") == (tmp_path / TINY).resolve()
+
+
+def test_telemetry_is_switched_off_before_the_runtime_loads(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    program = """
+import os, sys
+def stop(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+        sys.exit()
+sys.addaudithook(stop)
+import awm.encoders.runtime
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

@@ -1,7 +1,4 @@
-"""Makes and verifies keys, and holds a scope within one.
-
-A server's side of the keys: the rate limit, and the trail, which is written afterwards and in batches.
-"""
+"""Makes and verifies keys, holds a scope within one, and limits and records their use on a server."""
 
 import hashlib
 import hmac
@@ -24,15 +21,14 @@ from awm.store.database import Database, Transaction
 from awm.store.pools import Scope
 
 MAX_NAMES = 100
-
-_TOKEN = re.compile(r"awm_([0-9a-f]{12})_[0-9a-f]{48}")
-
 TRAIL_KEPT = timedelta(days=90)
 DELAY_SECONDS = 0.5
 # While the store cannot be written, the oldest lines beyond this are dropped.
 MAX_WAITING = 50_000
 # How long a server without a key of its own may take to notice the store's first one.
 NOTICE_SECONDS = 1
+
+_TOKEN = re.compile(r"awm_([0-9a-f]{12})_[0-9a-f]{48}")
 
 log = logging.getLogger("awm")
 
@@ -96,11 +92,6 @@ def identified(database: Database, token: str) -> Key | None:
     return found[0] if found and hmac.compare_digest(found[1], _digest(token)) else None
 
 
-def sole_agent(key: Key) -> str | None:
-    """A key for one agent need not name it."""
-    return key.agents[0] if len(key.agents) == 1 and not key.agents[0].endswith("*") else None
-
-
 def within_key(database: Database, wanted: Scope) -> Scope:
     """Naming an agent or a workspace narrows the key to that one. What is not named is all that the key allows."""
     assert wanted.key is not None
@@ -116,7 +107,7 @@ def within_key(database: Database, wanted: Scope) -> Scope:
     if prefixes := [name[:-1] for name in given if name.endswith("*")]:
         with database.read() as tx:
             names.update(pools.beginning_with(tx, prefixes))
-    agent = wanted.agent or sole_agent(wanted.key)
+    agent = wanted.agent or _sole_agent(wanted.key)
     allowed = tuple(sorted(filter(wanted.allows_pool, names)))
     return replace(wanted, agent=agent, pools=allowed, read_only=wanted.key.read_only_workspaces)
 
@@ -128,12 +119,9 @@ def patterns(field: str, given: Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def _digest(token: str) -> str:
-    """A token is 192 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
 class KeyMonitor:
+    """A server's rate limits, and its audit trail, which is written afterwards and in batches."""
+
     def __init__(self, database: Database, now: Callable[[], datetime]) -> None:
         self._database, self._now = database, now
         # Each key's unspent requests, and when they were counted.
@@ -213,3 +201,13 @@ class KeyMonitor:
                 log.warning("The keys' audit trail has to wait: %s", error)
                 with self._lock:
                     self._waiting = deque([*uses, *self._waiting], MAX_WAITING)
+
+
+def _sole_agent(key: Key) -> str | None:
+    """A key for one agent need not name it."""
+    return key.agents[0] if len(key.agents) == 1 and not key.agents[0].endswith("*") else None
+
+
+def _digest(token: str) -> str:
+    """A token is 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode()).hexdigest()

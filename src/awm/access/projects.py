@@ -1,26 +1,19 @@
-"""What identifies the project that a folder belongs to.
-
-The one rule that gives a folder its pool: by git remote, else by root commit, else by the folder itself.
+"""Gives a folder its project's pool: by git remote, else by root commit, else by the folder itself.
 
 Each of the three is kept as an alias of a readable name, so a project keeps its pool when it moves, gets its first
-commit or gains a remote.
-
-A project's own settings count only once its user trusts it.
-
-Gives each folder its scope: its project's pool, the personal pool, and the checkout that anchors refer to.
+commit or gains a remote. A project's own settings count only once its user trusts it.
 """
 
 import json
 import os
 import re
-import subprocess
 import threading
 import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from awm import preferences, validation
+from awm import git, preferences, validation
 from awm.access import keys
 from awm.errors import InvalidInput, ReadOnly, StoreBusy, StoreError
 from awm.records import Key
@@ -30,9 +23,6 @@ from awm.store.database import Database, Transaction
 from awm.store.pools import EVERYONE, Scope
 
 _GIT_SECONDS = 30
-# Git sets its variables for the hooks, aliases and editors that it starts, and they would lead to that repository.
-# These others are the user's own standing choices, such as the file that has `safe.directory`.
-_KEPT_VARIABLES = ("GIT_CEILING_DIRECTORIES", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # Scheme, credentials, port and suffix differ between two clones of one repository.
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?(?P<host>[^/:]*)(?::\d+(?=/))?[:/]*(?P<path>.*?)(?:\.git)?/*")
 
@@ -43,12 +33,49 @@ REMEMBER_SECONDS = 10
 MAX_REMEMBERED = 1000
 
 
+class Projects:
+    """Gives each folder its scope: its project's pool, the personal pool, and the checkout that anchors refer to."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._remembered: dict[Path, tuple[float, str]] = {}
+        self._lock = threading.Lock()
+        # The folders whose pool the store has yet to note. Their scope must not be kept.
+        self.unsettled: set[Path] = set()
+
+    def scope(self, folder: Path | None, agent: str | None, workspace: str | None, key: Key | None) -> Scope:
+        """With neither a folder nor an agent, it is everyone's."""
+        if folder is not None:
+            agent = validation.name(
+                "agent", agent or configured_agent(self._settings.home, folder) or self._agent(folder)
+            )
+        personal = None if folder is None else self._settings.personal_workspace
+        wanted = EVERYONE if agent is None else Scope.of(agent, workspace, personal)
+        wanted = replace(wanted, folder=folder, workspace=workspace, key=key)
+        return wanted if key is None else keys.within_key(self._database, wanted)
+
+    def _agent(self, folder: Path) -> str:
+        with self._lock:
+            until, agent = self._remembered.get(folder, (0, ""))
+        if time.monotonic() >= until:
+            agent, is_settled = agent_for(self._database, folder)
+            (self.unsettled.discard if is_settled else self.unsettled.add)(folder)
+            with self._lock:
+                if len(self._remembered) >= MAX_REMEMBERED:
+                    self._remembered.clear()
+                self._remembered[folder] = time.monotonic() + REMEMBER_SECONDS * is_settled, agent
+        return agent
+
+
 def remote_name(url: str) -> str:
     parts = _REMOTE.fullmatch(url)
     return f"{parts['host']}/{parts['path']}".lower() if parts else url
 
 
 class Project:
+    """What identifies the project that a folder belongs to."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         common = self._git("rev-parse", "--git-common-dir")
@@ -76,23 +103,12 @@ class Project:
         return re.sub(r"[^\w.]+", "-", (self.remote or self.root.name).rpartition("/")[2].lower())[:80] or "root"
 
     def _git(self, *arguments: str) -> list[str]:
-        environ = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name in _KEPT_VARIABLES}
         try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=self._folder,
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_GIT_SECONDS,
-            )
-        except FileNotFoundError:  # There is no git.
-            return []
-        except (OSError, subprocess.TimeoutExpired) as error:
+            return git.run(self._folder, *arguments, seconds=_GIT_SECONDS).decode(errors="replace").splitlines()
+        except git.GitStalled as error:
             raise InvalidInput(f"Cannot tell which project {self._folder} is ({error}). Set AWM_AGENT_ID.") from error
-        return done.stdout.splitlines() if done.returncode == 0 else []
+        except git.GitError:
+            return []
 
 
 def agent_for(database: Database, folder: Path) -> tuple[str, bool]:
@@ -116,6 +132,15 @@ def agent_for(database: Database, folder: Path) -> tuple[str, bool]:
         with database.read() as tx:
             return _choose(tx, project, aliases)[0], isinstance(error, ReadOnly)
     return agent, True
+
+
+def configured_agent(home: Path, folder: Path) -> str | None:
+    """`AWM_AGENT_ID` in the nearest trusted `.mcp.json`."""
+    for each in (folder, *folder.parents):
+        file = each / ".mcp.json"
+        if file.is_file() and preferences.trusts(str(home), str(each)) and (agent := _agent_in(file)):
+            return agent
+    return None
 
 
 def _choose(tx: Transaction, project: Project, aliases: dict[str, str]) -> tuple[str, dict[str, str]]:
@@ -155,15 +180,6 @@ def _free_name(tx: Transaction, wanted: str) -> str:
     return name
 
 
-def configured_agent(home: Path, folder: Path) -> str | None:
-    """`AWM_AGENT_ID` in the nearest trusted `.mcp.json`."""
-    for each in (folder, *folder.parents):
-        file = each / ".mcp.json"
-        if file.is_file() and preferences.trusts(str(home), str(each)) and (agent := _agent_in(file)):
-            return agent
-    return None
-
-
 def _agent_in(file: Path) -> str | None:
     """The file belongs to the client, which will say so if it is broken."""
     try:
@@ -176,36 +192,3 @@ def _agent_in(file: Path) -> str | None:
         if isinstance(variables, dict) and isinstance(agent := variables.get("AWM_AGENT_ID"), str) and agent.strip():
             return agent
     return None
-
-
-class Projects:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
-        self._settings = settings
-        self._remembered: dict[Path, tuple[float, str]] = {}
-        self._lock = threading.Lock()
-        # The folders whose pool the store has yet to note. Their scope must not be kept.
-        self.unsettled: set[Path] = set()
-
-    def scope(self, folder: Path | None, agent: str | None, workspace: str | None, key: Key | None) -> Scope:
-        """With neither a folder nor an agent, it is everyone's."""
-        if folder is not None:
-            agent = validation.name(
-                "agent", agent or configured_agent(self._settings.home, folder) or self._agent(folder)
-            )
-        personal = None if folder is None else self._settings.personal_workspace
-        wanted = EVERYONE if agent is None else Scope.of(agent, workspace, personal)
-        wanted = replace(wanted, folder=folder, workspace=workspace, key=key)
-        return wanted if key is None else keys.within_key(self._database, wanted)
-
-    def _agent(self, folder: Path) -> str:
-        with self._lock:
-            until, agent = self._remembered.get(folder, (0, ""))
-        if time.monotonic() >= until:
-            agent, is_settled = agent_for(self._database, folder)
-            (self.unsettled.discard if is_settled else self.unsettled.add)(folder)
-            with self._lock:
-                if len(self._remembered) >= MAX_REMEMBERED:
-                    self._remembered.clear()
-                self._remembered[folder] = time.monotonic() + REMEMBER_SECONDS * is_settled, agent
-        return agent

@@ -1,7 +1,4 @@
-"""Where a compiled model lives in the cache, and the card that describes it.
-
-Fills the cache of compiled models: once, atomically, and in a child process.
-"""
+"""The cache of compiled models. Each entry is built once, atomically, and in a child process."""
 
 import hashlib
 import json
@@ -24,10 +21,10 @@ CARD_FILE = "card.json"
 GRAPH_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 
+FAILURE_FILE = "failure.txt"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _SOURCE_PATTERNS = ("*.json", "*.safetensors", "*.onnx", "*Pooling/*.json", "onnx/*.onnx")
 
-FAILURE_FILE = "failure.txt"
 
 _NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
@@ -47,6 +44,22 @@ class Card:
 
     def save(self, entry: Path) -> None:
         (entry / CARD_FILE).write_text(json.dumps(asdict(self), indent=2), encoding="utf-8")
+
+
+def compiled(model: str, cache: Path, *, quantized: bool = True) -> tuple[Path, Card]:
+    """The folder and card of a compiled model, which is fetched and compiled first if need be."""
+    entry = entry_path(model, cache, quantized=quantized)
+    if card := current_card(model, entry):
+        return entry, card
+    try:
+        _build_once(model, entry, quantized)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot compile {model} into {cache}: {error}. Make that folder writable, and check its free space."
+        ) from error
+    if card := current_card(model, entry):
+        return entry, card
+    raise ModelError(f"The files of {model} changed while it was being compiled. Try again.")
 
 
 def local_folder(model: str) -> Path | None:
@@ -103,22 +116,6 @@ def _crc32(path: Path) -> int:
         while block := file.read(1 << 16):
             checksum = zlib.crc32(block, checksum)
     return checksum
-
-
-def compiled(model: str, cache: Path, *, quantized: bool = True) -> tuple[Path, Card]:
-    """The folder and card of a compiled model, which is fetched and compiled first if need be."""
-    entry = entry_path(model, cache, quantized=quantized)
-    if card := current_card(model, entry):
-        return entry, card
-    try:
-        _build_once(model, entry, quantized)
-    except OSError as error:
-        raise ModelError(
-            f"Cannot compile {model} into {cache}: {error}. Make that folder writable, and check its free space."
-        ) from error
-    if card := current_card(model, entry):
-        return entry, card
-    raise ModelError(f"The files of {model} changed while it was being compiled. Try again.")
 
 
 def _build_once(model: str, entry: Path, quantized: bool) -> None:

@@ -1,12 +1,6 @@
-"""Turns a published model into a cache entry. Runs as a child process: nothing else imports it.
+"""Turns a published model into a cache entry: fetches its files, reads them, and builds its ONNX graph.
 
-Reads a published model's folder: its architecture, weights, pooling and prefixes.
-
-Fetches from the Hugging Face hub just those files of a model that the compiler reads.
-
-Builds the ONNX graph of a BERT or RoBERTa encoder from its weights, with ONNX Runtime's fused operators.
-
-`python -m awm.encoders.compiler MODEL TARGET int8|fp32`
+It runs as a child process: `python -m awm.encoders.compiler MODEL TARGET int8|fp32`.
 """
 
 import hashlib
@@ -54,7 +48,14 @@ SETTINGS_FILES = (
 MAX_TOKENS = 512
 
 _ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
-_POOLING_MODES = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
+_POOLING_MODES = {
+    "cls": "cls",
+    "cls_token": "cls",
+    "mean": "mean",
+    "mean_tokens": "mean",
+    "max": "max",
+    "max_tokens": "max",
+}
 _E5 = re.compile(r"(^|[-_])e5([-_]|$)", re.IGNORECASE)
 
 LISTING_TIMEOUT_SECONDS = 8
@@ -67,10 +68,92 @@ MATRIX_LEVELS = 63
 TABLE_LEVELS = 127
 
 
-_POOLING_MODES |= {"max": "max", "max_tokens": "max"}
+def main(model: str, target: Path, precision: str) -> int:
+    try:
+        _compile_model(model, target, quantized=precision == "int8")
+    except ModelError as error:
+        failure = str(error)
+    except OSError as error:
+        failure = f"Cannot compile {model}: {error}. Check that path's permissions and free space."
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        failure = f"The files of {model} are damaged or incomplete ({error!r}). Replace them, or choose another model."
+    else:
+        return 0
+    (target / FAILURE_FILE).write_text(failure, encoding="utf-8", errors="replace")
+    return 1
 
 
-class Source:
+def _compile_model(model: str, target: Path, quantized: bool) -> None:
+    stamp = source_stamp(model)
+    source = _Source(model, local_folder(model) or download(model))
+    card = source.card()
+    shutil.copyfile(source.folder / TOKENIZER_FILE, target / TOKENIZER_FILE)
+    if source.weights.suffix == ".onnx":
+        shutil.copyfile(source.weights, target / GRAPH_FILE)
+    else:
+        # Weights in a file of their own are mapped, so only the rows of words in use take up memory.
+        graph = target / GRAPH_FILE
+        onnx.save_model(
+            _GraphBuilder(source, quantized).build(),
+            graph,
+            save_as_external_data=True,
+            location=f"{graph.stem}.weights",
+        )
+    Network(model, target, card).run("A model that cannot run must not reach the cache.")
+    replace(card, source_stamp=stamp, checksums=checksums(target)).save(target)
+
+
+def download(model: str) -> Path:
+    """The model's folder in the hub's own cache. If the hub is out of reach, an earlier download serves."""
+    try:
+        return _fetch(model)
+    except HFValidationError as error:
+        raise ModelError(f"{model} is not a valid name on the hub: {error} Check its spelling.") from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, OfflineModeIsEnabled, OSError, ValueError) as error:
+        if folder := _downloaded_before(model):
+            return folder
+        raise ModelError(_explain(model, error)) from error
+
+
+def _fetch(model: str) -> Path:
+    # Unlike a download, the listing is not retried, so a dead hub is noticed at once.
+    listing = HfApi().model_info(model, timeout=LISTING_TIMEOUT_SECONDS)
+    files = {sibling.rfilename for sibling in listing.siblings or []}
+    if "config.json" not in files:
+        raise ModelError(f"{model} has no config.json on the hub. Choose a sentence-transformers model.")
+    config = Path(hf_hub_download(model, "config.json"))
+    weights = _choose_weights(model, json.loads(config.read_bytes()), files)
+    if not (config.parent / weights).exists():
+        print(f"Downloading {model} (needed only once)", file=sys.stderr)
+    # The weights come last, so that a folder which has them is complete.
+    for name in (*SETTINGS_FILES, weights):
+        if name in files and not (config.parent / name).exists():
+            hf_hub_download(model, name)
+    return config.parent
+
+
+def _downloaded_before(model: str) -> Path | None:
+    config = try_to_load_from_cache(model, "config.json")
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    return folder if any((folder / name).is_file() for name in (SAFETENSORS_FILE, *ONNX_FILES)) else None
+
+
+def _explain(model: str, error: Exception) -> str:
+    if isinstance(error, HfHubHTTPError) and error.response.status_code in _REFUSED:
+        return (
+            f"The hub has no model {model}, or refuses it (HTTP {error.response.status_code}). "
+            f"Check its spelling, set HF_TOKEN if it is private, or write ./{model} if you mean a folder."
+        )
+    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return (
+        f"Cannot download {model}: {cause}. Check the network, HF_ENDPOINT, HF_HUB_OFFLINE and that HF_HOME is "
+        "writable, or name a folder that holds the model."
+    )
+
+
+class _Source:
     """A model's files, as its publisher laid them out."""
 
     def __init__(self, model: str, folder: Path) -> None:
@@ -84,7 +167,7 @@ class Source:
         self.folder = folder
         self.config: dict[str, Any] = self._json("config.json")
         present = [name for name in (SAFETENSORS_FILE, *ONNX_FILES) if (folder / name).is_file()]
-        self.weights = folder / choose_weights(model, self.config, present)
+        self.weights = folder / _choose_weights(model, self.config, present)
 
     @property
     def is_classifier(self) -> bool:
@@ -145,7 +228,7 @@ class Source:
         return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def choose_weights(model: str, config: dict[str, Any], files: Collection[str]) -> str:
+def _choose_weights(model: str, config: dict[str, Any], files: Collection[str]) -> str:
     """Safetensors where we can build the graph ourselves, which is faster; else the publisher's graph."""
     kind = config.get("model_type")
     activation, positions = config.get("hidden_act", "gelu"), config.get("position_embedding_type", "absolute")
@@ -163,75 +246,19 @@ def choose_weights(model: str, config: dict[str, Any], files: Collection[str]) -
     )
 
 
-def download(model: str) -> Path:
-    """The model's folder in the hub's own cache. If the hub is out of reach, an earlier download serves."""
-    try:
-        return _fetch(model)
-    except HFValidationError as error:
-        raise ModelError(f"{model} is not a valid name on the hub: {error} Check its spelling.") from error
-    except (httpx2.HTTPError, httpx2.InvalidURL, OfflineModeIsEnabled, OSError, ValueError) as error:
-        if folder := _downloaded_before(model):
-            return folder
-        raise ModelError(_explain(model, error)) from error
-
-
-def _fetch(model: str) -> Path:
-    # Unlike a download, the listing is not retried, so a dead hub is noticed at once.
-    listing = HfApi().model_info(model, timeout=LISTING_TIMEOUT_SECONDS)
-    files = {sibling.rfilename for sibling in listing.siblings or []}
-    if "config.json" not in files:
-        raise ModelError(f"{model} has no config.json on the hub. Choose a sentence-transformers model.")
-    config = Path(hf_hub_download(model, "config.json"))
-    weights = choose_weights(model, json.loads(config.read_bytes()), files)
-    if not (config.parent / weights).exists():
-        print(f"Downloading {model} (needed only once)", file=sys.stderr)
-    # The weights come last, so that a folder which has them is complete.
-    for name in (*SETTINGS_FILES, weights):
-        if name in files and not (config.parent / name).exists():
-            hf_hub_download(model, name)
-    return config.parent
-
-
-def _downloaded_before(model: str) -> Path | None:
-    config = try_to_load_from_cache(model, "config.json")
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    return folder if any((folder / name).is_file() for name in (SAFETENSORS_FILE, *ONNX_FILES)) else None
-
-
-def _explain(model: str, error: Exception) -> str:
-    if isinstance(error, HfHubHTTPError) and error.response.status_code in _REFUSED:
-        return (
-            f"The hub has no model {model}, or refuses it (HTTP {error.response.status_code}). "
-            f"Check its spelling, set HF_TOKEN if it is private, or write ./{model} if you mean a folder."
-        )
-    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-    return (
-        f"Cannot download {model}: {cause}. Check the network, HF_ENDPOINT, HF_HUB_OFFLINE and that HF_HOME is "
-        "writable, or name a folder that holds the model."
-    )
-
-
-def write_graph(source: Source, path: Path, quantized: bool) -> None:
-    """Write a graph from token ids to token vectors, or to logits for a classifier."""
-    model = _Builder(source, quantized).build()
-    # Weights in a file of their own are mapped, so only the rows of words in use take up memory.
-    onnx.save_model(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
-
-
 def _quantize_rows(matrix: NDArray[np.float32], levels: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     scales = np.maximum(np.abs(matrix).max(axis=1), 1e-12) / np.float32(levels)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales
 
 
-class _Builder:
-    """Each method adds nodes and returns the name of their result.
+class _GraphBuilder:
+    """Builds a BERT or RoBERTa encoder from its weights, with ONNX Runtime's fused operators.
 
-    The int8 graph is for one sequence at a time, and so has no attention mask.
+    The graph leads from token ids to token vectors, or to logits for a classifier. In int8 it is for one sequence at a
+    time, and so has no attention mask. Each method adds nodes and returns the name of their result.
     """
 
-    def __init__(self, source: Source, quantized: bool) -> None:
+    def __init__(self, source: _Source, quantized: bool) -> None:
         self._source = source
         self._quantized = quantized
         self._epsilon = float(source.config.get("layer_norm_eps", 1e-12))
@@ -334,38 +361,6 @@ class _Builder:
         name = f"constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return name
-
-
-def compile_model(model: str, target: Path, quantized: bool) -> None:
-    stamp = source_stamp(model)
-    source = Source(model, local_folder(model) or _download(model))
-    card = source.card()
-    shutil.copyfile(source.folder / TOKENIZER_FILE, target / TOKENIZER_FILE)
-    if source.weights.suffix == ".onnx":
-        shutil.copyfile(source.weights, target / GRAPH_FILE)
-    else:
-        write_graph(source, target / GRAPH_FILE, quantized)
-    Network(model, target, card).run("A model that cannot run must not reach the cache.")
-    replace(card, source_stamp=stamp, checksums=checksums(target)).save(target)
-
-
-def main(model: str, target: Path, precision: str) -> int:
-    try:
-        compile_model(model, target, quantized=precision == "int8")
-    except ModelError as error:
-        failure = str(error)
-    except OSError as error:
-        failure = f"Cannot compile {model}: {error}. Check that path's permissions and free space."
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        failure = f"The files of {model} are damaged or incomplete ({error!r}). Replace them, or choose another model."
-    else:
-        return 0
-    (target / FAILURE_FILE).write_text(failure, encoding="utf-8", errors="replace")
-    return 1
-
-
-def _download(model: str) -> Path:
-    return download(model)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,4 @@
-"""What an embedder must offer, for callers who bring their own.
-
-A model that is loaded when first needed, and whose absence is never a reason for a call to fail.
-
-The models of an open store: the embedder, the rerankers and the inference model.
-"""
+"""The models of an open store. Each is loaded when first needed, and its absence never makes a call fail."""
 
 import logging
 import threading
@@ -26,22 +21,14 @@ if TYPE_CHECKING:
     from awm.encoders.runtime import CrossEncoder
 
 
-Vectors = NDArray[np.float32]
-
 RETRY_SECONDS = 60
-
-Model = TypeVar("Model")
-
-log = logging.getLogger("awm")
-
-# It is the largest, and most writes never need it.
+# The inference model is the largest, and most writes never need it.
 INFERENCE_IDLE_SECONDS = 30
 INFERENCE_LABELS = {"contradiction", "entailment", "neutral"}
 # The weights of recall and of the check for changed facts were fitted with this one.
 FITTED_EMBEDDER = "all-MiniLM-L6-v2@"
 # The classifier of the user's words was fitted on this many layers of the default inference model.
 PHRASING_LAYERS = 3
-
 _UNRELATED = (
     "Invoices are rounded to whole cents.",
     "Why do geese fly south?",
@@ -51,10 +38,16 @@ _UNRELATED = (
     "Fix the flaky login test.",
 )
 
+Vectors = NDArray[np.float32]
+Model = TypeVar("Model")
+
+log = logging.getLogger("awm")
 _in_use: WeakValueDictionary[object, object] = WeakValueDictionary()
 
 
 class Embedder(Protocol):
+    """What an embedder must offer, for callers who bring their own."""
+
     @property
     def name(self) -> str:
         """Names the vector space. Vectors made under two names never meet."""
@@ -66,7 +59,7 @@ class Embedder(Protocol):
         """One row for each text."""
 
 
-class Lazy(Generic[Model]):
+class LazyModel(Generic[Model]):
     """It may be switched off, still loading, or broken. `problem` says which."""
 
     def __init__(self, role: str, load: Callable[[], Model] | None, *, idle_seconds: float | None = None) -> None:
@@ -185,19 +178,19 @@ class Models:
             return partial(_shared, load, model, settings.model_cache) if model else None
 
         given = None if embedder is None else partial(CheckedEmbedder, embedder)
-        self.embedder = Lazy("embedder", given or loader(_load_embedder, settings.embed_model))
+        self.embedder = LazyModel("embedder", given or loader(_load_embedder, settings.embed_model))
         if given:
             self.embedder.get()
         # Without an embedder, the user wants no models at all.
         if self.embedder.switched_off:
             settings = replace(settings, reranker_model=None, screener_model=None, inference_model=None)
-        self.reranker = Lazy("reranker", loader(_load_reranker, settings.reranker_model))
-        self.screener = Lazy("screening reranker", loader(_load_reranker, settings.screener_model))
-        self.inference = Lazy(
+        self.reranker = LazyModel("reranker", loader(_load_reranker, settings.reranker_model))
+        self.screener = LazyModel("screening reranker", loader(_load_reranker, settings.screener_model))
+        self.inference = LazyModel(
             "inference model", loader(_load_inference, settings.inference_model), idle_seconds=INFERENCE_IDLE_SECONDS
         )
         fitted = DEFAULT_INFERENCE_MODEL if settings.inference_model == DEFAULT_INFERENCE_MODEL else None
-        self.phrasing = Lazy("phrasing model", loader(_load_phrasing, fitted), idle_seconds=INFERENCE_IDLE_SECONDS)
+        self.phrasing = LazyModel("phrasing model", loader(_load_phrasing, fitted), idle_seconds=INFERENCE_IDLE_SECONDS)
 
     @property
     def ready(self) -> bool:

@@ -1,10 +1,6 @@
-"""Runs a compiled model on texts or pairs of texts.
+"""Runs compiled models: embedders, which turn text into unit vectors, and cross-encoders, which score pairs.
 
-Tells from a model's vocabulary whether it can read a text.
-
-Text to unit vectors.
-
-Pairs of texts to logits: relevance from a reranker, or entailment from an inference model.
+ONNX Runtime is slow to import, so this module is imported only when a model is loaded.
 """
 
 import os
@@ -85,7 +81,7 @@ class Network:
     def run(self, *texts: str, max_tokens: int | None = None) -> Floats:
         """The output for one text or one pair: a vector for each token, or a classifier's logits."""
         limit = min(max_tokens or self._max_tokens, self._max_tokens)
-        cut = [encodable(text[: limit * MAX_CHARS_PER_TOKEN]) for text in texts]
+        cut = [_encodable(text[: limit * MAX_CHARS_PER_TOKEN]) for text in texts]
         try:
             encoding = self.tokenizer.encode(
                 cut[0] if len(cut) == 1 else cut,
@@ -133,7 +129,107 @@ class Network:
         return matrix
 
 
-def encodable(text: str) -> str:
+class OnnxEmbedder:
+    """A sentence embedder. Vectors may be compared if, and only if, their embedders have the same `name`."""
+
+    def __init__(self, name: str, network: Network, card: Card) -> None:
+        self.name = name
+        self._network = network
+        self._card = card
+        self.dimensions = len(self.embed_query(""))
+
+    def embed_query(self, text: str) -> Floats:
+        return self._embed(self._card.query_prefix + text)
+
+    def embed_documents(self, texts: Sequence[str]) -> Floats:
+        prefix = self._card.document_prefix
+        return self._network.rows(len(texts), self.dimensions, lambda row: self._embed(prefix + texts[row]))
+
+    def _embed(self, text: str) -> Floats:
+        vector = _pool(self._network.run(text), self._card.pooling)
+        return vector / np.float32(np.linalg.norm(vector) or 1)
+
+
+class CrossEncoder:
+    """A classifier that reads two texts together."""
+
+    def __init__(self, network: Network, labels: Sequence[str]) -> None:
+        self.network = network
+        self.labels = tuple(labels)
+        self._language = _LanguageCheck(network.tokenizer)
+
+    def score(self, pairs: Sequence[tuple[str, str]], max_tokens: int = 128) -> Floats:
+        """A row of logits for each pair, in the order of `labels`. The longer text of a pair is cut first."""
+        return self.network.rows(
+            len(pairs), len(self.labels), lambda row: self.network.run(*pairs[row], max_tokens=max_tokens)
+        )
+
+    def reads(self, text: str) -> bool:
+        """Whether the text is in a language that this model knows. If not, its scores mean nothing."""
+        return self._language.reads(text)
+
+
+def load_embedder(model: str, cache: Path, *, threads: int | None = None) -> OnnxEmbedder:
+    """Load `owner/name` from the hub, or a folder. Only the first load needs the network."""
+    entry, card = compiled(model, cache)
+    if card.labels:
+        raise ModelError(f"{model} is a cross-encoder, not an embedder. Choose a sentence-transformers model.")
+    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}", Network(model, entry, card, threads), card)
+
+
+def load_first_layers(model: str, cache: Path, layers: int, *, threads: int | None = None) -> OnnxEmbedder:
+    """The first layers of a cross-encoder, as an embedder. They show how a thing is said, more than its subject."""
+    entry, card = compiled(model, cache)
+    network = Network(model, entry, card, threads, layers=layers)
+    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}:{layers}", network, replace(card, pooling="mean"))
+
+
+def load_cross_encoder(model: str, cache: Path, *, quantized: bool = True, threads: int | None = None) -> CrossEncoder:
+    """Load `owner/name` from the hub, or a folder. Only the first load needs the network.
+
+    With `quantized` off, the graph is the model as published: fp32, every layer whole, and able to take padded batches.
+    """
+    entry, card = compiled(model, cache, quantized=quantized)
+    if not card.labels:
+        raise ModelError(f"{model} is not a cross-encoder. Choose one such as cross-encoder/ms-marco-MiniLM-L6-v2.")
+    return CrossEncoder(Network(model, entry, card, threads), card.labels)
+
+
+class _LanguageCheck:
+    """Tells from a model's vocabulary whether it can read a text.
+
+    Text is foreign if it is in another script, or has many unknown words and no English grammar between them.
+    """
+
+    def __init__(self, tokenizer: CompiledTokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._multilingual = tokenizer.get_vocab_size() >= MULTILINGUAL_VOCABULARY
+        self._knows = lru_cache(maxsize=1 << 13)(self._is_one_token)
+
+    def reads(self, text: str) -> bool:
+        if self._multilingual:
+            return True
+        sample = text[:SAMPLE_CHARS]
+        return not _in_other_script(sample) and not self._in_other_language(_prose_words(sample))
+
+    def _in_other_language(self, words: list[str]) -> bool:
+        if sum(word in _ONLY_ENGLISH for word in words) >= MIN_FUNCTION_WORDS * len(words):
+            return False
+        # A list of jargon has unknown words too, but neither accents nor another language's short words.
+        if all(len(word) > 3 and word.isascii() for word in words):
+            return False
+        # Every pair of letters is a token, so short words say nothing.
+        telling = [word for word in words if len(word) > 2]
+        unknown = sum(not self._knows(word) for word in telling)
+        return len(telling) >= MIN_WORDS and unknown >= MAX_UNKNOWN_WORDS * len(telling)
+
+    def _is_one_token(self, word: str) -> bool:
+        if not word.isascii():  # An uncased vocabulary would drop the accents, and may then know the word.
+            return False
+        return len(self._tokenizer.encode(f" {word}", add_special_tokens=False, padding=None, truncation=None)) == 1
+
+
+def _encodable(text: str) -> str:
     """The text without lone surrogates, which JSON can carry and the tokenizer refuses."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
@@ -169,37 +265,6 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-class LanguageCheck:
-    """Text is foreign if it is in another script, or has many unknown words and no English grammar between them."""
-
-    def __init__(self, tokenizer: CompiledTokenizer) -> None:
-        self._tokenizer = tokenizer
-        self._multilingual = tokenizer.get_vocab_size() >= MULTILINGUAL_VOCABULARY
-        self._knows = lru_cache(maxsize=1 << 13)(self._is_one_token)
-
-    def reads(self, text: str) -> bool:
-        if self._multilingual:
-            return True
-        sample = text[:SAMPLE_CHARS]
-        return not _in_other_script(sample) and not self._in_other_language(_prose_words(sample))
-
-    def _in_other_language(self, words: list[str]) -> bool:
-        if sum(word in _ONLY_ENGLISH for word in words) >= MIN_FUNCTION_WORDS * len(words):
-            return False
-        # A list of jargon has unknown words too, but neither accents nor another language's short words.
-        if all(len(word) > 3 and word.isascii() for word in words):
-            return False
-        # Every pair of letters is a token, so short words say nothing.
-        telling = [word for word in words if len(word) > 2]
-        unknown = sum(not self._knows(word) for word in telling)
-        return len(telling) >= MIN_WORDS and unknown >= MAX_UNKNOWN_WORDS * len(telling)
-
-    def _is_one_token(self, word: str) -> bool:
-        if not word.isascii():  # An uncased vocabulary would drop the accents, and may then know the word.
-            return False
-        return len(self._tokenizer.encode(f" {word}", add_special_tokens=False, padding=None, truncation=None)) == 1
-
-
 def _in_other_script(text: str) -> bool:
     return not text.isascii() and len(_OTHER_SCRIPT.findall(text)) > MAX_OTHER_SCRIPT * len(_LETTER.findall(text))
 
@@ -210,75 +275,9 @@ def _prose_words(text: str) -> list[str]:
     return [word.lower() for word in words if word.isalpha() and (word.islower() or word.istitle())]
 
 
-class OnnxEmbedder:
-    """A sentence embedder. Vectors may be compared if, and only if, their embedders have the same `name`."""
-
-    def __init__(self, name: str, network: Network, card: Card) -> None:
-        self.name = name
-        self._network = network
-        self._card = card
-        self.dimensions = len(self.embed_query(""))
-
-    def embed_query(self, text: str) -> Floats:
-        return self._embed(self._card.query_prefix + text)
-
-    def embed_documents(self, texts: Sequence[str]) -> Floats:
-        prefix = self._card.document_prefix
-        return self._network.rows(len(texts), self.dimensions, lambda row: self._embed(prefix + texts[row]))
-
-    def _embed(self, text: str) -> Floats:
-        vector = _pool(self._network.run(text), self._card.pooling)
-        return vector / np.float32(np.linalg.norm(vector) or 1)
-
-
-def load_embedder(model: str, cache: Path, *, threads: int | None = None) -> OnnxEmbedder:
-    """Load `owner/name` from the hub, or a folder. Only the first load needs the network."""
-    entry, card = compiled(model, cache)
-    if card.labels:
-        raise ModelError(f"{model} is a cross-encoder, not an embedder. Choose a sentence-transformers model.")
-    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}", Network(model, entry, card, threads), card)
-
-
-def load_first_layers(model: str, cache: Path, layers: int, *, threads: int | None = None) -> OnnxEmbedder:
-    """The first layers of a cross-encoder, as an embedder. They show how a thing is said, more than its subject."""
-    entry, card = compiled(model, cache)
-    network = Network(model, entry, card, threads, layers=layers)
-    return OnnxEmbedder(f"{short_name(model)}@{card.fingerprint}:{layers}", network, replace(card, pooling="mean"))
-
-
 def _pool(tokens: Floats, pooling: str) -> Floats:
     if tokens.ndim == 1:  # Some published graphs pool by themselves.
         return tokens
     if pooling == "cls":
         return np.asarray(tokens[0])
     return np.asarray(tokens.max(axis=0) if pooling == "max" else tokens.mean(axis=0))
-
-
-class CrossEncoder:
-    """A classifier that reads two texts together."""
-
-    def __init__(self, network: Network, labels: Sequence[str]) -> None:
-        self.network = network
-        self.labels = tuple(labels)
-        self._language = LanguageCheck(network.tokenizer)
-
-    def score(self, pairs: Sequence[tuple[str, str]], max_tokens: int = 128) -> Floats:
-        """A row of logits for each pair, in the order of `labels`. The longer text of a pair is cut first."""
-        return self.network.rows(
-            len(pairs), len(self.labels), lambda row: self.network.run(*pairs[row], max_tokens=max_tokens)
-        )
-
-    def reads(self, text: str) -> bool:
-        """Whether the text is in a language that this model knows. If not, its scores mean nothing."""
-        return self._language.reads(text)
-
-
-def load_cross_encoder(model: str, cache: Path, *, quantized: bool = True, threads: int | None = None) -> CrossEncoder:
-    """Load `owner/name` from the hub, or a folder. Only the first load needs the network.
-
-    With `quantized` off, the graph is the model as published: fp32, every layer whole, and able to take padded batches.
-    """
-    entry, card = compiled(model, cache, quantized=quantized)
-    if not card.labels:
-        raise ModelError(f"{model} is not a cross-encoder. Choose one such as cross-encoder/ms-marco-MiniLM-L6-v2.")
-    return CrossEncoder(Network(model, entry, card, threads), card.labels)

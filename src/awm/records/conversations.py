@@ -135,3 +135,29 @@ class Guard:
     engram: Engram
     kind: Literal["command", "path"]
     pattern: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkpoint:
+    """Where one conversation's work stands. An `automatic` one was saved by the host, and not on purpose."""
+
+    current_task: str
+    saved_at: datetime
+    session_id: str | None = None
+    decisions: tuple[str, ...] = ()
+    active_files: tuple[str, ...] = ()
+    next_steps: tuple[str, ...] = ()
+    related_memory_ids: tuple[str, ...] = ()
+    notes: str = ""
+    episode_id: str | None = None
+    automatic: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Restored:
+    """All that is needed to take up work again."""
+
+    checkpoint: Checkpoint | None
+    recalled: tuple[Hit, ...]
+    last_write: Engram | None
+    idle_ms: int

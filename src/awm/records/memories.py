@@ -1,7 +1,4 @@
-"""The closed sets of values that records use.
-
-A memory, before and after it is stored.
-"""
+"""A memory, before and after it is stored, and the closed sets of values that records use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

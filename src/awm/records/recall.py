@@ -1,9 +1,4 @@
-"""What recall takes and gives.
-
-What a person who looks into the memory is shown. Only the HTTP API hands these out.
-
-Checkpoints, and what became of a tagged record.
-"""
+"""What recall and the other look-ups take and give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -182,6 +177,22 @@ class Drift:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ResolvingEvent:
+    id: str
+    type: ReferenceType
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resolution:
+    """What the references to a memory make of it. The events come newest first."""
+
+    engram: Engram
+    state: EffectiveState
+    events: tuple[ResolvingEvent, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Period:
     """`judged` counts the memories that were shown in turns that have been learned from, and `used` is of those."""
 
@@ -202,45 +213,3 @@ class Series:
     periods: tuple[Period, ...]
     total: Period
     logged_from: datetime | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Checkpoint:
-    """Where one conversation's work stands. An `automatic` one was saved by the host, and not on purpose."""
-
-    current_task: str
-    saved_at: datetime
-    session_id: str | None = None
-    decisions: tuple[str, ...] = ()
-    active_files: tuple[str, ...] = ()
-    next_steps: tuple[str, ...] = ()
-    related_memory_ids: tuple[str, ...] = ()
-    notes: str = ""
-    episode_id: str | None = None
-    automatic: bool = False
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Restored:
-    """All that is needed to take up work again."""
-
-    checkpoint: Checkpoint | None
-    recalled: tuple[Hit, ...]
-    last_write: Engram | None
-    idle_ms: int
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ResolvingEvent:
-    id: str
-    type: ReferenceType
-    created_at: datetime
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Resolution:
-    """What the references to a memory make of it. The events come newest first."""
-
-    engram: Engram
-    state: EffectiveState
-    events: tuple[ResolvingEvent, ...]

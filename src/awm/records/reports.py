@@ -1,11 +1,4 @@
-"""What the store says of itself.
-
-Backups, and what a check of the store found.
-
-What forgetting reports.
-
-Keys, and the trail that their use leaves.
-"""
+"""What the store reports of itself and its keys, and of each sleep, backup, forget, import, sync and ingest."""
 
 from dataclasses import dataclass, field
 from datetime import datetime

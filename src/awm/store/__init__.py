@@ -1,4 +1,7 @@
-"""SQL, and the indexes that are derived from the text."""
+"""The store: its SQL, written once for SQLite and PostgreSQL, and the indexes that are derived from the text.
+
+Most modules hold the statements of one table or topic, as functions of a transaction. This one opens a store.
+"""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -1,38 +1,21 @@
-"""Jobs that one process at a time does. A claim ends with its process, so a crash leaves nothing to time out.
-
-Claims only spare work: a job must stay correct if two do it after all, as they may when a connection is lost.
-
-What the two databases have in common. All other SQL in this package is written once, for both.
-
-Big jobs as many short transactions, between which other writers get their turn.
-"""
+"""What the two databases have in common: transactions, claims on jobs, and big jobs done in short steps."""
 
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from awm.errors import StoreError
 
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
-
-_RETRY_SECONDS = 0.05
-
-Values = Sequence[Any]
-# Each table's columns, with their types in lower case.
-Tables = dict[str, dict[str, str]]
-
 WRITE_WAIT_SECONDS = 60
 PAGE_ROWS = 500
+_RETRY_SECONDS = 0.05
 
 STEP_SECONDS = 0.1
 # SQLite has no queue for its lock. This is several times as long as a waiting writer sleeps between two tries.
@@ -42,85 +25,9 @@ MIN_STEP_ITEMS = 20
 MAX_STEP_ITEMS = 1000
 
 T = TypeVar("T")
-
-
-class Claims(ABC):
-    def __init__(self) -> None:
-        self._held: set[str] = set()
-        self._closed = False
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def claim(self, job: str, seconds: float = 0) -> Iterator[bool]:
-        """Whether the job is ours, after waiting that long for whichever thread or process has it."""
-        deadline = time.monotonic() + seconds
-        while not (ours := self._try(job)) and time.monotonic() < deadline:
-            time.sleep(_RETRY_SECONDS)
-        try:
-            yield ours
-        finally:
-            if ours:
-                self._end(job)
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._release_all()
-            self._held.clear()
-
-    def _try(self, job: str) -> bool:
-        with self._lock:
-            if self._closed:
-                raise StoreError("The store is closed.")
-            if job in self._held or not self._acquire(job):
-                return False
-            self._held.add(job)
-            return True
-
-    def _end(self, job: str) -> None:
-        with self._lock:
-            if job in self._held:
-                self._held.remove(job)
-                self._release(job)
-
-    @abstractmethod
-    def _acquire(self, job: str) -> bool: ...
-
-    @abstractmethod
-    def _release(self, job: str) -> None: ...
-
-    @abstractmethod
-    def _release_all(self) -> None: ...
-
-
-class FileClaims(Claims):
-    """For SQLite: a lock on an empty file for each job."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._folder = folder
-        self._files: dict[str, BaseFileLock] = {}
-
-    def _acquire(self, job: str) -> bool:
-        from filelock import FileLock, Timeout  # It imports asyncio, which most commands need not wait for.
-
-        file = FileLock(self._folder / job, thread_local=False)
-        try:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            file.acquire(blocking=False)
-        except Timeout:
-            return False
-        except OSError as error:
-            raise StoreError(f"Cannot lock a file in {self._folder}: {error.strerror}.") from error
-        self._files[job] = file
-        return True
-
-    def _release(self, job: str) -> None:
-        self._files.pop(job).release()
-
-    def _release_all(self) -> None:
-        while self._files:
-            self._files.popitem()[1].release()
+Values = Sequence[Any]
+# Each table's columns, with their types in lower case.
+Tables = dict[str, dict[str, str]]
 
 
 class StoreDamaged(StoreError):
@@ -182,6 +89,60 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+class Claims(ABC):
+    """Jobs that one process at a time does. A claim ends with its process, so a crash leaves nothing to time out.
+
+    Claims only spare work: a job must stay correct if two do it after all, as they may when a connection is lost.
+    """
+
+    def __init__(self) -> None:
+        self._held: set[str] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def claim(self, job: str, seconds: float = 0) -> Iterator[bool]:
+        """Whether the job is ours, after waiting that long for whichever thread or process has it."""
+        deadline = time.monotonic() + seconds
+        while not (ours := self._try(job)) and time.monotonic() < deadline:
+            time.sleep(_RETRY_SECONDS)
+        try:
+            yield ours
+        finally:
+            if ours:
+                self._end(job)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._release_all()
+            self._held.clear()
+
+    def _try(self, job: str) -> bool:
+        with self._lock:
+            if self._closed:
+                raise StoreError("The store is closed.")
+            if job in self._held or not self._acquire(job):
+                return False
+            self._held.add(job)
+            return True
+
+    def _end(self, job: str) -> None:
+        with self._lock:
+            if job in self._held:
+                self._held.remove(job)
+                self._release(job)
+
+    @abstractmethod
+    def _acquire(self, job: str) -> bool: ...
+
+    @abstractmethod
+    def _release(self, job: str) -> None: ...
+
+    @abstractmethod
+    def _release_all(self) -> None: ...
+
+
 class Graphs(Protocol):
     """The indexes that a database keeps for searching large pools' vectors. `pools` of `None` is all of them."""
 
@@ -196,7 +157,7 @@ class Graphs(Protocol):
 
 
 class SharedDatabase(Database, Protocol):
-    """With the upkeep that the processes on one database divide among themselves."""
+    """With the maintenance that the processes on one database divide among themselves."""
 
     @property
     def claims(self) -> Claims: ...
@@ -260,7 +221,10 @@ class Steps:
 def in_steps(
     database: Database, items: Sequence[T], step: Callable[[Transaction, Sequence[T]], object], first: int = 32
 ) -> None:
-    """Calls `step` for one run of the items after another, each in a transaction of about `STEP_SECONDS`."""
+    """Calls `step` for one run of the items after another, each in a transaction of about `STEP_SECONDS`.
+
+    Other writers get their turn in between.
+    """
     done, size = 0, first
     while done < len(items):
         if done:

@@ -139,11 +139,6 @@ def facts_of(change: Change, row: Row) -> tuple[float | None, ...]:
     return flags, standing(engram), to_millis(engram.created_at), retired_at, change.version, row.pool, row.seq
 
 
-def _triggers(engram: Engram) -> bool:
-    """A document or an assistant's answer names commands and paths in passing, and a note does so on purpose."""
-    return is_claim(engram) and SAID_BY_ASSISTANT not in engram.tags
-
-
 def session_key(engram: Engram) -> int:
     return digest(engram.session_id) if engram.session_id else 0
 
@@ -164,3 +159,8 @@ def packed_terms(engram: Engram) -> tuple[int, bytes]:
 def packed(keys: Iterable[int] | Mapping[int, int]) -> bytes:
     """Each key with its count."""
     return np.array([(key, min(count, 255)) for key, count in Counter(keys).items()], TERM).tobytes()
+
+
+def _triggers(engram: Engram) -> bool:
+    """A document or an assistant's answer names commands and paths in passing, and a note does so on purpose."""
+    return is_claim(engram) and SAID_BY_ASSISTANT not in engram.tags

@@ -1,7 +1,4 @@
-"""Totals over a scope.
-
-Queries for a person's view of the store: what happened when, and which notes name code.
-"""
+"""Totals and timelines over a scope, for statistics and for the page."""
 
 import json
 from typing import NamedTuple
@@ -10,6 +7,13 @@ from awm.store import activity, entries, memories, pools, primings
 from awm.store.database import Transaction, scalar
 from awm.store.pools import Scope
 from awm.store.rows import Row
+
+
+class TurnUsage(NamedTuple):
+    at: int
+    tokens: int
+    judged: int
+    used: int
 
 
 def by_state(tx: Transaction, scope: Scope) -> dict[str, tuple[int, float]]:
@@ -42,13 +46,6 @@ def edges_used(tx: Transaction, scope: Scope, since: int) -> int:
     )
 
 
-class TurnUsage(NamedTuple):
-    at: int
-    tokens: int
-    judged: int
-    used: int
-
-
 def writes(tx: Transaction, scope: Scope, start: int, end: int) -> list[int]:
     """When each memory was stored. The log would not do: it has one line for a whole batch."""
     condition, values = scope.condition()
@@ -73,11 +70,6 @@ def turns(tx: Transaction, scope: Scope, start: int, end: int) -> list[TurnUsage
     ]
 
 
-def _memories(shown: str) -> int:
-    """Use is judged only of memories."""
-    return sum(each.get("kind", "note") in ("note", "quote") for each in json.loads(shown))
-
-
 def logged_from(tx: Transaction, scope: Scope) -> int | None:
     """The time from which both logs are whole, if either is full."""
     whose, names = pools.whose(scope)
@@ -97,3 +89,8 @@ def anchored_notes(tx: Transaction, scope: Scope, limit: int) -> list[Row]:
     return memories.select(
         tx, f"where {condition} and {notes} order by m.last_accessed desc, m.seq desc limit ?", [*values, limit]
     )
+
+
+def _memories(shown: str) -> int:
+    """Use is judged only of memories."""
+    return sum(each.get("kind", "note") in ("note", "quote") for each in json.loads(shown))

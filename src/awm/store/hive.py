@@ -1,9 +1,4 @@
-"""The hive's SQL.
-
-A table of the hive as records, of which a key sees those in its workspaces.
-
-The hive's tables, and the conditions and statements that are more than a comparison.
-"""
+"""The hive's tables as records, of which a key sees those in its workspaces, and its few other statements."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -134,23 +129,6 @@ class Table(Generic[R]):
         return self.record(**{name: _loaded(kind, value) for (name, kind), value in pairs})
 
 
-def _all_of(conditions: Sequence[Condition]) -> Condition:
-    values = [_stored(value) for _, values in conditions for value in values]
-    return " and ".join(sql for sql, _ in conditions), values
-
-
-def _stored(value: object) -> object:
-    return to_millis(value) if isinstance(value, datetime) else to_json(value) if isinstance(value, tuple) else value
-
-
-def _loaded(kind: object, value: Any) -> object:
-    if kind in (datetime, datetime | None):
-        return None if value is None else from_millis(value)
-    if kind == tuple[str, ...]:
-        return tuple(json.loads(value))
-    return bool(value) if kind is bool else value
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PushCount:
     worker_name: str
@@ -223,7 +201,7 @@ def lock(tx: Transaction) -> None:
 
 
 def watch(tx: Transaction) -> tuple[datetime, datetime]:
-    """When a server last did the chores, and since when they have been done without a break."""
+    """When a server last maintained the hive, and since when that has been done without a break."""
     tended_at, watched_since = next(iter(tx.all("select tended_at, watched_since from hive")), (0, 0))
     return from_millis(tended_at), from_millis(watched_since)
 
@@ -282,3 +260,20 @@ def live_names(tx: Transaction, workspace: str) -> list[str]:
 
 def is_live(tx: Transaction, name: str) -> bool:
     return bool(scalar(tx, "select token_digest is not null from hive_workers where name = ?", [name]))
+
+
+def _all_of(conditions: Sequence[Condition]) -> Condition:
+    values = [_stored(value) for _, values in conditions for value in values]
+    return " and ".join(sql for sql, _ in conditions), values
+
+
+def _stored(value: object) -> object:
+    return to_millis(value) if isinstance(value, datetime) else to_json(value) if isinstance(value, tuple) else value
+
+
+def _loaded(kind: object, value: Any) -> object:
+    if kind in (datetime, datetime | None):
+        return None if value is None else from_millis(value)
+    if kind == tuple[str, ...]:
+        return tuple(json.loads(value))
+    return bool(value) if kind is bool else value

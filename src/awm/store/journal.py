@@ -1,7 +1,4 @@
-"""What recalls leave behind: use counts and log lines. They are written later, so no recall waits for the lock.
-
-A store that answers and keeps nothing, for `AWM_INCOGNITO=read` and read-only keys.
-"""
+"""What recalls leave behind: use counts and log lines. They are written later, so no recall waits for the lock."""
 
 import logging
 import threading
@@ -128,6 +125,11 @@ class Journal:
                 self._uses[pool] = uses
 
 
+class NoJournal(Journal):
+    def record(self, lines: list[Activity], used: Iterable[tuple[Row, Edge | None]]) -> None:
+        """A read-only memory keeps nothing, not even a use count."""
+
+
 def _count(change: pools.Change, uses: _Uses) -> None:
     memories.count_uses(change, uses.memories, uses.at)
     edges.count_uses(change, sorted(uses.edges), uses.at)
@@ -144,8 +146,3 @@ def _log(tx: Transaction, lines: list[Activity]) -> None:
             query = forgotten.from_log(line.agent, line.at, line.query or "")
             if query is not None:
                 activity.add(tx, replace(line, query=line.query and query))
-
-
-class NoJournal(Journal):
-    def record(self, lines: list[Activity], used: Iterable[tuple[Row, Edge | None]]) -> None:
-        """Not even a use count."""

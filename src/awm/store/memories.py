@@ -1,10 +1,7 @@
-"""Which of two memories is the newer: the one that was written later, unless its writer gave it an earlier date.
+"""Finds, lists and writes memories. Every write keeps the derived rows in step, in the same transaction.
 
-A pool's `recorded_at` never goes back, whatever the clock does. `created_at` stays what the clock or the writer said.
-
-Reading and writing memories. Every write here keeps the derived rows in step, in the same transaction.
-
-Listing memories by exact conditions, with no ranking.
+Of two memories the newer is the one that was written later, unless its writer gave it an earlier date. A pool's
+`recorded_at` never goes back, whatever the clock does. `created_at` stays what the clock or the writer said.
 """
 
 import json
@@ -80,13 +77,6 @@ def stamped(change: Change, engrams: Sequence[Engram], seen: Scope | None) -> li
     newest = max([latest, *(to_millis(each.recorded_at) for each in placed)])
     change.tx.run("update pools set written_at = ? where key = ?", [newest, change.pool])
     return placed
-
-
-def _recorded(engram: Engram, millis: int) -> Engram:
-    undated = engram.created_at == engram.recorded_at
-    return replace(
-        engram, recorded_at=from_millis(millis), reason_codes=(*engram.reason_codes, *[CLOCK_BEHIND] * undated)
-    )
 
 
 def is_backdated(new: Engram, stored: Engram) -> bool:
@@ -316,6 +306,8 @@ def count(tx: Transaction, scope: Scope) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
+    """Exact conditions for a listing, which has no ranking."""
+
     text: str | None = None
     concept: str | None = None
     tags: Sequence[str] = ()
@@ -379,6 +371,13 @@ def tagged(tx: Transaction, scope: Scope, wanted: Filter, prefix: str) -> list[T
         [prefix, prefix + _LAST_CHARACTER, *values],
     )
     return [Tagged(pool, seq, tag[len(prefix) :].strip(), *rest) for pool, seq, tag, *rest in found]
+
+
+def _recorded(engram: Engram, millis: int) -> Engram:
+    undated = engram.created_at == engram.recorded_at
+    return replace(
+        engram, recorded_at=from_millis(millis), reason_codes=(*engram.reason_codes, *[CLOCK_BEHIND] * undated)
+    )
 
 
 def _folded(field: str, tags: Sequence[str]) -> list[str]:

@@ -1,7 +1,4 @@
-"""Pools, the scope that walls them off, and the change counter that caches follow.
-
-The scope of a caller who works on another machine.
-"""
+"""Pools, the scope that walls them off, and the change counter that caches follow."""
 
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -115,8 +112,24 @@ class Scope:
         return f"{column} in (select key from pools where name in ({marks(names)}))", names
 
 
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(name.startswith(each[:-1]) if each.endswith("*") else name == each for each in patterns)
+@dataclass(frozen=True)
+class Workplace:
+    """Where a caller works, in its own machine's paths. They are compared as text, and never opened."""
+
+    folder: str
+    root: str
+    branch: str | None = None
+
+
+@dataclass(frozen=True)
+class RemoteScope(Scope):
+    """Of a caller who works on another machine."""
+
+    workplace: Workplace | None = None
+
+
+def workplace_of(scope: Scope) -> Workplace | None:
+    return scope.workplace if isinstance(scope, RemoteScope) else None
 
 
 EVERYONE = Scope(None, None)
@@ -251,19 +264,5 @@ def beginning_with(tx: Transaction, prefixes: list[str]) -> list[str]:
     return [name for prefix in prefixes for (name,) in tx.all(query, [prefix, prefix + "\U0010ffff"])]
 
 
-@dataclass(frozen=True)
-class Workplace:
-    """Where a caller works, in its own machine's paths. They are compared as text, and never opened."""
-
-    folder: str
-    root: str
-    branch: str | None = None
-
-
-@dataclass(frozen=True)
-class RemoteScope(Scope):
-    workplace: Workplace | None = None
-
-
-def workplace_of(scope: Scope) -> Workplace | None:
-    return scope.workplace if isinstance(scope, RemoteScope) else None
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(name.startswith(each[:-1]) if each.endswith("*") else name == each for each in patterns)

@@ -1,7 +1,4 @@
-"""The log of what was put in front of a model, and the digests by which nothing is captured twice.
-
-Primings on their way into the store. A prompt never waits for the write lock, so some may wait here instead.
-"""
+"""The log of what was put in front of a model, and the digests by which nothing is captured twice."""
 
 import json
 import logging
@@ -19,12 +16,11 @@ from awm.store.pools import Change, Scope
 from awm.store.rows import Row, from_millis, to_json, to_millis
 
 MAX_KEPT = 5000
-
-_COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, files, prompt, branch, owner"
-
 MAX_WAITING = 1000
 # How far back a conversation is read.
 MAX_PER_CONVERSATION = 500
+
+_COLUMNS = "id, agent, session_id, at, occasion, tokens, shown, used, captured, files, prompt, branch, owner"
 
 log = logging.getLogger("awm")
 
@@ -110,27 +106,9 @@ def mark_captured(change: Change, digest: int, seq: int) -> None:
     )
 
 
-def _without_forgotten(tx: Transaction, priming: Priming) -> Priming:
-    """What was forgotten since it was shown must not come back in the log."""
-    ids = [*priming.captured, *(each.id for each in priming.shown)]
-    kept = {"", *memories.existing(tx, ids), *turns.existing(tx, ids)}
-    cut = tombstones.load(tx, priming.at).finder(pools.pool_name(priming.agent), priming.at).cut
-    return replace(
-        priming,
-        prompt=cut(priming.prompt),
-        files=tuple(map(cut, priming.files)),
-        shown=tuple(each for each in priming.shown if each.id in kept),
-        used=priming.used and tuple(filter(kept.__contains__, priming.used)),
-        captured=tuple(filter(kept.__contains__, priming.captured)),
-    )
-
-
-def _outcome(priming: Priming) -> list[str | None]:
-    used = None if priming.used is None else to_json(priming.used)
-    return [used, to_json(priming.captured), to_json(priming.files), priming.prompt]
-
-
 class PrimingLog:
+    """A prompt never waits for the write lock, so some primings may wait here instead."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: deque[tuple[str, Priming]] = deque(maxlen=MAX_WAITING)
@@ -178,3 +156,23 @@ class PrimingLog:
     def _unwritten(self, agent: str, owner: str) -> list[Priming]:
         with self._lock:
             return [each for writer, each in reversed(self._waiting) if (each.agent, writer) == (agent, owner)]
+
+
+def _without_forgotten(tx: Transaction, priming: Priming) -> Priming:
+    """What was forgotten since it was shown must not come back in the log."""
+    ids = [*priming.captured, *(each.id for each in priming.shown)]
+    kept = {"", *memories.existing(tx, ids), *turns.existing(tx, ids)}
+    cut = tombstones.load(tx, priming.at).finder(pools.pool_name(priming.agent), priming.at).cut
+    return replace(
+        priming,
+        prompt=cut(priming.prompt),
+        files=tuple(map(cut, priming.files)),
+        shown=tuple(each for each in priming.shown if each.id in kept),
+        used=priming.used and tuple(filter(kept.__contains__, priming.used)),
+        captured=tuple(filter(kept.__contains__, priming.captured)),
+    )
+
+
+def _outcome(priming: Priming) -> list[str | None]:
+    used = None if priming.used is None else to_json(priming.used)
+    return [used, to_json(priming.captured), to_json(priming.files), priming.prompt]

@@ -1,8 +1,6 @@
-"""How far each pool has been slept on, and the memories that time has caught up with.
+"""What sleep reads and changes: each pool's progress, its clusters, and the stages of its memories.
 
-Which memories sleep has grouped together. A cluster is named after its first member.
-
-Moving memories between stages, with the log lines from which staging is measured.
+A cluster is named after its first member. A change of stage leaves the log lines from which staging is measured.
 """
 
 import json
@@ -131,11 +129,6 @@ def can_backdate(change: Change, by: timedelta) -> bool:
     return earliest is None or from_millis(earliest) - datetime.min.replace(tzinfo=UTC) > by
 
 
-def _shift(change: Change, table: str, columns: Sequence[str], millis: int) -> int:
-    assignments = ", ".join(f"{column} = {column} - ?" for column in columns)
-    return change.tx.run(f"update {table} set {assignments} where pool = ?", [*[millis] * len(columns), change.pool])
-
-
 def leaders(tx: Transaction, pool: int, seqs: Sequence[int]) -> dict[int, int]:
     return {
         seq: leader
@@ -209,6 +202,11 @@ def ttl_ms(engram: Engram) -> int | None:
     if engram.memory_class == "ephemeral":
         return int(scoring.EPHEMERAL_TTL.total_seconds() * 1000)
     return int(scoring.STAGING_TTL.total_seconds() * 1000) if engram.stage == "staging" else None
+
+
+def _shift(change: Change, table: str, columns: Sequence[str], millis: int) -> int:
+    assignments = ", ".join(f"{column} = {column} - ?" for column in columns)
+    return change.tx.run(f"update {table} set {assignments} where pool = ?", [*[millis] * len(columns), change.pool])
 
 
 def _active(row: Row) -> Row:

@@ -1,10 +1,7 @@
-"""Whole stores, table by table. The databases are asked for their tables, so a new one is never left out.
+"""Copies of whole stores: backups, moves between databases, a dry run's copy, and files that are imported.
 
-The backup file: a SQLite store with no log, whose header holds a checksum of the rest as its `user_version`.
-
-Reads a SQLite file that is not the open store. It works on a copy, since even a reader leaves side files.
-
-A copy of some pools in RAM. A dry run works on it as a real one would on the store, and holds nobody up.
+The databases are asked for their tables, so a new one is never left out. A backup is a SQLite store with no log, whose
+header holds a checksum of the rest as its `user_version`.
 """
 
 import shutil
@@ -32,19 +29,16 @@ from awm.store.sqlite import (
     new_store,
 )
 
+SIGNATURE = b"SQLite format 3\x00"
+_HEADER_BYTES = 100
+_COPY_ATTEMPTS = 10
+
 _LOGS = ("activity", "primings", "key_uses")
 # What a store has after it was only served or asked.
 _TRACES = (*_LOGS, "models", "pool_aliases", "hive", "redactions")
-
-_HEADER_BYTES = 100
-
-SIGNATURE = b"SQLite format 3\x00"
-ATTEMPTS = 10
-
-_ORIGINAL_TABLES = ("engrams", "associations", "conscious_state")
-
 # No dry run reads these, and they are the largest.
 _LEFT_OUT = ("vectors", "backlog", "turn_entries", "sentences")
+_ORIGINAL_TABLES = ("engrams", "associations", "conscious_state")
 
 
 def damage(tx: Transaction, format: int | None = None) -> list[str]:
@@ -96,7 +90,187 @@ def is_empty(tx: Transaction) -> bool:
     return not any(tx.all(f"select 1 from {quoted(table)} limit 1") for table in tables)
 
 
-def fingerprint(tx: Transaction) -> list[object]:
+def write(database: Database, target: Path, format: int | None = None) -> None:
+    """Copies one snapshot to a new file, in the present format or an older one, and verifies that. No writer waits."""
+    if not isinstance(database, SqliteDatabase) or format not in (None, len(migrations.STEPS)):
+        with database.read() as source:
+            copy_rows(source, target, format)
+    else:
+        _compact(database, target)
+    with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
+        connection.pragma("journal_mode", "delete")
+        if found := damage(SqliteTransaction(connection), format):
+            raise _damaged(database.description, found[0])
+        connection.pragma("user_version", _checksum(target))
+
+
+def copy_rows(source: Transaction, target: Path, format: int | None = None) -> None:
+    """Makes a new SQLite store of them, by default in the source's format."""
+    target.touch(0o600)
+    with _translated(target), new_store(str(target), format or migrations.format_of(source)) as tx:
+        replace_all(source, tx)
+
+
+def format_of(backup: Path) -> int:
+    with _open_backup(backup) as tx:
+        return migrations.format_of(tx)
+
+
+def readable(backup: Path) -> Database | None:
+    """The backup itself, to be read only. It is nothing if it has an older format."""
+    return _BackupDatabase(backup) if migrations.is_current(format_of(backup), str(backup)) else None
+
+
+def stage(backup: Path, target: Path) -> SqliteDatabase:
+    """A verified copy of a backup, open and in the present format. The backup is only read."""
+    with _open_backup(backup) as tx:
+        if scalar(tx, "pragma application_id") != APPLICATION_ID:
+            raise StoreError(f"{backup} is not an awm backup. For an export or another tool's data, try `awm import`.")
+        migrations.is_current(migrations.format_of(tx), str(backup))
+        if found := tx.damage():
+            raise _damaged(backup, found[0])
+        if (seal := scalar(tx, "pragma user_version")) and seal != _checksum(backup):
+            raise _damaged(backup, "it has changed since it was made")
+        target.touch(0o600)
+        tx.run("vacuum into ?", [str(target)])
+    with _translated(backup), closing(apsw.Connection(str(target))) as connection:
+        connection.pragma("journal_mode", "wal")
+    staged = SqliteDatabase(target)
+    with staged.read() as tx:
+        found = damage(tx)
+    if found:
+        staged.close()
+        raise _damaged(backup, found[0])
+    return staged
+
+
+@contextmanager
+def untouched(file: Path) -> Iterator[SqliteTransaction | None]:
+    """A snapshot of a store that others may be writing, or of a backup. It is nothing if there is no store."""
+    if file.is_dir():
+        raise StoreError(f"{file} is a folder. Name a file, such as {file / 'memory.db'}.")
+    if not file.exists() or file.stat().st_size == 0:
+        yield None
+        return
+    # Opened read-only, it would leave its side files behind.
+    with _translated(file), closing(apsw.Connection(str(file), flags=apsw.SQLITE_OPEN_READWRITE)) as connection:
+        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
+        tx = SqliteTransaction(connection)
+        try:
+            tx.run("pragma query_only = on; begin; select count(*) from sqlite_schema")
+            is_ours = scalar(tx, "pragma application_id") == APPLICATION_ID
+        except apsw.NotADBError:
+            is_ours = False
+        if not is_ours:
+            raise StoreError(f"{file} is not an awm store. For an export or another tool's data, try `awm import`.")
+        yield tx
+
+
+def is_backup(file: Path) -> bool:
+    """Whether `write` made it, and nobody has used it as a store since."""
+    try:
+        with _open_backup(file) as tx:
+            return scalar(tx, "pragma application_id") == APPLICATION_ID and bool(scalar(tx, "pragma user_version"))
+    except StoreError:
+        return False
+
+
+def is_up_to_date(backup: Path, database: Database) -> bool:
+    try:
+        with _open_backup(backup) as tx:
+            then = _fingerprint(tx)
+    except StoreError:
+        # It is damaged or of an older format, and either way it is time for another.
+        return False
+    with database.read() as now:
+        return _fingerprint(now) == then
+
+
+@contextmanager
+def copied(file: Path) -> Iterator[Path]:
+    """A copy of a SQLite file to read from, since even a reader leaves side files. Its log has the newest rows."""
+    real = file.resolve()
+    with TemporaryDirectory(prefix="awm-import-") as folder:
+        copy = Path(folder) / "source.db"
+        for _ in range(_COPY_ATTEMPTS):
+            if _copy_at_rest(real, copy):
+                yield copy
+                return
+    raise StoreBusy(f"{file} keeps changing while it is read. Stop the program that writes to it, and try again.")
+
+
+def original_tables(copy: Path, name: str) -> dict[str, list[dict[str, Any]]] | None:
+    """The rows of the original AWM's tables, by column name. Nothing, if the file is a store of ours."""
+    try:
+        with closing(apsw.Connection(str(copy))) as connection:
+            if connection.pragma("application_id") == APPLICATION_ID:
+                return None
+            found = {table: _rows(connection, table) for table in _ORIGINAL_TABLES}
+    except (apsw.Error, UnicodeDecodeError) as error:
+        raise InvalidInput(f"{name}: the database is damaged ({error}). Import a backup of it.") from error
+    if found["engrams"] is None:
+        raise InvalidInput(f"{name}: this is a database of another program. Export its notes as CSV or JSON Lines.")
+    return {table: rows or [] for table, rows in found.items()}
+
+
+@contextmanager
+def copy_of(database: Database, pools: Collection[str]) -> Iterator[Database]:
+    """Those pools in RAM. A dry run works on them as a real one would on the store, and holds nobody up."""
+    with new_store(":memory:") as copy:
+        with database.read() as tx:
+            keys = [key for key, name in tx.all("select key, name from pools") if name in pools]
+            others: dict[str, tuple[str, Sequence[object]]] = {
+                "pools": ("key", keys),
+                "checkpoints": ("agent", [name.removeprefix("agent:") for name in pools]),
+                "tombstones": ("pending", [False, True]),
+            }
+            for table, columns in copy.tables().items():
+                names = ", ".join(map(quoted, columns))
+                column, values = ("pool", keys) if "pool" in columns else others.get(table, ("", []))
+                for batch in () if table in _LEFT_OUT else batches(values):
+                    for page in tx.pages(f"select {names} from {table} where {column} in ({marks(batch)})", batch):
+                        copy.run_many(f"insert into {table} ({names}) values ({marks(list(columns))})", page)
+        yield _ScratchDatabase(copy)
+
+
+class _BackupDatabase:
+    """A backup as a database, for a job that may find nothing to do there."""
+
+    searches_vectors = False
+
+    def __init__(self, file: Path) -> None:
+        self._file, self.description = file, str(file)
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return _open_backup(self._file)
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        raise ReadOnly(f"{self._file} is a backup.")
+
+    def erase_deleted(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class _ScratchDatabase:
+    description = "a dry run's copy"
+    searches_vectors = False
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return nullcontext(self._tx)
+
+    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        return nullcontext(self._tx)
+
+    def erase_deleted(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _fingerprint(tx: Transaction) -> list[object]:
     """It changes with what a store holds, and not with a recall or with a sleep that found nothing to do."""
     tables = [table for table in _contents() if table not in _LOGS]
     return [
@@ -150,121 +324,6 @@ def _plain(tx: Transaction, kind: str, value: Any) -> object:
     return int(value) if isinstance(value, bool) else value
 
 
-class _Readable:
-    """A backup as a database, for a job that may find nothing to do there."""
-
-    searches_vectors = False
-
-    def __init__(self, file: Path) -> None:
-        self._file, self.description = file, str(file)
-
-    def read(self) -> AbstractContextManager[Transaction]:
-        return _reading(self._file)
-
-    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
-        raise ReadOnly(f"{self._file} is a backup.")
-
-    def erase_deleted(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def write(database: Database, target: Path, format: int | None = None) -> None:
-    """Copies one snapshot to a new file, in the present format or an older one, and verifies that. No writer waits."""
-    if not isinstance(database, SqliteDatabase) or format not in (None, len(migrations.STEPS)):
-        with database.read() as source:
-            copy_rows(source, target, format)
-    else:
-        _compact(database, target)
-    with _translated(database.description), closing(apsw.Connection(str(target))) as connection:
-        connection.pragma("journal_mode", "delete")
-        if found := damage(SqliteTransaction(connection), format):
-            raise _damaged(database.description, found[0])
-        connection.pragma("user_version", _checksum(target))
-
-
-def copy_rows(source: Transaction, target: Path, format: int | None = None) -> None:
-    """Makes a new SQLite store of them, by default in the source's format."""
-    target.touch(0o600)
-    with _translated(target), new_store(str(target), format or migrations.format_of(source)) as tx:
-        replace_all(source, tx)
-
-
-def format_of(backup: Path) -> int:
-    with _reading(backup) as tx:
-        return migrations.format_of(tx)
-
-
-def readable(backup: Path) -> Database | None:
-    """The backup itself, to be read only. It is nothing if it has an older format."""
-    return _Readable(backup) if migrations.is_current(format_of(backup), str(backup)) else None
-
-
-def stage(backup: Path, target: Path) -> SqliteDatabase:
-    """A verified copy of a backup, open and in the present format. The backup is only read."""
-    with _reading(backup) as tx:
-        if scalar(tx, "pragma application_id") != APPLICATION_ID:
-            raise StoreError(f"{backup} is not an awm backup. For an export or another tool's data, try `awm import`.")
-        migrations.is_current(migrations.format_of(tx), str(backup))
-        if found := tx.damage():
-            raise _damaged(backup, found[0])
-        if (seal := scalar(tx, "pragma user_version")) and seal != _checksum(backup):
-            raise _damaged(backup, "it has changed since it was made")
-        target.touch(0o600)
-        tx.run("vacuum into ?", [str(target)])
-    with _translated(backup), closing(apsw.Connection(str(target))) as connection:
-        connection.pragma("journal_mode", "wal")
-    staged = SqliteDatabase(target)
-    with staged.read() as tx:
-        found = damage(tx)
-    if found:
-        staged.close()
-        raise _damaged(backup, found[0])
-    return staged
-
-
-@contextmanager
-def untouched(file: Path) -> Iterator[SqliteTransaction | None]:
-    """A snapshot of a store that others may be writing, or of a backup. It is nothing if there is no store."""
-    if file.is_dir():
-        raise StoreError(f"{file} is a folder. Name a file, such as {file / 'memory.db'}.")
-    if not file.exists() or file.stat().st_size == 0:
-        yield None
-        return
-    # Opened read-only, it would leave its side files behind.
-    with _translated(file), closing(apsw.Connection(str(file), flags=apsw.SQLITE_OPEN_READWRITE)) as connection:
-        connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
-        tx = SqliteTransaction(connection)
-        try:
-            tx.run("pragma query_only = on; begin; select count(*) from sqlite_schema")
-            is_ours = scalar(tx, "pragma application_id") == APPLICATION_ID
-        except apsw.NotADBError:
-            is_ours = False
-        if not is_ours:
-            raise StoreError(f"{file} is not an awm store. For an export or another tool's data, try `awm import`.")
-        yield tx
-
-
-def is_backup(file: Path) -> bool:
-    """Whether `write` made it, and nobody has used it as a store since."""
-    try:
-        with _reading(file) as tx:
-            return scalar(tx, "pragma application_id") == APPLICATION_ID and bool(scalar(tx, "pragma user_version"))
-    except StoreError:
-        return False
-
-
-def is_up_to_date(backup: Path, database: Database) -> bool:
-    try:
-        with _reading(backup) as tx:
-            then = fingerprint(tx)
-    except StoreError:
-        # It is damaged or of an older format, and either way it is time for another.
-        return False
-    with database.read() as now:
-        return fingerprint(now) == then
-
-
 def _compact(source: SqliteDatabase, target: Path) -> None:
     target.touch(0o600)
     try:
@@ -277,7 +336,7 @@ def _compact(source: SqliteDatabase, target: Path) -> None:
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[SqliteTransaction]:
+def _open_backup(file: Path) -> Iterator[SqliteTransaction]:
     # Unless it is told that nothing can change, even a reader leaves side files. A log must be read, though.
     uri = file.absolute().as_uri() + ("" if Path(f"{file.resolve()}-wal").exists() else "?immutable=1")
     flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
@@ -316,33 +375,6 @@ def _checksum(file: Path) -> int:
     return total >> 1 or 1
 
 
-@contextmanager
-def copied(file: Path) -> Iterator[Path]:
-    """With its log, which holds the newest rows."""
-    real = file.resolve()
-    with TemporaryDirectory(prefix="awm-import-") as folder:
-        copy = Path(folder) / "source.db"
-        for _ in range(ATTEMPTS):
-            if _copy_at_rest(real, copy):
-                yield copy
-                return
-    raise StoreBusy(f"{file} keeps changing while it is read. Stop the program that writes to it, and try again.")
-
-
-def original_tables(copy: Path, name: str) -> dict[str, list[dict[str, Any]]] | None:
-    """The rows of the original AWM's tables, by column name. Nothing, if the file is a store of ours."""
-    try:
-        with closing(apsw.Connection(str(copy))) as connection:
-            if connection.pragma("application_id") == APPLICATION_ID:
-                return None
-            found = {table: _rows(connection, table) for table in _ORIGINAL_TABLES}
-    except (apsw.Error, UnicodeDecodeError) as error:
-        raise InvalidInput(f"{name}: the database is damaged ({error}). Import a backup of it.") from error
-    if found["engrams"] is None:
-        raise InvalidInput(f"{name}: this is a database of another program. Export its notes as CSV or JSON Lines.")
-    return {table: rows or [] for table, rows in found.items()}
-
-
 def _rows(connection: apsw.Connection, table: str) -> list[dict[str, Any]] | None:
     described = connection.execute("select name from pragma_table_info(?)", [table])
     columns = [str(name) for (name,) in described if name != "embedding"]
@@ -373,40 +405,3 @@ def _state(file: Path) -> tuple[int, int, bytes]:
         header = b""
     status = file.stat()
     return status.st_mtime_ns, status.st_size, header
-
-
-class _Scratch:
-    description = "a dry run's copy"
-    searches_vectors = False
-
-    def __init__(self, tx: Transaction) -> None:
-        self._tx = tx
-
-    def read(self) -> AbstractContextManager[Transaction]:
-        return nullcontext(self._tx)
-
-    def write(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
-        return nullcontext(self._tx)
-
-    def erase_deleted(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
-@contextmanager
-def copy_of(database: Database, pools: Collection[str]) -> Iterator[Database]:
-    with new_store(":memory:") as copy:
-        with database.read() as tx:
-            keys = [key for key, name in tx.all("select key, name from pools") if name in pools]
-            others: dict[str, tuple[str, Sequence[object]]] = {
-                "pools": ("key", keys),
-                "checkpoints": ("agent", [name.removeprefix("agent:") for name in pools]),
-                "tombstones": ("pending", [False, True]),
-            }
-            for table, columns in copy.tables().items():
-                names = ", ".join(map(quoted, columns))
-                column, values = ("pool", keys) if "pool" in columns else others.get(table, ("", []))
-                for batch in () if table in _LEFT_OUT else batches(values):
-                    for page in tx.pages(f"select {names} from {table} where {column} in ({marks(batch)})", batch):
-                        copy.run_many(f"insert into {table} ({names}) values ({marks(list(columns))})", page)
-        yield _Scratch(copy)

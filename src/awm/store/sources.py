@@ -1,10 +1,7 @@
-"""How far each source has been read. A source is known by a digest alone, which outlives what it gave.
+"""What is kept about outside sources: how far each was read, the sections of ingested files, and synced folders.
 
-Which memories stand for the sections that an ingested file had when it was last read.
-
-What it takes to link the current sections of ingested files.
-
-What each synced folder shares, and what its files and their notes said when they last agreed.
+A source is known by a digest alone, which outlives what it gave. For a synced folder, the store keeps what it shares,
+and what its files and their notes said when they last agreed.
 """
 
 import json

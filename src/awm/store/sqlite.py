@@ -1,14 +1,6 @@
-"""SQLite's errors, as ones that name the cause and the fix.
+"""SQLite in WAL mode: one file, shared safely by many threads and processes.
 
-A transaction in SQLite's dialect.
-
-What marks a SQLite file as a store, and the tables of each format.
-
-Reading a store on a full or read-only disk, where SQLite cannot make the side files that even its readers use.
-
-Opens or creates the file, and lends connections to it.
-
-SQLite in WAL mode: one file, shared safely by many threads and processes.
+A store stays readable on a full or read-only disk, where SQLite cannot make the side files that even its readers use.
 """
 
 import os
@@ -21,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apsw
 import numpy as np
@@ -29,55 +21,28 @@ from numpy.typing import NDArray
 
 from awm.errors import StoreBusy, StoreError, StoreFull
 from awm.store import migrations
-from awm.store.database import PAGE_ROWS, WRITE_WAIT_SECONDS, FileClaims, StoreDamaged, Tables, Values, scalar
+from awm.store.database import PAGE_ROWS, WRITE_WAIT_SECONDS, Claims, StoreDamaged, Tables, Values, scalar
 
-DISK_ERRORS = (apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError)
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
+
+# What marks a SQLite file as a store.
 APPLICATION_ID = int.from_bytes(b"AWM!")
-
-TYPES = {"serial": "integer primary key autoincrement", "blob": "blob", "vector": "blob"}
-
-_NO_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
-
 MAX_IDLE_CONNECTIONS = 8
 ERASE_WAIT_SECONDS = 10
 
 _RETRY_SECONDS = 0.002
 _FEW_PAGES = 1000
-
-
-class Unwritable(StoreError):
-    """The disk is read-only, full or failing, or the permissions forbid writing."""
-
-
-def translate(path: Path, error: apsw.Error) -> StoreError:
-    match error:
-        case apsw.BusyError() | apsw.LockedError():
-            return busy(path)
-        case apsw.FullError():
-            return StoreFull(f"The disk that holds {path} is full. Free some space and try again.")
-        case apsw.NotADBError():
-            return StoreDamaged(
-                f"{path} is not an awm store: it is no SQLite database. "
-                "Name another file, or if it was a store, restore one of `awm backup --list`."
-            )
-        case apsw.CorruptError():
-            return _damaged(path, error)
-        case apsw.SQLError() if str(error).startswith(("no such table", "unsupported file format")):
-            return _damaged(path, error)
-        case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.PermissionsError():
-            return Unwritable(f"Cannot open {path} for writing. Check its permissions, its folder's, and its disk.")
-        case apsw.IOError():
-            return Unwritable(f"Cannot read or write {path} ({error}). Is the disk full or failing?")
-    return StoreError(f"The store {path} failed: {error}")
-
-
-def _damaged(path: Path, error: apsw.Error) -> StoreDamaged:
-    return StoreDamaged(f"The store {path} is damaged ({error}). Restore it from a backup: see `awm backup --list`.")
-
-
-def busy(path: Path) -> StoreBusy:
-    return StoreBusy(f"Another writer is holding the store {path}. Try again when it has finished.")
+_NO_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
+_DISK_ERRORS = (apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError)
+_TYPES = {
+    "serial": "integer primary key autoincrement",
+    "blob": "blob",
+    "vector": "blob",
+    "clustered": "without rowid",
+    "bytewise": "",
+}
 
 
 class SqliteTransaction:
@@ -131,100 +96,15 @@ class SqliteTransaction:
         return np.frombuffer(b"".join(stored), "<f2").reshape(len(stored), -1)
 
 
-def add_functions(connection: apsw.Connection) -> None:
-    """PostgreSQL's spellings, and lower case for all of Unicode."""
-    connection.create_scalar_function("lower", _lower, 1, deterministic=True)
-    connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
-
-
-def _lower(*arguments: Any) -> str:
-    return str(arguments[0]).lower()
-
-
-def _strpos(*arguments: Any) -> int | None:
-    text, part = arguments
-    return None if text is None else str(text).find(part) + 1
-
-
-TYPES |= {"clustered": "without rowid", "bytewise": ""}
-
-
-@contextmanager
-def new_store(file: str, format: int | None = None) -> Iterator[SqliteTransaction]:
-    """The first transaction of a store in that format, by default the present one."""
-    with closing(apsw.Connection(file)) as connection, connection:
-        add_functions(connection)
-        tx = SqliteTransaction(connection)
-        tx.run(f"pragma application_id = {APPLICATION_ID}")
-        migrations.upgrade(tx, "A new store", TYPES, lambda found: None, format)
-        yield tx
-
-
-def expected_tables(format: int | None = None) -> Tables:
-    with new_store(":memory:", format) as tx:
-        return tx.tables()
-
-
-@contextmanager
-def without_side_files(path: Path) -> Iterator[apsw.Connection]:
-    """It takes no lock, so it cannot keep a snapshot. It fails afterwards if someone has written after all."""
-    path = path.resolve()
-    before = _state(path)
-    # With an exclusive locking mode, SQLite keeps the index of the log in RAM.
-    options = f"vfs={_NO_LOCKS}" if before[1] else "immutable=1"
-    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
-    with closing(apsw.Connection(f"{path.as_uri()}?{options}", flags=flags)) as connection:
-        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
-        connection.execute("pragma locking_mode = exclusive; pragma temp_store = memory").fetchall()
-        add_functions(connection)
-        yield connection
-    if _state(path) != before:
-        raise StoreBusy(f"{path} changed while it was being read without a lock. Try again.")
-
-
-class StandIn:
-    """A copy in RAM, in the present format. `copy_to` copies the store to a file or a URI."""
-
-    def __init__(self, copy_to: Callable[[str], None], store: str) -> None:
-        self._uri = f"file:/{uuid.uuid4().hex}?vfs=memdb"
-        # The copy lasts as long as this connection does.
-        self._keeper = self.connect()
-        copy_to(self._uri)
-        with self._keeper:
-            migrations.upgrade(SqliteTransaction(self._keeper), store, TYPES, lambda found: None)
-
-    def connect(self) -> apsw.Connection:
-        flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
-        add_functions(connection := apsw.Connection(self._uri, flags=flags))
-        return connection
-
-
-def _state(path: Path) -> list[tuple[int, int] | None]:
-    """The size and date of the store and of its log. An empty log counts as none."""
-    found = [file.stat() if file.exists() else None for file in (path, Path(f"{path}-wal"))]
-    return [(each.st_size, each.st_mtime_ns) if each and each.st_size else None for each in found]
-
-
-class NoGraphs:
-    """SQLite's vectors are searched in RAM."""
-
-    def build(self, model: int, pools: Sequence[int] | None = None) -> None: ...
-
-    def build_soon(self, model: int) -> None: ...
-
-    def dropped(self, pools: Sequence[int] | None = None) -> AbstractContextManager[None]:
-        return nullcontext()
-
-
 class SqliteDatabase:
     searches_vectors = False
-    graphs = NoGraphs()
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.description = str(path)
         real = Path(os.path.realpath(path))
-        self.claims = FileClaims(real.with_name(f".{real.name}.claims"))
+        self.claims = _FileClaims(real.with_name(f".{real.name}.claims"))
+        self.graphs = _NoGraphs()
         # Each with the inode of the file that it has open.
         self._idle: list[tuple[apsw.Connection, int]] = []
         self._closed = False
@@ -232,7 +112,7 @@ class SqliteDatabase:
         self._writing = threading.Lock()
         self._create_file()
         # An older store that cannot be upgraded where it lies is read from an upgraded copy.
-        self._stand_in: StandIn | None = None
+        self._upgraded_copy: _UpgradedCopy | None = None
         try:
             self._prepare()
         except StoreError:
@@ -247,16 +127,16 @@ class SqliteDatabase:
 
     @contextmanager
     def write(self, *, wait: bool = True) -> Iterator[SqliteTransaction]:
-        if self._stand_in:
+        if self._upgraded_copy:
             self._upgrade()
-            self._stand_in = None
+            self._upgraded_copy = None
         with self._write(wait) as tx:
             yield tx
 
     @contextmanager
     def _write(self, wait: bool) -> Iterator[SqliteTransaction]:
         if not self._writing.acquire(timeout=WRITE_WAIT_SECONDS if wait else 0):
-            raise busy(self.path)
+            raise _busy(self.path)
         try:
             with self._connection() as connection:
                 _begin(connection, WRITE_WAIT_SECONDS if wait else 0)
@@ -296,7 +176,7 @@ class SqliteDatabase:
         raise LookupError(name)
 
     def close(self) -> None:
-        self._closed, self._stand_in = True, None
+        self._closed, self._upgraded_copy = True, None
         self.claims.close()
         while self._idle:
             self._idle.pop()[0].close()
@@ -320,17 +200,17 @@ class SqliteDatabase:
             return
         try:
             self._upgrade()
-        except (StoreFull, Unwritable):
+        except (StoreFull, _Unwritable):
             if not found:
                 raise
-            self._stand_in = StandIn(self.copy_to, self.description)
+            self._upgraded_copy = _UpgradedCopy(self.copy_to, self.description)
 
     def _upgrade(self) -> None:
         self._switch_to_wal()
         with self._write(True) as tx:
             tx.run(f"pragma application_id = {APPLICATION_ID}")
             tx.run("pragma user_version = 0")
-            migrations.upgrade(tx, self.description, TYPES, self._back_up)
+            migrations.upgrade(tx, self.description, _TYPES, self._back_up)
 
     def _format(self, tx: SqliteTransaction) -> int:
         tables = {name for (name,) in tx.all("select name from sqlite_schema where type = 'table'")}
@@ -365,7 +245,7 @@ class SqliteDatabase:
             target.unlink(missing_ok=True)
             _create_private(target)
         except OSError as error:
-            raise Unwritable(f"Cannot back up the store to {target} before its upgrade: {error.strerror}.") from error
+            raise _Unwritable(f"Cannot back up the store to {target} before its upgrade: {error.strerror}.") from error
         with (
             self._connection() as source,
             closing(apsw.Connection(str(target))) as copy,
@@ -380,18 +260,18 @@ class SqliteDatabase:
         try:
             with ExitStack() as stack:
                 try:
-                    if to_read and self._stand_in:
-                        connection = stack.enter_context(closing(self._stand_in.connect()))
+                    if to_read and self._upgraded_copy:
+                        connection = stack.enter_context(closing(self._upgraded_copy.connect()))
                     else:
                         connection, inode = self._take()
                         stack.callback(self._release, connection, inode)
-                except DISK_ERRORS:
+                except _DISK_ERRORS:
                     if not to_read:
                         raise
-                    connection = stack.enter_context(without_side_files(self.path))
+                    connection = stack.enter_context(_without_side_files(self.path))
                 yield connection
         except apsw.Error as error:
-            raise translate(self.path, error) from error
+            raise _store_error(self.path, error) from error
 
     def _take(self) -> tuple[apsw.Connection, int]:
         """A restore replaces a damaged file, and a connection to the old one would go on using that."""
@@ -429,6 +309,113 @@ class SqliteDatabase:
             self._idle.append((connection, inode))
 
 
+@contextmanager
+def new_store(file: str, format: int | None = None) -> Iterator[SqliteTransaction]:
+    """The first transaction of a store in that format, by default the present one."""
+    with closing(apsw.Connection(file)) as connection, connection:
+        add_functions(connection)
+        tx = SqliteTransaction(connection)
+        tx.run(f"pragma application_id = {APPLICATION_ID}")
+        migrations.upgrade(tx, "A new store", _TYPES, lambda found: None, format)
+        yield tx
+
+
+def expected_tables(format: int | None = None) -> Tables:
+    with new_store(":memory:", format) as tx:
+        return tx.tables()
+
+
+def add_functions(connection: apsw.Connection) -> None:
+    """PostgreSQL's spellings, and lower case for all of Unicode."""
+    connection.create_scalar_function("lower", _lower, 1, deterministic=True)
+    connection.create_scalar_function("strpos", _strpos, 2, deterministic=True)
+
+
+class _Unwritable(StoreError):
+    """The disk is read-only, full or failing, or the permissions forbid writing."""
+
+
+class _FileClaims(Claims):
+    """A lock on an empty file for each job."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._files: dict[str, BaseFileLock] = {}
+
+    def _acquire(self, job: str) -> bool:
+        from filelock import FileLock, Timeout  # It imports asyncio, which most commands need not wait for.
+
+        file = FileLock(self._folder / job, thread_local=False)
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            file.acquire(blocking=False)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise StoreError(f"Cannot lock a file in {self._folder}: {error.strerror}.") from error
+        self._files[job] = file
+        return True
+
+    def _release(self, job: str) -> None:
+        self._files.pop(job).release()
+
+    def _release_all(self) -> None:
+        while self._files:
+            self._files.popitem()[1].release()
+
+
+class _NoGraphs:
+    """SQLite's vectors are searched in RAM."""
+
+    def build(self, model: int, pools: Sequence[int] | None = None) -> None: ...
+
+    def build_soon(self, model: int) -> None: ...
+
+    def dropped(self, pools: Sequence[int] | None = None) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class _UpgradedCopy:
+    """A copy in RAM, in the present format. `copy_to` copies the store to a file or a URI."""
+
+    def __init__(self, copy_to: Callable[[str], None], store: str) -> None:
+        self._uri = f"file:/{uuid.uuid4().hex}?vfs=memdb"
+        # The copy lasts as long as this connection does.
+        self._keeper = self.connect()
+        copy_to(self._uri)
+        with self._keeper:
+            migrations.upgrade(SqliteTransaction(self._keeper), store, _TYPES, lambda found: None)
+
+    def connect(self) -> apsw.Connection:
+        flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
+        add_functions(connection := apsw.Connection(self._uri, flags=flags))
+        return connection
+
+
+@contextmanager
+def _without_side_files(path: Path) -> Iterator[apsw.Connection]:
+    """It takes no lock, so it cannot keep a snapshot. It fails afterwards if someone has written after all."""
+    path = path.resolve()
+    before = _state(path)
+    # With an exclusive locking mode, SQLite keeps the index of the log in RAM.
+    options = f"vfs={_NO_LOCKS}" if before[1] else "immutable=1"
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    with closing(apsw.Connection(f"{path.as_uri()}?{options}", flags=flags)) as connection:
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        connection.execute("pragma locking_mode = exclusive; pragma temp_store = memory").fetchall()
+        add_functions(connection)
+        yield connection
+    if _state(path) != before:
+        raise StoreBusy(f"{path} changed while it was being read without a lock. Try again.")
+
+
+def _state(path: Path) -> list[tuple[int, int] | None]:
+    """The size and date of the store and of its log. An empty log counts as none."""
+    found = [file.stat() if file.exists() else None for file in (path, Path(f"{path}-wal"))]
+    return [(each.st_size, each.st_mtime_ns) if each and each.st_size else None for each in found]
+
+
 def _create_private(path: Path) -> None:
     """SQLite gives its side files the mode of the main file."""
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -455,3 +442,43 @@ def _waiting(connection: apsw.Connection, seconds: float) -> Iterator[None]:
         yield
     finally:
         connection.set_busy_timeout(WRITE_WAIT_SECONDS * 1000)
+
+
+def _store_error(path: Path, error: apsw.Error) -> StoreError:
+    """SQLite's error, as one that names the cause and the fix."""
+    match error:
+        case apsw.BusyError() | apsw.LockedError():
+            return _busy(path)
+        case apsw.FullError():
+            return StoreFull(f"The disk that holds {path} is full. Free some space and try again.")
+        case apsw.NotADBError():
+            return StoreDamaged(
+                f"{path} is not an awm store: it is no SQLite database. "
+                "Name another file, or if it was a store, restore one of `awm backup --list`."
+            )
+        case apsw.CorruptError():
+            return _damaged(path, error)
+        case apsw.SQLError() if str(error).startswith(("no such table", "unsupported file format")):
+            return _damaged(path, error)
+        case apsw.ReadOnlyError() | apsw.CantOpenError() | apsw.PermissionsError():
+            return _Unwritable(f"Cannot open {path} for writing. Check its permissions, its folder's, and its disk.")
+        case apsw.IOError():
+            return _Unwritable(f"Cannot read or write {path} ({error}). Is the disk full or failing?")
+    return StoreError(f"The store {path} failed: {error}")
+
+
+def _damaged(path: Path, error: apsw.Error) -> StoreDamaged:
+    return StoreDamaged(f"The store {path} is damaged ({error}). Restore it from a backup: see `awm backup --list`.")
+
+
+def _busy(path: Path) -> StoreBusy:
+    return StoreBusy(f"Another writer is holding the store {path}. Try again when it has finished.")
+
+
+def _lower(*arguments: Any) -> str:
+    return str(arguments[0]).lower()
+
+
+def _strpos(*arguments: Any) -> int | None:
+    text, part = arguments
+    return None if text is None else str(text).find(part) + 1

@@ -1,6 +1,6 @@
-"""Tasks are memories with a status, a priority and at most one blocker.
+"""Where work stands: tasks, and one checkpoint for each of an agent's conversations.
 
-One checkpoint for each of an agent's conversations.
+A task is a memory with a status, a priority and at most one blocker.
 """
 
 import json

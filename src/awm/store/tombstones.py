@@ -1,4 +1,7 @@
-"""What was forgotten, as digests. They keep imports, transcripts and restores from bringing it back."""
+"""What was forgotten, and the SQL that finds it and removes its traces from the logs and pools.
+
+A tombstone holds only digests. It keeps imports, transcripts and restores from bringing the text back.
+"""
 
 import json
 import re
@@ -211,15 +214,6 @@ def finish(tx: Transaction, tombstone: Tombstone) -> None:
     tx.run("update tombstones set pending = ? where id = ?", [False, tombstone.id])
 
 
-def _parsed(id: str, at: int, stored: str) -> Tombstone:
-    fields: dict[str, Any] = json.loads(stored)
-    fields |= {name: frozenset(fields[name]) for name in ("ids", "texts")}
-    fields |= {name: Owners(frozenset(fields[name][0]), tuple(fields[name][1])) for name in ("pools", "logs")}
-    fields["turn"] = fields["turn"] and tuple(fields["turn"])
-    fields["phrases"] = frozenset(Digest(*each) for each in fields["phrases"])
-    return Tombstone(id=id, at=from_millis(at), **fields)
-
-
 def pools_of(tx: Transaction, tombstone: Tombstone) -> list[tuple[int, str]]:
     return [(key, name) for key, name in tx.all("select key, name from pools order by key") if tombstone.pools(name)]
 
@@ -317,6 +311,15 @@ def drop_pools(database: Database, tombstone: Tombstone, *, resumed: bool, dry_r
                         tx.run(f"delete from {table} where pool = ?", [key])
                     tx.run("delete from pools where key = ?", [key])
     return +Counter({table: count for (table, _), count in dropped.items()} | {"pools": len(found)})
+
+
+def _parsed(id: str, at: int, stored: str) -> Tombstone:
+    fields: dict[str, Any] = json.loads(stored)
+    fields |= {name: frozenset(fields[name]) for name in ("ids", "texts")}
+    fields |= {name: Owners(frozenset(fields[name][0]), tuple(fields[name][1])) for name in ("pools", "logs")}
+    fields["turn"] = fields["turn"] and tuple(fields["turn"])
+    fields["phrases"] = frozenset(Digest(*each) for each in fields["phrases"])
+    return Tombstone(id=id, at=from_millis(at), **fields)
 
 
 def _delete(table: str, column: str, tx: Transaction, keys: Sequence[int]) -> None:

@@ -1,9 +1,4 @@
-"""One pool's index. A memory's number in its pool is its position in every array.
-
-The pools of a scope, searched as one. A memory's slot is its number plus the sizes of the pools before its own.
-
-The indexes that this process holds, brought up to date on each use and dropped when they outgrow their budget.
-"""
+"""The search index of a scope's pools, and the cache that holds it in RAM."""
 
 import threading
 from collections import OrderedDict
@@ -53,6 +48,8 @@ LARGE_LOAD = 20_000
 
 
 class PoolIndex:
+    """A memory's number in its pool is its position in every array."""
+
     def __init__(self, key: int) -> None:
         self.key = key
         self.version = 0
@@ -118,6 +115,8 @@ class PoolIndex:
 
 
 class Corpus:
+    """Pools that are searched as one. A memory's slot is its number plus the sizes of the pools before its own."""
+
     def __init__(self, tx: Transaction, indexes: Sequence[PoolIndex], model: int | None) -> None:
         self.tx, self.model = tx, model
         *offsets, self.size = accumulate((index.size for index in indexes), initial=0)
@@ -302,7 +301,7 @@ class Corpus:
 
 
 @dataclass
-class _Held:
+class _CacheEntry:
     lock: threading.Lock = field(default_factory=threading.Lock)
     index: PoolIndex | None = None
     generation: str | None = None
@@ -310,10 +309,12 @@ class _Held:
 
 
 class IndexCache:
+    """Brings an index up to date on each use, and drops the least lately used when they outgrow the budget."""
+
     def __init__(self, database: Database, megabytes: int | None = None) -> None:
         self._database = database
         self._budget = (megabytes or DEFAULT_MEGABYTES) << 20
-        self._held: OrderedDict[str, _Held] = OrderedDict()
+        self._held: OrderedDict[str, _CacheEntry] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -342,14 +343,14 @@ class IndexCache:
             self._held.clear()
             self._bytes = 0
 
-    def _hold(self, name: str) -> _Held:
+    def _hold(self, name: str) -> _CacheEntry:
         with self._lock:
             if name not in self._held:
-                self._held[name] = _Held()
+                self._held[name] = _CacheEntry()
             self._held.move_to_end(name)
             return self._held[name]
 
-    def _follow(self, tx: Transaction, name: str, entry: _Held, model: int | None) -> PoolIndex | None:
+    def _follow(self, tx: Transaction, name: str, entry: _CacheEntry, model: int | None) -> PoolIndex | None:
         # An index that fails half-way through an update is not put back.
         index, entry.index = entry.index, None
         if (state := pools.state(tx, name)) is None:
@@ -369,7 +370,7 @@ class IndexCache:
         entry.index = index
         return index
 
-    def _account(self, used: dict[str, _Held]) -> None:
+    def _account(self, used: dict[str, _CacheEntry]) -> None:
         with self._lock:
             for name, entry in used.items():
                 if self._held.get(name) is entry:

@@ -1,7 +1,4 @@
-"""An inverted index in sorted segments. New memories make a small segment, and small segments merge.
-
-Okapi BM25 (Robertson & Zaragoza, 2009), with Lucene's idf, which is never negative.
-"""
+"""Keyword search: an inverted index, and Okapi BM25 (Robertson & Zaragoza, 2009) with Lucene's non-negative idf."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,36 +20,9 @@ B = 0.75
 TITLE_BONUS = 0.25
 
 
-class _Segment:
-    def __init__(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
-        # One sort of key and position together is several times faster than argsort.
-        packed = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
-        packed.sort()
-        order, ordered_keys = packed.astype(np.uint32), (packed >> np.uint64(32)).astype(np.uint32)
-        starts = np.flatnonzero(np.concatenate(([True], ordered_keys[1:] != ordered_keys[:-1])))
-        self.keys = ordered_keys[starts]
-        self.starts = np.append(starts, len(keys)).astype(np.int32)
-        self.seqs, self.counts = seqs[order], counts[order]
-        self.lowest, self.highest = int(seqs.min()), int(seqs.max())
-
-    def __len__(self) -> int:
-        return len(self.seqs)
-
-    def columns(self) -> tuple[Keys, Seqs, Counts]:
-        return np.repeat(self.keys, np.diff(self.starts)), self.seqs, self.counts
-
-    def spans(self, keys: Keys) -> tuple[Seqs, Seqs]:
-        """Where each key's postings start and end. For an unknown key, the two are equal."""
-        return self.starts[self.keys.searchsorted(keys, "left")], self.starts[self.keys.searchsorted(keys, "right")]
-
-    def remove(self, seqs: Seqs) -> None:
-        seqs = seqs[(seqs >= self.lowest) & (seqs <= self.highest)]
-        if len(seqs) and len(gone := np.flatnonzero(np.isin(self.seqs, seqs))):
-            self.starts = (self.starts - gone.searchsorted(self.starts)).astype(np.int32)
-            self.seqs, self.counts = np.delete(self.seqs, gone), np.delete(self.counts, gone)
-
-
 class Postings:
+    """In sorted segments. New memories make a small segment, and small segments merge."""
+
     def __init__(self) -> None:
         self._segments: list[_Segment] = []
 
@@ -109,3 +79,32 @@ def saturation(counts: NDArray[Any], lengths: NDArray[np.float32], mean_length: 
     """A term's share of its idf: 1 for one occurrence in a document of average length, and at most K1 + 1."""
     tf = counts.astype(np.float32)
     return tf * np.float32(K1 + 1) / (tf + lengths * np.float32(K1 * B / mean_length) + np.float32(K1 * (1 - B)))
+
+
+class _Segment:
+    def __init__(self, keys: Keys, seqs: Seqs, counts: Counts) -> None:
+        # One sort of key and position together is several times faster than argsort.
+        packed = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        order, ordered_keys = packed.astype(np.uint32), (packed >> np.uint64(32)).astype(np.uint32)
+        starts = np.flatnonzero(np.concatenate(([True], ordered_keys[1:] != ordered_keys[:-1])))
+        self.keys = ordered_keys[starts]
+        self.starts = np.append(starts, len(keys)).astype(np.int32)
+        self.seqs, self.counts = seqs[order], counts[order]
+        self.lowest, self.highest = int(seqs.min()), int(seqs.max())
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def columns(self) -> tuple[Keys, Seqs, Counts]:
+        return np.repeat(self.keys, np.diff(self.starts)), self.seqs, self.counts
+
+    def spans(self, keys: Keys) -> tuple[Seqs, Seqs]:
+        """Where each key's postings start and end. For an unknown key, the two are equal."""
+        return self.starts[self.keys.searchsorted(keys, "left")], self.starts[self.keys.searchsorted(keys, "right")]
+
+    def remove(self, seqs: Seqs) -> None:
+        seqs = seqs[(seqs >= self.lowest) & (seqs <= self.highest)]
+        if len(seqs) and len(gone := np.flatnonzero(np.isin(self.seqs, seqs))):
+            self.starts = (self.starts - gone.searchsorted(self.starts)).astype(np.int32)
+            self.seqs, self.counts = np.delete(self.seqs, gone), np.delete(self.counts, gone)

@@ -145,7 +145,7 @@ class TurnIndex:
         return self._tables.lasting
 
 
-class _Held:
+class _CacheEntry:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.tables: _Tables | None = None
@@ -155,14 +155,14 @@ class _Held:
 class TurnIndexes:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._held: OrderedDict[Log, _Held] = OrderedDict()
+        self._held: OrderedDict[Log, _CacheEntry] = OrderedDict()
         self._lock = threading.Lock()
 
     @contextmanager
     def open(self, log: Log, model: int) -> Iterator[TurnIndex]:
         """Others who want this log wait, so do model work outside."""
         with self._lock:
-            held = self._held.setdefault(log, _Held())
+            held = self._held.setdefault(log, _CacheEntry())
             self._held.move_to_end(log)
             if len(self._held) > MAX_LOGS:
                 self._held.popitem(last=False)

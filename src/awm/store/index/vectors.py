@@ -1,6 +1,7 @@
-"""Vector search in RAM, for SQLite: an exact scan, and once a pool is large, sign bits and then 8-bit rescoring.
+"""Vector search: in RAM for SQLite, and inside the database for PostgreSQL, so that a server holds no vectors.
 
-Vector search inside PostgreSQL, so that a server holds no vectors: exact, or in a large pool through its graph.
+Both are exact until a pool is large. Then the first compares sign bits and rescores in 8 bits, and the second walks the
+pool's graph.
 """
 
 import math
@@ -32,7 +33,7 @@ _ALLOWED = "get_bit(?, least(seq, ?)) = 1"
 
 # A seq and its cosine.
 Neighbour = tuple[int, float]
-Found = list[tuple[Any, ...]]
+_Rows = list[tuple[Any, ...]]
 
 
 class _ExactRows:
@@ -165,43 +166,6 @@ class Matrix:
         return self._rows
 
 
-def nearest_earlier(
-    tx: Transaction, pool: int, model: int, seqs: Slots, queries: Scores, allowed: Mask, count: int
-) -> tuple[Slots, Scores]:
-    """For each seq, the owners and cosines of the `count` nearest passages of the allowed memories before it.
-
-    It makes one pass over the stored vectors. For a batch that is several times quicker than a search for each, and it
-    holds no lock that a recall needs.
-    """
-    best_seqs = np.full((len(seqs), count), -1)
-    best_cosines = np.full((len(seqs), count), -np.inf, np.float32)
-    for owners, _, rows in vectors.changed_since(tx, pool, model, 0):
-        usable = (owners < seqs.max()) & allowed[np.minimum(owners, len(allowed) - 1)]
-        owners, cosines = owners[usable], queries @ rows[usable].astype(np.float32).T
-        cosines[owners >= seqs[:, None]] = -np.inf
-        for _ in range(min(count, len(owners))):
-            _keep_next_best(cosines, owners, best_cosines, best_seqs)
-    return best_seqs, best_cosines
-
-
-def ranked(seqs: Slots, cosines: Scores) -> list[Neighbour]:
-    """Each memory once, with its best cosine. Of equals, the later one leads."""
-    found: dict[int, float] = {}
-    for cosine, seq in sorted(zip(cosines.tolist(), seqs.tolist(), strict=True), reverse=True):
-        if math.isfinite(cosine):
-            found.setdefault(seq, cosine)
-    return list(found.items())
-
-
-def _keep_next_best(cosines: Scores, owners: Slots, best_cosines: Scores, best_seqs: Slots) -> None:
-    """A few passes of argmax are far cheaper than partitioning every row."""
-    queries, top, worst = np.arange(len(cosines)), cosines.argmax(axis=1), best_cosines.argmin(axis=1)
-    better = cosines[queries, top] > best_cosines[queries, worst]
-    best_cosines[queries[better], worst[better]] = cosines[queries, top][better]
-    best_seqs[queries[better], worst[better]] = owners[top][better]
-    cosines[queries, top] = -np.inf
-
-
 class Graph(NamedTuple):
     """The HNSW index of one pool under one model. PostgreSQL uses it only where a query repeats its very words."""
 
@@ -257,7 +221,7 @@ class Pgvector:
         places, cosines = np.array(found).reshape(-1, 2).T
         return np.bincount(places.astype(np.intp), minlength=len(seqs)), cosines.astype(np.float32)
 
-    def _exactly(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> Found:
+    def _exactly(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> _Rows:
         # Looking one memory up costs about as much as passing over ten.
         few = 10 * np.count_nonzero(allowed) < len(allowed)
         test, values = ("seq = any(?::bigint[])", [np.flatnonzero(allowed).tolist()]) if few else _bits(allowed)
@@ -266,7 +230,7 @@ class Pgvector:
             [self.pool, self.model, *values, tx.pack(query), count],
         )
 
-    def _through_graph(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> Found:
+    def _through_graph(self, tx: Transaction, query: Scores, allowed: Mask, count: int) -> _Rows:
         graph = Graph(self.pool, self.model, len(query))
         if not scalar(tx, "select indisvalid from pg_index where indexrelid = to_regclass(?)", [f"awm.{graph.name}"]):
             return []
@@ -283,6 +247,43 @@ class Pgvector:
         )
         tx.run("set local enable_sort to default")
         return found
+
+
+def nearest_earlier(
+    tx: Transaction, pool: int, model: int, seqs: Slots, queries: Scores, allowed: Mask, count: int
+) -> tuple[Slots, Scores]:
+    """For each seq, the owners and cosines of the `count` nearest passages of the allowed memories before it.
+
+    It makes one pass over the stored vectors. For a batch that is several times quicker than a search for each, and it
+    holds no lock that a recall needs.
+    """
+    best_seqs = np.full((len(seqs), count), -1)
+    best_cosines = np.full((len(seqs), count), -np.inf, np.float32)
+    for owners, _, rows in vectors.changed_since(tx, pool, model, 0):
+        usable = (owners < seqs.max()) & allowed[np.minimum(owners, len(allowed) - 1)]
+        owners, cosines = owners[usable], queries @ rows[usable].astype(np.float32).T
+        cosines[owners >= seqs[:, None]] = -np.inf
+        for _ in range(min(count, len(owners))):
+            _keep_next_best(cosines, owners, best_cosines, best_seqs)
+    return best_seqs, best_cosines
+
+
+def ranked(seqs: Slots, cosines: Scores) -> list[Neighbour]:
+    """Each memory once, with its best cosine. Of equals, the later one leads."""
+    found: dict[int, float] = {}
+    for cosine, seq in sorted(zip(cosines.tolist(), seqs.tolist(), strict=True), reverse=True):
+        if math.isfinite(cosine):
+            found.setdefault(seq, cosine)
+    return list(found.items())
+
+
+def _keep_next_best(cosines: Scores, owners: Slots, best_cosines: Scores, best_seqs: Slots) -> None:
+    """A few passes of argmax are far cheaper than partitioning every row."""
+    queries, top, worst = np.arange(len(cosines)), cosines.argmax(axis=1), best_cosines.argmin(axis=1)
+    better = cosines[queries, top] > best_cosines[queries, worst]
+    best_cosines[queries[better], worst[better]] = cosines[queries, top][better]
+    best_seqs[queries[better], worst[better]] = owners[top][better]
+    cosines[queries, top] = -np.inf
 
 
 def _bits(allowed: Mask) -> tuple[str, list[Any]]:
