@@ -63,7 +63,7 @@ def test_a_compiled_model_loads_without_the_hub_or_the_compiler(shared_cache, re
     hub = request.getfixturevalue("hub")
     script = f"""
 import pathlib, sys
-from awm.encoders.cross_encoder import load_cross_encoder
+from awm.encoders.runtime import load_cross_encoder
 load_cross_encoder({TINY!r}, pathlib.Path(sys.argv[1]))
 print([name for name in ("onnx", "huggingface_hub", "safetensors") if name in sys.modules])
 """
