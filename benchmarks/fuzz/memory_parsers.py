@@ -52,7 +52,7 @@ def parsers() -> list[Parser]:
         Parser("passages", _passages, prose),
         Parser("periods", partial(queries.named_period, now=NOW), ["on 3rd of march, 2026", "3 days ago, last week"]),
         Parser("prompts", each_of(queries.telling_parts, queries.is_question), prose),
-        Parser("mentions", each_of(mentions.paths, mentions.mentions_commands, mentions.symbols), prose),
+        Parser("mentions", each_of(mentions.paths, mentions.commands, mentions.symbols), prose),
         Parser("shell", each_of(shell.command_keys, partial(shell.runs, "git push -f")), [samples.SHELL]),
         Parser("named commands", lambda text: shell.runs(text, samples.SHELL), [samples.SHELL]),
         Parser("globs", lambda text: shell.touches(text[:300], "/src/" + "a" * 40), ["**/s?c/[a-z]*a*.py"]),
@@ -138,7 +138,7 @@ def _page(text: str) -> None:
 
 def _markers(text: str) -> None:
     sync_files.sides(text)
-    assert sync_files.first_line(sync_files.escaped(text)) is None, "a marker is left"
+    assert sync_files.conflict_line(sync_files.escaped(text)) is None, "a marker is left"
     assert sync_files.unescaped(sync_files.escaped(text)) == text, "text is changed"
 
 

@@ -1,52 +1,20 @@
-"""Working off the backlog: all of it on request, or a little beside each call where no worker runs."""
+"""Brings vectors and indexes up to date with the text: wholly on request, or a little with each call."""
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from awm import forget
 from awm.engine import Engine, Progress
 from awm.errors import ModelError, StoreError
 from awm.records import Engram
-from awm.store import backlog, pools, vectors
-from awm.store.pools import Scope
+from awm.store import backlog, entries, integrity, memories, migrations, pools, vectors
+from awm.store.database import Transaction, in_steps
+from awm.store.pools import EVERYONE, Scope
 from awm.transfer.backups import back_up_if_due
 from awm.write import compare, embedding, placement
 
 log = logging.getLogger("awm")
-
-
-def embeddings(engine: Engine, scope: Scope) -> Iterator[int]:
-    """A worker's share: one batch of vectors, in a pool that no other server is embedding. It yields the size."""
-    if (embedder := engine.models.embedder.get()) is None:
-        return
-    model = embedding.registered(engine, embedder)
-    engine.graphs.build_soon(model)
-    for pool, narrowed in _waiting(engine, scope, model):
-        with engine.claims.claim(f"embed-{pool}") as ours:
-            count = embedding.embed_next(engine, embedder, narrowed) if ours else 0
-        if count:
-            yield count
-            return
-
-
-def checks(engine: Engine, scope: Scope) -> Iterator[int]:
-    """A worker's share: compares one batch with the earlier memories, in a pool that no other server is checking."""
-    if (embedder := engine.models.embedder.get()) is None:
-        return
-    for pool, narrowed in _waiting(engine, scope, backlog.CHECK):
-        with engine.claims.claim(f"check-{pool}") as ours:
-            count = 0
-            for count in compare.check_next(engine, embedder, narrowed, compare.BATCH) if ours else ():
-                yield count
-        if count:
-            return
-
-
-def pending_checks(engine: Engine, scope: Scope) -> int:
-    if engine.models.embedder.switched_off:
-        return 0
-    with engine.database.read() as tx:
-        return backlog.count(tx, backlog.CHECK, scope)
 
 
 def catch_up(engine: Engine, scope: Scope, progress: Progress | None = None) -> int:
@@ -66,6 +34,30 @@ def catch_up(engine: Engine, scope: Scope, progress: Progress | None = None) -> 
     while _check(engine, scope):
         pass
     return done
+
+
+def reindex(engine: Engine, scope: Scope, progress: Progress | None = None) -> int:
+    """Rebuilds all that is derived from the text, in short transactions, and returns how many memories it indexed.
+
+    If it is interrupted, `catch_up` finishes the vectors. If the `entries` table was lost, it does not find again
+    which memories are near-copies.
+    """
+    integrity.repair(engine.database, scope)
+    embedder = engine.models.embedder.get()
+    model = embedder and embedding.registered(engine, embedder)
+    with engine.database.read() as tx:
+        found, widths = pools.in_scope(tx, scope), integrity.widths(tx)
+    counts: list[int] = []
+    with engine.graphs.dropped([pool for pool, _, _ in found]):
+        for pool, _, size in found:
+            in_steps(engine.database, range(size), partial(_rebuild, engine, pool, widths, counts))
+    with engine.database.write() as tx:
+        # A process may have taken damaged rows into its RAM.
+        migrations.start_generation(tx)
+    catch_up(engine, scope, progress)
+    if model and scope == EVERYONE:
+        vectors.drop_other_models(engine.database, model)
+    return sum(counts)
 
 
 def after_write(engine: Engine, written: Sequence[Engram]) -> None:
@@ -95,6 +87,13 @@ def before_recall(engine: Engine, scope: Scope) -> None:
             log.info("The backlog has to wait: %s", error)
 
 
+def pending_checks(engine: Engine, scope: Scope) -> int:
+    if engine.models.embedder.switched_off:
+        return 0
+    with engine.database.read() as tx:
+        return backlog.count(tx, backlog.CHECK, scope)
+
+
 def _build_graphs(engine: Engine, scope: Scope) -> None:
     """Indexes the large pools' vectors. A server's worker does that by itself, so that no caller waits for it."""
     if engine.background or not engine.writable or (embedder := engine.embedder()) is None:
@@ -104,19 +103,6 @@ def _build_graphs(engine: Engine, scope: Scope) -> None:
         keys = None if scope.pools is None else [key for key, _, _ in pools.in_scope(tx, scope)]
     if model is not None:
         engine.graphs.build(model, keys)
-
-
-def _waiting(engine: Engine, scope: Scope, job: int) -> Iterator[tuple[int, Scope]]:
-    """The key and the scope of each pool that has such work, newest first."""
-    pool = None
-    while True:
-        with engine.database.read() as tx:
-            found = backlog.next_pool(tx, job, pool)
-        if found is None:
-            return
-        pool, name = found
-        if scope.pools is None or name in scope.pools:
-            yield pool, scope.narrowed(name)
 
 
 def _embed(engine: Engine, scope: Scope, *, long: bool = True) -> Iterator[int]:
@@ -130,3 +116,20 @@ def _check(engine: Engine, scope: Scope, batch: int = compare.BATCH) -> int:
     """Compares one batch of memories with the earlier ones, and returns its size."""
     embedder = engine.models.embedder.get()
     return sum(compare.check_next(engine, embedder, scope, batch)) if embedder else 0
+
+
+def _rebuild(
+    engine: Engine, pool: int, widths: dict[int, int], counts: list[int], tx: Transaction, some: Sequence[int]
+) -> None:
+    """Without a model the sound vectors stay: they may be all that the store has."""
+    change, seqs = pools.change(tx, pool), range(some[0], some[-1] + 1)
+    rows = memories.by_seq(tx, pool, seqs)
+    entries.clear(change, seqs)
+    entries.index_text(change, rows)
+    if engine.models.embedder.get(load=False):
+        vectors.delete(change, seqs)
+        backlog.add_embeddings(change, seqs)
+    else:
+        integrity.requeue_vectors(change, rows, widths)
+        vectors.restamp(change, seqs)
+    counts.append(len(rows))

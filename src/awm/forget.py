@@ -51,7 +51,7 @@ def forget(engine: Engine, scope: Scope, given: dict[Kind, str | None], *, dry_r
         resume(engine)
     with engine.database.read() as tx:
         tombstone, going = _planned(tx, engine, scope, kind, value)
-        unreached = list(_out_of_reach(tx, engine, scope, kind, going))
+        unreached = list(_unreached(tx, engine, scope, kind, going))
     if dry_run:
         return _report(erase.erase(engine.database, tombstone, dry_run=True), tombstone, unreached, dry_run=True)
     with ExitStack() as stack:
@@ -144,7 +144,7 @@ def _planned(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, value: s
         for row in going:
             scope.require_changing(row.engram.workspace)
     else:
-        tombstone = _searching(tombstone, scope, kind, value)
+        tombstone = _with_search(tombstone, scope, kind, value)
         going = erase.find(tx, tombstone).memories
     engrams = [row.engram for row in going]
     if kind not in ("text", "pool"):
@@ -178,7 +178,7 @@ def _own_pool(scope: Scope) -> list[str]:
     return [pools.pool_name(scope.agent)] if scope.agent else []
 
 
-def _searching(tombstone: Tombstone, scope: Scope, kind: Kind, value: str) -> Tombstone:
+def _with_search(tombstone: Tombstone, scope: Scope, kind: Kind, value: str) -> Tombstone:
     if kind == "text":
         if not words(text := validation.text("text", value)):
             raise InvalidInput("text holds no word. Give the words that are to be forgotten.")
@@ -202,7 +202,7 @@ def _searching(tombstone: Tombstone, scope: Scope, kind: Kind, value: str) -> To
 def _named(tx: Transaction, scope: Scope, id: str) -> tuple[TurnRow | None, list[Row]]:
     """A memory with its past, or else a turn with the lasting words that were taken from it."""
     try:
-        return None, _with_its_past(tx, scope, memories.find(tx, scope, id))
+        return None, _with_earlier_copies(tx, scope, memories.find(tx, scope, id))
     except NotFound:
         logs = [turns.Log(pool, turns.owner_of(scope)) for pool, _, _ in pools.in_scope(tx, scope)]
         if not (found := [row for each in logs for row in turns.by_prefix(tx, each, id.strip().lower())]):
@@ -215,7 +215,7 @@ def _named(tx: Transaction, scope: Scope, id: str) -> tuple[TurnRow | None, list
     return found[0], erase.with_earlier_versions(tx, taken, taken)
 
 
-def _with_its_past(tx: Transaction, scope: Scope, row: Row) -> list[Row]:
+def _with_earlier_copies(tx: Transaction, scope: Scope, row: Row) -> list[Row]:
     """Its earlier versions, and the private memory of which it is the shared copy."""
     short = row.engram.id[:SHORT_ID_CHARS]
     originals = memories.retired_for(tx, scope, short) if row.engram.workspace else []
@@ -279,7 +279,7 @@ def _agent_of(entry: object) -> str | None:
     return pools.pool_name(agent) if isinstance(agent, str) and agent else None
 
 
-def _out_of_reach(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, going: Sequence[Row]) -> Iterator[str]:
+def _unreached(tx: Transaction, engine: Engine, scope: Scope, kind: Kind, going: Sequence[Row]) -> Iterator[str]:
     for path in sorted({row.engram.source.path for row in going if row.engram.source}):
         yield f"The file {path}, which it was read from."
     for folder in tombstones.synced_files(tx, [row[:2] for row in going]):

@@ -9,7 +9,7 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from awm import backlog, maintenance, metrics, paths, validation
+from awm import backlog, metrics, old_secrets, paths, validation
 from awm.access import keys
 from awm.api.admin import Conflicts, Keys, Sleep, as_seen_by
 from awm.api.conversations import Conversations, Guards, Pins
@@ -26,7 +26,6 @@ from awm.forget import forget, was_forgotten
 from awm.hive.transaction import with_peers
 from awm.ingest.intake import Intake
 from awm.ingest.pipeline import Paths, ingest, load, survey
-from awm.maintenance import Worker, health, reindex
 from awm.recall.explain import explain
 from awm.recall.pipeline import recall
 from awm.recall.request import checked_request
@@ -73,6 +72,7 @@ from awm.sleep.schedule import Schedule
 from awm.store import edges, memories, pools
 from awm.store.pools import Scope
 from awm.transfer.sync import sync
+from awm.worker import Worker, health
 from awm.write import corrections, embedding, notes, pipeline
 from awm.write.feedback import feedback
 
@@ -396,7 +396,10 @@ class Memory(Verbs):
         It shares the notes that have any of `tags` or `classes`: by default as last time, and at first the canonical.
         `keep_both` splits a file with git's conflict markers in two, and `restore` writes missing files again.
         """
-        return sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, encoding, dry_run)
+        done, added = sync(self._engine, self._scope, folder, tags, classes, keep_both, restore, encoding, dry_run)
+        if not dry_run:
+            backlog.after_write(self._engine, added)
+        return done
 
     @verb("changes", seconds=SLOW_SECONDS)
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
@@ -476,7 +479,7 @@ class Memory(Verbs):
     @verb("changes", seconds=SLOW_SECONDS)
     def reindex(self, progress: Progress | None = None) -> int:
         """Rebuilds this scope's terms and vectors from the text, and returns for how many memories."""
-        count = reindex(self._engine, self._scope, progress)
+        count = backlog.reindex(self._engine, self._scope, progress)
         log.reindex(self._engine, self._scope)
         return count
 
@@ -589,7 +592,7 @@ class Memory(Verbs):
         self._engine = engine if writable else engine.read_only
         self._worker = Worker(engine, schedule, learn.catch_up) if schedule else None
         if writable and not background:
-            maintenance.mask_if_due(engine)
+            old_secrets.mask_if_due(engine)
 
     def _connect(self, embedder: Embedder | None, clock: Clock | None) -> None:
         # The HTTP library is slow to import, and a local memory never needs it.

@@ -1,7 +1,9 @@
 """The record of which turns were private, so that no reader of the client's transcript stores them later.
 
-A hook adds a line for each private prompt and answer: its time, and short digests of the turn's id and of the prompt.
-There is a file for each conversation. Hooks import this, so it uses only the quickest parts of the standard library.
+A hook adds a line for each private prompt and answer: its time, and 48-bit digests of the turn's id and of the prompt.
+There is a file for each conversation. If any part of a turn was private, none of it is read, also in a fork.
+
+Hooks import this, so it uses only the quickest parts of the standard library.
 """
 
 import os

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from fastapi.testclient import TestClient
 
-from awm import AwmError, Memory, StoreError, maintenance
+from awm import AwmError, Memory, StoreError, worker
 from awm.http.app import create_app
 from tests.conftest import ROOT
 from tests.support import sql, until
@@ -76,7 +76,7 @@ def test_a_user_who_may_not_add_pgvector_is_told_what_to_ask_for(postgres_url, o
 
 
 def test_a_crash_under_load_loses_no_acknowledged_write_and_the_servers_recover(cluster, open_at, monkeypatch, caplog):
-    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.05)
     url = cluster("start")
     # With this, the server itself would lose the last ten seconds.
     for statement in ("synchronous_commit = off", "wal_writer_delay = '10s'"):

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from awm import Note, StoreBusy, maintenance
+from awm import Note, StoreBusy, worker
 from awm.store import postgres
 from awm.store.index import vectors
 from tests.conftest import ROOT
@@ -17,7 +17,7 @@ GRAPHS = "from pg_index join pg_class on oid = indexrelid where relname ~ '^vect
 def small_is_large(monkeypatch):
     monkeypatch.setattr(vectors, "LARGE_POOL", 30)
     monkeypatch.setattr(postgres, "LOOK_EVERY_SECONDS", 0)
-    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from awm import Note, StoreBusy, maintenance
+from awm import Note, StoreBusy, worker
 from awm.sleep import consolidate, schedule
 from awm.sleep.schedule import Due, Schedule
 from tests.support import WordEmbedder, until
@@ -67,7 +67,7 @@ def test_a_sleeper_waits_its_turn_and_a_killed_one_holds_nothing(store, open_at)
 
 
 def test_workers_divide_the_backlog(store, open_at, monkeypatch):
-    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
     together = threading.Barrier(2, timeout=60)
 
     class Meeting(WordEmbedder):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
-from awm import Memory, Settings, maintenance
+from awm import Memory, Settings, worker
 from awm.cli import main
 from awm.client import server
 from awm.http.app import create_app
@@ -117,7 +117,7 @@ def test_the_command_shows_the_state_and_removes_a_worker(hive, join, store, cap
 
 
 def test_a_server_does_the_chores_by_itself(store, clock, join, new_channel, monkeypatch):
-    monkeypatch.setattr(maintenance, "HIVE_SECONDS", 0.01)
+    monkeypatch.setattr(worker, "HIVE_SECONDS", 0.01)
     channel = new_channel()
     join("ann", channel_url=channel.url)
     settings = Settings(embed_model=None, coordination=True, keep_backups=0)

@@ -49,7 +49,7 @@ def test_front_matter_that_is_out_of_range_costs_no_text(memory, tmp_path, head)
 
 @pytest.mark.parametrize("escape", ["\\U00110000", "\\U99999999"])
 def test_a_synced_page_with_an_impossible_character_is_refused(escape):
-    with pytest.raises(sync_files.Damage, match="not YAML"):
+    with pytest.raises(sync_files.PageError, match="not YAML"):
         sync_files.parse(f'---\ntitle: "{escape}"\n---\nText.', "page.md")
 
 

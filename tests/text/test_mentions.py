@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from awm.text.mentions import mentions_commands, paths, symbols
+from awm.text.mentions import commands, paths, symbols
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_paths(text, expected):
     ],
 )
 def test_commands(text, expected):
-    assert mentions_commands(text, []) == expected
+    assert commands(text, []) == expected
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_symbols(text, expected):
 def test_tags_come_first_and_nothing_repeats():
     tags = ["file=a b.py:3", "path=vendor", "cmd=make", "symbol=go()", "topic=x.py", "file="]
     assert paths("c.py c.py", tags) == ["a b.py", "vendor", "c.py"]
-    assert mentions_commands("`make it`", tags) == ["make", "make it"]
+    assert commands("`make it`", tags) == ["make", "make it"]
     assert symbols("go()", tags) == ["go"]
 
 
@@ -61,7 +61,7 @@ def test_any_text_gives_short_distinct_mentions():
     pieces = [*"`/.:()[]*$ \n\\#_-", "a", "py", "src", "é", "```sh\n"]
     texts = ["".join(rng.choices(pieces, k=30)) for _ in range(2000)]
     for text in (*texts, *(piece * 20_000 for piece in (*pieces, "a.", "a::", "`a ", "a/"))):
-        for find in (paths, mentions_commands, symbols):
+        for find in (paths, commands, symbols):
             found = find(text, [])
             assert len(set(found)) == len(found)
             assert all(0 < len(mention) <= 300 for mention in found)

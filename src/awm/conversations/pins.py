@@ -33,7 +33,7 @@ def guard(engine: Engine, scope: Scope, id: str, commands: Sequence[str], paths:
         placement.require_own(row.engram)
         if not commands and not paths:
             text = f"{row.engram.concept}\n{row.engram.content}"
-            commands = mentions.mentions_commands(text, row.engram.tags)
+            commands = mentions.commands(text, row.engram.tags)
             paths = [] if commands else mentions.paths(text, row.engram.tags)
         if not commands and not paths:
             raise InvalidInput(f"{row.engram.id} names no command or path. Say which commands or paths to guard.")

@@ -163,6 +163,6 @@ def _holding(corpus: Corpus, wanted: Sequence[str], allowed: Mask) -> list[Row]:
 
 def _named_by(conversation: Conversation, engram: Engram, command: str, paths: list[str]) -> str | None:
     text = f"{engram.concept}\n{engram.content}"
-    commands = (name for name in mentions.mentions_commands(text, engram.tags) if shell.runs(name, command))
+    commands = (name for name in mentions.commands(text, engram.tags) if shell.runs(name, command))
     files = (name for name in mentions.paths(text, engram.tags) if _touches(conversation.scope, name, paths))
     return next(commands, None) or next(files, None)

@@ -18,9 +18,9 @@ from awm.text.redaction import redact
 from awm.write import notes, placement
 
 MAX_COMMITS = 10_000
-MAX_MESSAGE_CHARS = 8_000
-MIN_WORDS = 4
-GIT_SECONDS = 60
+_MAX_MESSAGE_CHARS = 8_000
+_MIN_WORDS = 4
+_GIT_SECONDS = 60
 
 _BATCH = 64
 _MAX_AUTHOR_CHARS = 100
@@ -54,11 +54,11 @@ class Commit:
 
 
 def worth_keeping(root: Path) -> list[Commit]:
-    """Of the branch that is checked out, oldest first."""
+    """Of the checked-out branch, oldest first. Git runs none of the repository's signature checkers or diff drivers."""
     options = ("--no-merges", "--no-show-signature", "--no-notes", "--no-patch", "--encoding=UTF-8", "--reverse", "-z")
     listing = (f"--max-count={MAX_COMMITS}", f"--format={'%x00'.join(_FIELDS)}", "--ignore-missing", "HEAD", "--")
     try:
-        fields = git.run(root, "log", *options, *listing, seconds=GIT_SECONDS).decode(errors="replace").split("\0")
+        fields = git.run(root, "log", *options, *listing, seconds=_GIT_SECONDS).decode(errors="replace").split("\0")
     except git.GitError as error:
         raise InvalidInput(f"its history cannot be read: {error}") from error
     if len(fields) > MAX_COMMITS * len(_FIELDS):
@@ -92,7 +92,7 @@ def store(engine: Engine, found: Sequence[Commit], agent: str, workspace: str | 
 def _kept(fields: list[str]) -> Iterator[Commit]:
     for start in range(0, len(fields), len(_FIELDS)):
         hash, seconds, author, email, written = fields[start : start + len(_FIELDS)]
-        message = _TRAILER.sub("", redact(written.replace("\r\n", "\n"))).strip()[:MAX_MESSAGE_CHARS]
+        message = _TRAILER.sub("", redact(written.replace("\r\n", "\n"))).strip()[:_MAX_MESSAGE_CHARS]
         if not (_BOT.search(author) or _BOT.search(email)) and _says_something(message):
             name = " ".join(author.split())[:_MAX_AUTHOR_CHARS] or "an unknown author"
             yield Commit(hash, int(seconds) if seconds.isdecimal() else 0, name, message)
@@ -102,7 +102,7 @@ def _says_something(message: str) -> bool:
     """A routine subject counts for nothing, but its body may still explain."""
     subject, _, body = message.partition("\n")
     said = body if _ROUTINE.match(subject) else message
-    return not _UNFINISHED.match(subject) and len(_WORD.findall(said)) >= MIN_WORDS
+    return not _UNFINISHED.match(subject) and len(_WORD.findall(said)) >= _MIN_WORDS
 
 
 def _engram(commit: Commit, agent: str, workspace: str | None, tags: Sequence[str], now: datetime) -> Engram:

@@ -20,7 +20,7 @@ from awm.remote import codec
 from awm.store import memories, pools
 from awm.store.pools import RemoteScope, Scope, Workplace
 from awm.transfer import exporter, importer
-from awm.transfer.batch import Cargo, Owners
+from awm.transfer.batch import ImportBatch, Owners
 from awm.transfer.format import PARTS, Record
 from awm.write import notes
 
@@ -42,7 +42,7 @@ class CallerInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class ImportPayload:
-    """`records` are those of an export, each after its place in the source. The rest is `Cargo`'s."""
+    """`records` are those of an export, each after its place in the source. The rest is `ImportBatch`'s."""
 
     source: str
     kind: ImportKind
@@ -146,7 +146,7 @@ class IntakeVerbs(Intake, Group):
 GROUPS: dict[str, type[Group]] = {"desk": SupportVerbs, "intake": IntakeVerbs}
 
 
-def packed(cargo: Cargo) -> ImportPayload:
+def packed(cargo: ImportBatch) -> ImportPayload:
     return ImportPayload(
         source=cargo.source,
         kind=cargo.kind,
@@ -157,8 +157,8 @@ def packed(cargo: Cargo) -> ImportPayload:
     )
 
 
-def _unpacked(payload: ImportPayload, now: datetime) -> Cargo:
-    cargo = Cargo(payload.source, Owners(), now)
+def _unpacked(payload: ImportPayload, now: datetime) -> ImportBatch:
+    cargo = ImportBatch(payload.source, Owners(), now)
     cargo.kind, cargo.remarks = payload.kind, list(payload.remarks)
     cargo.duplicates = validation.integer("duplicates", payload.duplicates, 0)
     for place, record in payload.records:
@@ -167,7 +167,7 @@ def _unpacked(payload: ImportPayload, now: datetime) -> Cargo:
     return cargo
 
 
-def _records(cargo: Cargo) -> Iterator[tuple[str, Record]]:
+def _records(cargo: ImportBatch) -> Iterator[tuple[str, Record]]:
     for id, engram in cargo.memories.items():
         # An import's default origin is not a record's.
         yield (

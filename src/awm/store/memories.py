@@ -163,6 +163,12 @@ def last_written(tx: Transaction, scope: Scope, agent: str, session_id: str | No
     return max(found, key=lambda row: row.engram.recorded_at, default=None)
 
 
+def newest_version(tx: Transaction, scope: Scope, row: Row) -> Row:
+    while successor := row.engram.superseded_by or row.engram.retracted_by:
+        row = by_id(tx, scope, [successor])[successor]
+    return row
+
+
 def predecessors(tx: Transaction, row: Row) -> list[Row]:
     """The memories that this one superseded or corrected."""
     return [

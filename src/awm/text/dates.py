@@ -1,7 +1,4 @@
-"""Dates as people and spreadsheets spell them. Without a zone, a time is in UTC.
-
-A time as the HTTP API, `--json` and an export write it.
-"""
+"""Reads dates as people and spreadsheets spell them, and writes them in one way. Without a zone, a time is in UTC."""
 
 import re
 from collections.abc import Iterable
@@ -27,13 +24,6 @@ _MAX_CHARS = 100
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
-def day_comes_first(values: Iterable[object]) -> bool | None:
-    """What a file's own dates show, such as 25/03/2024. Nothing, if they show neither order or both."""
-    found = (match for value in values if isinstance(value, str) and (match := _YEAR_LAST.match(value.strip())))
-    orders = {int(match[1]) > 12 for match in found if max(int(match[1]), int(match[3])) > 12}
-    return orders.pop() if len(orders) == 1 else None
-
-
 def read(field: str, value: object, day_first: bool | None = None) -> datetime:
     text = " ".join(str(value).split())
     with suppress(InvalidInput):
@@ -46,6 +36,18 @@ def read(field: str, value: object, day_first: bool | None = None) -> datetime:
         raise
     except (ValueError, OverflowError) as error:
         raise InvalidInput(f"{field} {text[:40]!r} is not a date. Write it like 2024-03-25.") from error
+
+
+def day_comes_first(values: Iterable[object]) -> bool | None:
+    """What a file's own dates show, such as 25/03/2024. Nothing, if they show neither order or both."""
+    found = (match for value in values if isinstance(value, str) and (match := _YEAR_LAST.match(value.strip())))
+    orders = {int(match[1]) > 12 for match in found if max(int(match[1]), int(match[3])) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def timestamp(moment: datetime) -> str:
+    """As the HTTP API, `--json` and an export write it."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _number(text: str) -> datetime | None:
@@ -90,7 +92,3 @@ def _day(field: str, text: str, day_first: bool | None) -> datetime:
         if found := pattern.fullmatch(text):
             return datetime(_year(found["year"]), _MONTHS.index(found["month"]) + 1, int(found["day"]), tzinfo=UTC)
     raise ValueError(text)
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

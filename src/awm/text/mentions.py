@@ -1,7 +1,4 @@
-"""The paths, commands and symbols that a note names: each once, tagged ones first. It runs on every write.
-
-Index terms by which a tool's command or path finds the memories that name it.
-"""
+"""The paths, commands and symbols that a note names: each once, tagged ones first. It runs on every write."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from awm.text import shell
 
 MAX_MENTION_CHARS = 300
+
+MAX_ARGUMENTS = 200
+
+_ANY_PATH = "path=*"
 
 _EXTENSIONS = frozenset(
     """astro bash bat bazel c cc cfg cjs clj cmake conf cpp cs css csv cts cxx dart db erb erl ex exs gql go gradle
@@ -50,10 +51,6 @@ _DECLARED = re.compile(rf"(?:(?:async|def|class|fn|func|function|struct|type|int
 _IN_FILE = re.compile(rf"\.(\w++)(?:::?|#(?!L\d))({_NAME})")
 _CODE_CASE = re.compile(r"[A-Za-z\d]_|_[A-Za-z]\w*_|[a-z][A-Z]|::")
 
-MAX_ARGUMENTS = 200
-
-_ANY_PATH = "path=*"
-
 
 def paths(text: str, tags: Sequence[str] = ()) -> list[str]:
     """Files, folders and globs, with forward slashes and without line numbers."""
@@ -69,7 +66,7 @@ def paths(text: str, tags: Sequence[str] = ()) -> list[str]:
     return _distinct(found)
 
 
-def mentions_commands(text: str, tags: Sequence[str] = ()) -> list[str]:
+def commands(text: str, tags: Sequence[str] = ()) -> list[str]:
     """Shell commands: tagged, in backticks, after a `$ ` prompt or in a shell block."""
     found = _tagged(tags, "cmd=")
     if "`" in text or "$ " in text:
@@ -87,6 +84,24 @@ def symbols(text: str, tags: Sequence[str] = ()) -> list[str]:
     if _SYMBOL_HINT.search(text):
         found.extend(_written_symbols(text))
     return _distinct(name.replace("::", ".").replace("#", ".") for name in found)
+
+
+def terms_of_note(text: str, tags: Sequence[str]) -> list[str]:
+    """Index terms by which a tool's command or path finds the note that names it."""
+    named = [f"command={key}" for command in commands(text, tags) if (key := shell.named_key(command))]
+    return named + [_path_term(path) for path in paths(text, tags)]
+
+
+def terms_of_use(command: str, paths: Sequence[str]) -> list[str]:
+    """A note may name the file itself, any folder above it, or a pattern."""
+    segments = {f"path={segment}" for path in paths for segment in path.split("/") if segment}
+    return [*(f"command={key}" for key in shell.command_keys(command)), *segments, *[_ANY_PATH] * bool(paths)]
+
+
+def path_arguments(command: str) -> list[str]:
+    """The words of a command line that may be paths."""
+    words = (word.strip("'\"<>;&|()") for word in command.replace(">", " ").split()[1:MAX_ARGUMENTS])
+    return [word for word in words if word and not word.startswith("-")]
 
 
 def _written_symbols(text: str) -> Iterator[str]:
@@ -154,23 +169,6 @@ def _is_command(code: str) -> bool:
         return bool(_SCRIPT.fullmatch(program))
     is_operator = not argument.strip("=!<>+-*/%:?") and argument not in ("-", "--", "<", ">", "*", "/")
     return program not in _NOT_PROGRAMS and not is_operator and not argument.startswith(("(", "{"))
-
-
-def terms_of_note(text: str, tags: Sequence[str]) -> list[str]:
-    commands = [f"command={key}" for command in mentions_commands(text, tags) if (key := shell.named_key(command))]
-    return commands + [_path_term(path) for path in paths(text, tags)]
-
-
-def terms_of_use(command: str, paths: Sequence[str]) -> list[str]:
-    """A note may name the file itself, any folder above it, or a pattern."""
-    segments = {f"path={segment}" for path in paths for segment in path.split("/") if segment}
-    return [*(f"command={key}" for key in shell.command_keys(command)), *segments, *[_ANY_PATH] * bool(paths)]
-
-
-def path_arguments(command: str) -> list[str]:
-    """The words of a command line that may be paths."""
-    words = (word.strip("'\"<>;&|()") for word in command.replace(">", " ").split()[1:MAX_ARGUMENTS])
-    return [word for word in words if word and not word.startswith("-")]
 
 
 def _path_term(path: str) -> str:

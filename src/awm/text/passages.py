@@ -1,7 +1,4 @@
-"""Cuts a memory into the passages that are embedded, so that its end is as findable as its start.
-
-The part of a text that is most worth showing for a query.
-"""
+"""Parts of a long text: the passages that are embedded, and the excerpt that is shown for a query."""
 
 import re
 from collections import Counter, deque
@@ -12,20 +9,34 @@ from awm.text.terms import located_words, terms_of_word
 
 PASSAGE_CHARS = 600
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-
 ELLIPSIS = "…"
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
 _SENTENCE_START = re.compile(r"(?<=[.!?:])\s+|\n+|(?<=[。！？])")
 
 
 def passages(concept: str, content: str) -> list[str]:
+    """Each is embedded by itself, so that a memory's end is as findable as its start."""
     return [f"{concept}: {content[start:end]}" for start, end in _spans(content)]
 
 
 def passage_span(content: str, number: int) -> tuple[int, int]:
     """Where that passage starts and ends."""
     return deque(islice(_spans(content), number + 1), maxlen=1)[0]
+
+
+def excerpt(text: str, wanted: Set[str], chars: int, around: int = 0) -> str:
+    """At most `chars` characters: the stretch with the most of the wanted terms, else the one at `around`."""
+    if len(text) <= chars:
+        return text
+    room = chars - 2 * len(ELLIPSIS)
+    first, last = _densest(text, wanted, room) or (around, around)
+    start = _opening(text, first, earliest=max(0, last - room))
+    end = start + room
+    if end < len(text):
+        end = max(text.rfind(" ", max(last, start + room // 2), end + 1), 0) or end
+    return ELLIPSIS * (start > 0) + text[start:end].strip() + ELLIPSIS * (end < len(text))
 
 
 def _spans(content: str) -> Iterator[tuple[int, int]]:
@@ -45,19 +56,6 @@ def _break_near(content: str, start: int, target: int) -> int:
     if breaks:
         return min(breaks, key=lambda position: abs(position - target))
     return content.rfind(" ", least, target) + 1 or target
-
-
-def excerpt(text: str, wanted: Set[str], chars: int, around: int = 0) -> str:
-    """At most `chars` characters: the stretch with the most of the wanted terms, else the one at `around`."""
-    if len(text) <= chars:
-        return text
-    room = chars - 2 * len(ELLIPSIS)
-    first, last = _densest(text, wanted, room) or (around, around)
-    start = _opening(text, first, earliest=max(0, last - room))
-    end = start + room
-    if end < len(text):
-        end = max(text.rfind(" ", max(last, start + room // 2), end + 1), 0) or end
-    return ELLIPSIS * (start > 0) + text[start:end].strip() + ELLIPSIS * (end < len(text))
 
 
 def _densest(text: str, wanted: Set[str], room: int) -> tuple[int, int] | None:

@@ -1,7 +1,4 @@
-"""Reading a prompt as a query: which parts of a long one ask something, and whether a short one leans on the last.
-
-The stretch of time that an English query names, such as "last week" or "in March".
-"""
+"""Reads an English prompt as a query: what it asks, whether it leans on the last one, and which time it names."""
 
 import re
 from collections.abc import Callable

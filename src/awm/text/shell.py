@@ -1,7 +1,4 @@
-"""A command line's simple commands. Unlike `shlex`, it reads substitutions and here-documents, and any quoting.
-
-Whether a tool call runs the command, or touches the path, that a memory names. Nothing here is a sandbox.
-"""
+"""Whether a tool call runs the command, or touches the path, that a memory names. Nothing here is a sandbox."""
 
 import posixpath
 import re
@@ -52,8 +49,57 @@ _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c[a-z]{0,4}")
 _PLACEHOLDER = re.compile(r"<[\w -]{1,40}>|(?<!\S)(?:\.\.\.|…)(?!\S)")
 
 
+def runs(named: str, line: str) -> bool:
+    """Whether the line runs the named command: the same program and operands, and at least its flags."""
+    wanted = _named(named)
+    commands = list(_run_by(line))
+    return bool(wanted) and all(any(_matches(part, command) for command in commands) for part in wanted)
+
+
+def touches(named_path: str, touched_path: str) -> bool:
+    """Whether a path is, or is inside, the named one. Unless that is absolute, it may start at any depth."""
+    named, touched = _segments(named_path), _segments(touched_path)
+    if not named:
+        return False
+    reached = {0} if named[0] == "" else set(range(len(touched)))
+    for pattern in named:
+        if pattern == "**" and reached:
+            reached = set(range(min(reached), len(touched) + 1))
+        else:
+            # Equality comes first, since `[id].tsx` is a name as well as a glob.
+            reached = {
+                at + 1
+                for at in reached
+                if at < len(touched) and (touched[at] == pattern or fnmatchcase(touched[at], pattern))
+            }
+    return bool(reached)
+
+
+def command_keys(command_line: str) -> list[str]:
+    """The keys under which to look for the named commands that a line may run. `runs` then decides."""
+    keys: list[str] = []
+    for command in _run_by(command_line):
+        keys.append(_key(command[0]))
+        keys.extend(_key(command[0], word) for _, word in _leading(_operands(command)))
+    return list(dict.fromkeys(keys))
+
+
+def named_key(named_command: str) -> str:
+    """One of the `command_keys` of every line that runs this command. Empty if it names no command."""
+    named = _named(named_command)
+    return _key(named[0][0], *_named_operands(named[0])[:1]) if named else ""
+
+
+def commands(command_line: str) -> list[list[str]]:
+    """The words of each command that a line runs, without `sudo`, `env` and their like."""
+    return list(_unwrapped(command_line, _MAX_WRAPPERS))
+
+
 def simple_commands(line: str) -> Iterator[list[str]]:
-    """The unquoted words of each command, without redirections, comments or the text of here-documents."""
+    """The unquoted words of each command, without redirections, comments or the text of here-documents.
+
+    Unlike `shlex`, it reads substitutions and here-documents, and any quoting.
+    """
     words: list[str] = []
     delimiters: list[str] = []
     redirect = ""
@@ -100,52 +146,6 @@ def _after_document(line: str, at: int, delimiter: str) -> int:
             return end + 1
         at = end + 1
     return len(line)
-
-
-def command_keys(command_line: str) -> list[str]:
-    """The keys under which to look for the named commands that a line may run. `runs` then decides."""
-    keys: list[str] = []
-    for command in _run_by(command_line):
-        keys.append(_key(command[0]))
-        keys.extend(_key(command[0], word) for _, word in _leading(_operands(command)))
-    return list(dict.fromkeys(keys))
-
-
-def commands(command_line: str) -> list[list[str]]:
-    """The words of each command that a line runs, without `sudo`, `env` and their like."""
-    return list(_unwrapped(command_line, _MAX_WRAPPERS))
-
-
-def named_key(named_command: str) -> str:
-    """One of the `command_keys` of every line that runs this command. Empty if it names no command."""
-    named = _named(named_command)
-    return _key(named[0][0], *_named_operands(named[0])[:1]) if named else ""
-
-
-def runs(named: str, line: str) -> bool:
-    """Whether the line runs the named command: the same program and operands, and at least its flags."""
-    wanted = _named(named)
-    commands = list(_run_by(line))
-    return bool(wanted) and all(any(_matches(part, command) for command in commands) for part in wanted)
-
-
-def touches(named_path: str, touched_path: str) -> bool:
-    """Whether a path is, or is inside, the named one. Unless that is absolute, it may start at any depth."""
-    named, touched = _segments(named_path), _segments(touched_path)
-    if not named:
-        return False
-    reached = {0} if named[0] == "" else set(range(len(touched)))
-    for pattern in named:
-        if pattern == "**" and reached:
-            reached = set(range(min(reached), len(touched) + 1))
-        else:
-            # Equality comes first, since `[id].tsx` is a name as well as a glob.
-            reached = {
-                at + 1
-                for at in reached
-                if at < len(touched) and (touched[at] == pattern or fnmatchcase(touched[at], pattern))
-            }
-    return bool(reached)
 
 
 def _segments(path: str) -> list[str]:

@@ -1,7 +1,4 @@
-"""Index terms, made here so that every database indexes the same ones and no text reaches a query language.
-
-When two texts are copies. Any sign, capital or space inside a text can carry its meaning, so none is ignored.
-"""
+"""Index terms, made here so that every database indexes the same ones and no text reaches a query language."""
 
 import re
 import threading
@@ -127,6 +124,26 @@ def is_identifier(word: str) -> bool:
     return not plain.isdigit() and len(plain) > 1
 
 
+def stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(_fold(word)))
+
+
+def canonical(text: str) -> str:
+    """The same for two texts that differ only in their line ends, the space around them, or a last full stop.
+
+    Any sign, capital or space inside a text can carry its meaning, so none is ignored.
+    """
+    return _FULL_STOP.sub("", unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip())
+
+
+def wording(concept: str, content: str) -> tuple[str, str]:
+    """The same for two memories of which one is a copy of the other. A title may or may not open with a capital."""
+    first, space, rest = canonical(concept).partition(" ")
+    is_word = len(first) > 1 and first.isalpha() and first.istitle()
+    return (first.lower() if is_word else first) + space + rest, canonical(content)
+
+
 @lru_cache(maxsize=1 << 15)
 def _spaced_word_terms(word: str) -> tuple[str, ...]:
     word = word.removesuffix("'s")
@@ -154,24 +171,7 @@ def _is_stop_word(word: str) -> bool:
     return word.lower() in STOP_WORDS and not (len(word) > 1 and word.isupper())
 
 
-def stem(word: str) -> str:
-    with _stemmer_lock:
-        return str(_stemmer.stemWord(_fold(word)))
-
-
 def _fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold())))
-
-
-def canonical(text: str) -> str:
-    """The same for two texts that differ only in their line ends, the space around them, or a last full stop."""
-    return _FULL_STOP.sub("", unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip())
-
-
-def wording(concept: str, content: str) -> tuple[str, str]:
-    """The same for two memories of which one is a copy of the other. A title may or may not open with a capital."""
-    first, space, rest = canonical(concept).partition(" ")
-    is_word = len(first) > 1 and first.isalpha() and first.istitle()
-    return (first.lower() if is_word else first) + space + rest, canonical(content)

@@ -1,1 +1,1 @@
-"""Export, import and merge. Every reader gives records of our own format, so one path checks and stores them all."""
+"""Moving memories between stores and files: export, import, backups and sync."""

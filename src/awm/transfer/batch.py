@@ -18,16 +18,16 @@ from awm.transfer import format
 from awm.transfer.format import PARTS, Record
 from awm.write.notes import SESSION_TAG
 
-TITLE_CHARS = 80
+_TITLE_CHARS = 80
 
-Logged = TypeVar("Logged", Turn, Checkpoint)
+_Logged = TypeVar("_Logged", Turn, Checkpoint)
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # Changing it would make every repeated import add its rows again.
 _NAMESPACE = uuid.UUID("6f1d0c52-7a0e-4b57-9d0b-3f5a1e8c2b94")
 
 
-def is_uuid(text: str) -> bool:
+def _is_uuid(text: str) -> bool:
     return bool(_UUID.fullmatch(text))
 
 
@@ -45,7 +45,7 @@ class Owners:
     uuids: str | None = None
 
     def of(self, agent: str | None) -> str:
-        found = self.everyone or self.renamed.get(agent or "") or (is_uuid(agent or "") and self.uuids)
+        found = self.everyone or self.renamed.get(agent or "") or (_is_uuid(agent or "") and self.uuids)
         if owner := found or agent or self.default:
             return owner
         raise InvalidInput("it names no agent. Name the agent that these notes are for.")
@@ -60,7 +60,7 @@ class PartRow(NamedTuple):
     pool: str | None
 
 
-class Cargo:
+class ImportBatch:
     def __init__(self, source: str, owners: Owners, now: datetime) -> None:
         self.source, self.now, self._owners = source, now, owners
         self.kind: ImportKind = "notes"
@@ -91,9 +91,9 @@ class Cargo:
         try:
             yield
         except InvalidInput as error:
-            raise self.refusal(place, str(error)) from error
+            raise self.error(place, str(error)) from error
 
-    def refusal(self, place: str | None, cause: str) -> InvalidInput:
+    def error(self, place: str | None, cause: str) -> InvalidInput:
         where = f"{self.source}, {place}" if place else self.source
         return InvalidInput(f"{where}: {format.text('cause', cause)} Nothing was imported.")
 
@@ -111,7 +111,7 @@ class Cargo:
                     self.checkpoints.append(self._owned(agent, Checkpoint(**given)))
                 case "turn":
                     given = format.checked(record, format.TURN, "id", "session", "at", "prompt")
-                    if not is_uuid(given["id"]):
+                    if not _is_uuid(given["id"]):
                         raise InvalidInput("a turn's id must be a UUID.")
                     given["id"] = given["id"].lower()
                     agent = given.pop("agent", None)
@@ -124,7 +124,7 @@ class Cargo:
                 case unknown:
                     self.remark(place, f"Left out a record of the unknown type {one_line(str(unknown))[:40]}.")
 
-    def _owned(self, agent: str | None, record: Logged) -> tuple[str, Logged]:
+    def _owned(self, agent: str | None, record: _Logged) -> tuple[str, _Logged]:
         if (owner := self._owners.of(agent)) != agent and agent:
             self.former_agents[record] = agent
         return owner, record
@@ -155,7 +155,7 @@ class Cargo:
         name = given.get("id", "").lower()
         # Another file may well use the same short id, such as 1, for another note.
         identity = (given.get(field) for field in ("agent", "workspace", "concept", "content", "created_at"))
-        id = name if is_uuid(name) else derived_id(name, *identity)
+        id = name if _is_uuid(name) else derived_id(name, *identity)
         if first := self.memories.get(self.names.get(name, id)):
             if (first.concept, first.content) != (given["concept"], given["content"]):
                 raise InvalidInput(f"it has the id of another memory, at {self.places[first.id]}. Give it its own.")
@@ -179,4 +179,4 @@ class Cargo:
 
 def _title(content: str) -> str:
     first = one_line(content.strip().split("\n")[0])
-    return first if len(first) <= TITLE_CHARS else first[:TITLE_CHARS].rsplit(" ", 1)[0] + "…"
+    return first if len(first) <= _TITLE_CHARS else first[:_TITLE_CHARS].rsplit(" ", 1)[0] + "…"

@@ -1,7 +1,4 @@
-"""A scope as lines of text, from one snapshot and in constant memory.
-
-A scope as a document for people. It cannot be imported.
-"""
+"""Writes a scope from one snapshot and in constant memory: as JSON Lines to import, or as Markdown to read."""
 
 import json
 import os
@@ -36,6 +33,15 @@ def lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterato
             count += 1
             yield _line(record)
     yield _line({"type": "end", "records": count})
+
+
+def markdown_lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterator[str]:
+    with engine.database.read() as tx:
+        yield f"# Memories, as of {engine.now():%Y-%m-%d}\n"
+        for pool, name, _ in pools.in_scope(tx, scope):
+            yield f"\n## {_inline(name.replace(':', ' ', 1))}\n"
+            for row in transfer.memories(tx, pool, retracted=not active_only):
+                yield from (line + "\n" for line in _section(row.engram))
 
 
 def records(tx: Transaction, scope: Scope, *, retracted: bool = True) -> Iterator[Record]:
@@ -99,15 +105,6 @@ def as_json(record: Record) -> str:
 
 def _line(record: Record) -> str:
     return as_json(record) + "\n"
-
-
-def markdown_lines(engine: Engine, scope: Scope, *, active_only: bool = False) -> Iterator[str]:
-    with engine.database.read() as tx:
-        yield f"# Memories, as of {engine.now():%Y-%m-%d}\n"
-        for pool, name, _ in pools.in_scope(tx, scope):
-            yield f"\n## {_inline(name.replace(':', ' ', 1))}\n"
-            for row in transfer.memories(tx, pool, retracted=not active_only):
-                yield from (line + "\n" for line in _section(row.engram))
 
 
 def _section(engram: Engram) -> Iterator[str]:

@@ -1,11 +1,4 @@
-"""The values of a JSON or JSON Lines file, in which each object knows its line.
-
-Loose notes, from a table, from JSON or from mem0, whatever their fields are called.
-
-The rows of a CSV file, as spreadsheets and people save it.
-
-Tells what a source is by its content, and reads it.
-"""
+"""Tells what a source is by its content, and reads it: a store, an export, or loose notes in JSON or CSV."""
 
 import csv
 import io
@@ -30,15 +23,15 @@ from awm.store.sqlite import SqliteDatabase
 from awm.text import dates
 from awm.text.decoding import decode
 from awm.transfer import exporter, format, legacy
-from awm.transfer.batch import Cargo, Owners
+from awm.transfer.batch import ImportBatch, Owners
 from awm.transfer.format import LINKS, Record
 
-CONFLICT_MARKER = re.compile(r"(<{7}|={7}|>{7}|\|{7})(\s|$)")
-CONFLICT = "this is one of git's conflict markers. Finish the merge first."
-CUT_OFF = "Left out the last line, which is cut off."
+_CONFLICT_MARKER = re.compile(r"(<{7}|={7}|>{7}|\|{7})(\s|$)")
+_CONFLICT = "this is one of git's conflict markers. Finish the merge first."
+_CUT_OFF = "Left out the last line, which is cut off."
 
-_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[{}\n]')
-_START = re.compile(r'\s*(<{7}.*\s*)?(\{|\[\s*($|[]{"<]))')
+_JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[{}\n]')
+_JSON_START = re.compile(r'\s*(<{7}.*\s*)?(\{|\[\s*($|[]{"<]))')
 # No JSON string spans lines, so a line that starts so is never part of one.
 _ASIDE = re.compile(r"^[ \t]*(```|//|#).*", re.MULTILINE)
 _LAST_COMMA = re.compile(r'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+")|,(?=\s*[]}])')
@@ -67,31 +60,125 @@ _TIMES = ("created_at", "retired_at", "retracted_at")
 _CHOICES = ("memory_class", "memory_type", "task_status", "task_priority")
 _NOTHING = ("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
 
-MAX_TITLE_ROWS = 20
+_MAX_TITLE_ROWS = 20
 
 _DELIMITERS = ",;\t|"
 
 _LISTINGS = ("results", "memories", "notes", "items", "data")
 
 
-class Placed(dict[str, Any]):
+def read(source: str, owners: Owners, now: datetime, encoding: str | None) -> ImportBatch:
+    if "://" in source:
+        with closing(open_database(source)) as database:
+            batch = ImportBatch(database.description, owners, now)
+            _read_store(batch, database)
+        return batch
+    batch, file = ImportBatch(source, owners, now), user_path(source)
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(len(snapshots.SIGNATURE))
+            data += b"" if data == snapshots.SIGNATURE else opened.read()
+    except OSError as error:
+        raise batch.error(None, f"{error.strerror}.") from error
+    if data == snapshots.SIGNATURE:
+        _read_database(batch, file)
+    else:
+        _read_text(batch, data, encoding)
+    return batch
+
+
+def _read_database(batch: ImportBatch, file: Path) -> None:
+    with snapshots.copied(file) as copy:
+        if found := snapshots.original_tables(copy, batch.source):
+            legacy.read_database(batch, found)
+        else:
+            with closing(SqliteDatabase(copy)) as database:
+                _read_store(batch, database)
+
+
+def _read_store(batch: ImportBatch, database: Database) -> None:
+    batch.kind = "store"
+    with database.read() as tx:
+        for record in exporter.records(tx, EVERYONE):
+            batch.add(f"{record['type']} {record.get('id', '')}".strip(), json.loads(exporter.as_json(record)))
+
+
+def _read_text(batch: ImportBatch, data: bytes, encoding: str | None) -> None:
+    try:
+        text = decode(data, encoding)
+    except InvalidInput as error:
+        raise batch.error(None, str(error)) from error
+    if not text.strip():
+        raise batch.error(None, "the file is empty.")
+    if (bare := _as_json(text)) is None:
+        _read_notes(batch, list(_read_csv(batch, text)))
+        return
+    values = _read_json(batch, bare)
+    first = next(values)
+    if _is_header(first[1]):
+        _read_export(batch, chain([first], values))
+        return
+    found = [first, *values]
+    if any(isinstance(value, dict) and value.get("type") == "end" and "records" in value for _, value in found):
+        raise batch.error(first[0], "the start of this export is missing. Export again.")
+    if all(legacy.is_export(value) for _, value in found):
+        for _, value in found:
+            legacy.read_export(batch, value)
+    else:
+        _read_notes(batch, [item for each in found for item in _items(*each)])
+
+
+def _is_header(record: object) -> bool:
+    return isinstance(record, dict) and record.get("format") == format.NAME
+
+
+def _read_export(batch: ImportBatch, values: Iterator[tuple[str, Any]]) -> None:
+    batch.kind = "export"
+    count: int | None = None
+    for place, record in values:
+        if not isinstance(record, dict) or (count is None) != _is_header(record):
+            raise batch.error(place, "this is not a record of the export. Export again.")
+        if count is None:
+            if record.get("version") not in range(1, format.VERSION + 1):
+                raise batch.error(place, f"this awm reads exports up to version {format.VERSION}. Upgrade it.")
+            count = 0
+        elif record.get("type") == "end":
+            if not isinstance(written := record.get("records"), int) or count < written:
+                raise batch.error(place, f"the export had {written} records, and {count} are left. Export again.")
+            count = None
+        else:
+            batch.add(place, record)
+            count += 1
+    if count is not None:
+        raise batch.error(place, "the export is cut off after this line: it has no closing record. Export again.")
+
+
+def _items(place: str, value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, dict) and not _has_text(value):
+        value = next((value[key] for key in _LISTINGS if isinstance(value.get(key), list)), value)
+    return [(getattr(item, "place", place), item) for item in (value if isinstance(value, list) else [value])]
+
+
+class _Placed(dict[str, Any]):
+    """A JSON object that knows its line."""
+
     place: str
 
 
-def as_json(text: str) -> str | None:
+def _as_json(text: str) -> str | None:
     """Without the fences, comments and last commas that typing and pasting leave. Nothing, if it is not JSON."""
     bare = _ASIDE.sub("", text)
-    if not _START.match(bare):
+    if not _JSON_START.match(bare):
         return None
     return _LAST_COMMA.sub(r"\1", bare) if re.search(r",\s*[]}]", bare) else bare
 
 
-def read_json(cargo: Cargo, text: str) -> Iterator[tuple[str, Any]]:
+def _read_json(batch: ImportBatch, text: str) -> Iterator[tuple[str, Any]]:
     """Each value at the top, with its place."""
     starts = _lines_of_objects(text)
 
-    def placed(pairs: list[tuple[str, Any]]) -> Placed:
-        found = Placed(pairs)
+    def placed(pairs: list[tuple[str, Any]]) -> _Placed:
+        found = _Placed(pairs)
         found.place = f"line {next(starts)}"
         return found
 
@@ -101,15 +188,15 @@ def read_json(cargo: Cargo, text: str) -> Iterator[tuple[str, Any]]:
         try:
             value, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            if CONFLICT_MARKER.match(text, error.pos - error.colno + 1):
-                raise cargo.refusal(f"line {error.lineno}", CONFLICT) from error
+            if _CONFLICT_MARKER.match(text, error.pos - error.colno + 1):
+                raise batch.error(f"line {error.lineno}", _CONFLICT) from error
             if position and text[start] == "{" and "\n" not in text[start:].rstrip() and _is_cut(error):
-                cargo.remark(f"line {line}", CUT_OFF)
+                batch.remark(f"line {line}", _CUT_OFF)
                 return
             cause = "the file is cut off here" if _is_cut(error) else f"this is not valid JSON ({error.msg.lower()})"
-            raise cargo.refusal(f"line {error.lineno}", f"{cause}.") from error
+            raise batch.error(f"line {error.lineno}", f"{cause}.") from error
         except (RecursionError, ValueError) as error:
-            raise cargo.refusal(f"line {line}", "this JSON is nested too deeply, or holds a huge number.") from error
+            raise batch.error(f"line {line}", "this JSON is nested too deeply, or holds a huge number.") from error
         yield f"line {line}", value
 
 
@@ -121,7 +208,7 @@ def _is_cut(error: json.JSONDecodeError) -> bool:
 def _lines_of_objects(text: str) -> Iterator[int]:
     """Where each object starts, in the order in which they end, which is the order in which a decoder makes them."""
     line, opened = 1, []
-    for token in _TOKEN.finditer(text):
+    for token in _JSON_TOKEN.finditer(text):
         if token[0] == "\n":
             line += 1
         elif token[0] == "{":
@@ -130,39 +217,106 @@ def _lines_of_objects(text: str) -> Iterator[int]:
             yield opened.pop()
 
 
-def is_known(name: str) -> bool:
-    return _key(name) in _KNOWN
+def _read_csv(batch: ImportBatch, text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * validation.MAX_CONTENT_CHARS))
+    lines = list(io.StringIO(text))
+    start, delimiter = _find_header(batch, lines)
+    for number, line in enumerate(lines, 1):
+        # Inside a quoted cell too, where a row of equals signs may only underline a heading.
+        if _CONFLICT_MARKER.match(line) and not line.startswith("="):
+            raise batch.error(f"line {number}", _CONFLICT)
+    for number, line in enumerate(lines[:start], 1):
+        if line.strip(_DELIMITERS + ' \n"') and not line.startswith("sep="):
+            batch.remark(f"line {number}", "Left out a line above the header.")
+    rows = _rows(batch, lines, start, delimiter)
+    _, header, _ = next(rows)
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
+            raise batch.error(f"line {start + 1}", f"two columns are named {name}. Rename one.")
+    width = max(position for position, name in enumerate(header, 1) if name)
+    for place, cells, unfinished in rows:
+        if _CONFLICT_MARKER.match(cells[0]):
+            raise batch.error(place, _CONFLICT)
+        if any(cells[len(header) :]):
+            raise batch.error(place, f"it has more cells than the header. Put quotes around text with {delimiter!r}.")
+        if unfinished and len(cells) < width:
+            batch.remark(place, _CUT_OFF)
+        elif cells != header:
+            if unfinished and not text.endswith('"'):
+                batch.remark(place, "The last line has no line end. It was read as it is: check that it is whole.")
+            yield place, {name or f"column {n}": cell for n, (name, cell) in enumerate(zip(header, cells), 1)}  # noqa: B905
 
 
-def has_text(names: Iterable[str]) -> bool:
-    if isinstance(names, Mapping):
-        names = [name for name, value in names.items() if not isinstance(value, list)]
-    return any(_key(name) in _NAMES["content"] for name in names)
+def _find_header(batch: ImportBatch, lines: list[str]) -> tuple[int, str]:
+    """The line and the delimiter that give the most known columns, one of which holds the text."""
+    found = [
+        (sum(map(_is_known, cells)), -number, -rank, delimiter)
+        for number, line in enumerate(islice(lines, _MAX_TITLE_ROWS))
+        for rank, delimiter in enumerate(_DELIMITERS)
+        for cells in csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
+        if _has_text(cells)
+    ]
+    if not found:
+        raise batch.error(
+            "line 1",
+            "this is no export, and no table with a column named content, text, note, body or memory. "
+            "For a document, use `awm ingest`.",
+        )
+    _, number, _, delimiter = max(found)
+    return -number, delimiter
 
 
-def read_notes(cargo: Cargo, items: Sequence[tuple[str, Any]]) -> None:
+def _rows(batch: ImportBatch, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[str, list[str], bool]]:
+    """Each row that is not blank: its place, its cells, and whether the file ends in the middle of its line."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    first = start + 1
+    try:
+        for cells in reader:
+            last = start + reader.line_num
+            if any(cells := [cell.strip() for cell in cells]):
+                yield f"line {first}", cells, not lines[last - 1].endswith("\n")
+            first = last + 1
+    except csv.Error as error:
+        if first < len(lines) or lines[-1].endswith("\n") or first == start + 1 or "end of data" not in str(error):
+            raise batch.error(f"line {first}", f"a quote is out of place or never closed ({error}).") from error
+        batch.remark(f"line {first}", _CUT_OFF)
+
+
+def _read_notes(batch: ImportBatch, items: Sequence[tuple[str, Any]]) -> None:
+    """From a table, from JSON or from mem0, whatever their fields are called."""
     rows, unused = [], dict[str, None]()
     for place, item in items:
         row = {"content": item} if isinstance(item, str) else item
-        if not (isinstance(row, dict) and has_text(row)):
-            cargo.remark(place, "Left out a record that has no content.")
+        if not (isinstance(row, dict) and _has_text(row)):
+            batch.remark(place, "Left out a record that has no content.")
             continue
         if "memory" in row and row.keys() & {"user_id", "hash", "metadata"}:
-            cargo.kind = "mem0"
+            batch.kind = "mem0"
         chosen = _chosen(row)
         rows.append((place, {field: row[name] for field, name in chosen.items()}))
         unused |= {name: None for name, value in row.items() if name not in chosen.values() and not _blank(value)}
     if items and not rows:
-        raise cargo.refusal(items[0][0], "no record has a field named content, text, note, body or memory.")
+        raise batch.error(items[0][0], "no record has a field named content, text, note, body or memory.")
     day_first = dates.day_comes_first(row.get(field) for _, row in rows for field in _TIMES)
     for place, row in rows:
-        with cargo.at(place):
+        with batch.at(place):
             record = _record(row, day_first)
         if record.pop("retracted", False):
-            record.setdefault("retracted_at", cargo.now)
-        cargo.add(place, record)
-    if names := [name for name in unused if cargo.kind != "mem0" or _key(name) not in _MEM0_BOOKKEEPING]:
-        cargo.remark(None, f"Left out these fields, which a memory does not have: {', '.join(names)[:500]}.")
+            record.setdefault("retracted_at", batch.now)
+        batch.add(place, record)
+    if names := [name for name in unused if batch.kind != "mem0" or _key(name) not in _MEM0_BOOKKEEPING]:
+        batch.remark(None, f"Left out these fields, which a memory does not have: {', '.join(names)[:500]}.")
+
+
+def _is_known(name: str) -> bool:
+    return _key(name) in _KNOWN
+
+
+def _has_text(names: Iterable[str]) -> bool:
+    if isinstance(names, Mapping):
+        names = [name for name, value in names.items() if not isinstance(value, list)]
+    return any(_key(name) in _NAMES["content"] for name in names)
 
 
 def _key(name: str) -> str:
@@ -228,161 +382,3 @@ def _tags(value: Any) -> list[str]:
         value = [f"{name}={each}" for name, each in value.items() if not _blank(each)]
     listed = value if isinstance(value, list) else re.split(r"[,;|\n]", str(value))
     return [str(tag) for tag in listed if not _blank(tag)]
-
-
-def read_csv(cargo: Cargo, text: str) -> Iterator[tuple[str, dict[str, str]]]:
-    # The limit is the whole process's, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * validation.MAX_CONTENT_CHARS))
-    lines = list(io.StringIO(text))
-    start, delimiter = _find_header(cargo, lines)
-    for number, line in enumerate(lines, 1):
-        # Inside a quoted cell too, where a row of equals signs may only underline a heading.
-        if CONFLICT_MARKER.match(line) and not line.startswith("="):
-            raise cargo.refusal(f"line {number}", CONFLICT)
-    for number, line in enumerate(lines[:start], 1):
-        if line.strip(_DELIMITERS + ' \n"') and not line.startswith("sep="):
-            cargo.remark(f"line {number}", "Left out a line above the header.")
-    rows = _rows(cargo, lines, start, delimiter)
-    _, header, _ = next(rows)
-    for name, count in Counter(filter(None, header)).items():
-        if count > 1:
-            raise cargo.refusal(f"line {start + 1}", f"two columns are named {name}. Rename one.")
-    width = max(position for position, name in enumerate(header, 1) if name)
-    for place, cells, unfinished in rows:
-        if CONFLICT_MARKER.match(cells[0]):
-            raise cargo.refusal(place, CONFLICT)
-        if any(cells[len(header) :]):
-            raise cargo.refusal(place, f"it has more cells than the header. Put quotes around text with {delimiter!r}.")
-        if unfinished and len(cells) < width:
-            cargo.remark(place, CUT_OFF)
-        elif cells != header:
-            if unfinished and not text.endswith('"'):
-                cargo.remark(place, "The last line has no line end. It was read as it is: check that it is whole.")
-            yield place, {name or f"column {n}": cell for n, (name, cell) in enumerate(zip(header, cells), 1)}  # noqa: B905
-
-
-def _find_header(cargo: Cargo, lines: list[str]) -> tuple[int, str]:
-    """The line and the delimiter that give the most known columns, one of which holds the text."""
-    found = [
-        (sum(map(is_known, cells)), -number, -rank, delimiter)
-        for number, line in enumerate(islice(lines, MAX_TITLE_ROWS))
-        for rank, delimiter in enumerate(_DELIMITERS)
-        for cells in csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
-        if has_text(cells)
-    ]
-    if not found:
-        raise cargo.refusal(
-            "line 1",
-            "this is no export, and no table with a column named content, text, note, body or memory. "
-            "For a document, use `awm ingest`.",
-        )
-    _, number, _, delimiter = max(found)
-    return -number, delimiter
-
-
-def _rows(cargo: Cargo, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[str, list[str], bool]]:
-    """Each row that is not blank: its place, its cells, and whether the file ends in the middle of its line."""
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    first = start + 1
-    try:
-        for cells in reader:
-            last = start + reader.line_num
-            if any(cells := [cell.strip() for cell in cells]):
-                yield f"line {first}", cells, not lines[last - 1].endswith("\n")
-            first = last + 1
-    except csv.Error as error:
-        if first < len(lines) or lines[-1].endswith("\n") or first == start + 1 or "end of data" not in str(error):
-            raise cargo.refusal(f"line {first}", f"a quote is out of place or never closed ({error}).") from error
-        cargo.remark(f"line {first}", CUT_OFF)
-
-
-def read(source: str, owners: Owners, now: datetime, encoding: str | None) -> Cargo:
-    if "://" in source:
-        with closing(open_database(source)) as database:
-            cargo = Cargo(database.description, owners, now)
-            _read_store(cargo, database)
-        return cargo
-    cargo, file = Cargo(source, owners, now), user_path(source)
-    try:
-        with file.open("rb") as opened:
-            data = opened.read(len(snapshots.SIGNATURE))
-            data += b"" if data == snapshots.SIGNATURE else opened.read()
-    except OSError as error:
-        raise cargo.refusal(None, f"{error.strerror}.") from error
-    if data == snapshots.SIGNATURE:
-        _read_database(cargo, file)
-    else:
-        _read_text(cargo, data, encoding)
-    return cargo
-
-
-def _read_database(cargo: Cargo, file: Path) -> None:
-    with snapshots.copied(file) as copy:
-        if found := snapshots.original_tables(copy, cargo.source):
-            legacy.read_database(cargo, found)
-        else:
-            with closing(SqliteDatabase(copy)) as database:
-                _read_store(cargo, database)
-
-
-def _read_store(cargo: Cargo, database: Database) -> None:
-    cargo.kind = "store"
-    with database.read() as tx:
-        for record in exporter.records(tx, EVERYONE):
-            cargo.add(f"{record['type']} {record.get('id', '')}".strip(), json.loads(exporter.as_json(record)))
-
-
-def _read_text(cargo: Cargo, data: bytes, encoding: str | None) -> None:
-    try:
-        text = decode(data, encoding)
-    except InvalidInput as error:
-        raise cargo.refusal(None, str(error)) from error
-    if not text.strip():
-        raise cargo.refusal(None, "the file is empty.")
-    if (bare := as_json(text)) is None:
-        read_notes(cargo, list(read_csv(cargo, text)))
-        return
-    values = read_json(cargo, bare)
-    first = next(values)
-    if _is_header(first[1]):
-        _read_export(cargo, chain([first], values))
-        return
-    found = [first, *values]
-    if any(isinstance(value, dict) and value.get("type") == "end" and "records" in value for _, value in found):
-        raise cargo.refusal(first[0], "the start of this export is missing. Export again.")
-    if all(legacy.is_export(value) for _, value in found):
-        for _, value in found:
-            legacy.read_export(cargo, value)
-    else:
-        read_notes(cargo, [item for each in found for item in _items(*each)])
-
-
-def _is_header(record: object) -> bool:
-    return isinstance(record, dict) and record.get("format") == format.NAME
-
-
-def _read_export(cargo: Cargo, values: Iterator[tuple[str, Any]]) -> None:
-    cargo.kind = "export"
-    count: int | None = None
-    for place, record in values:
-        if not isinstance(record, dict) or (count is None) != _is_header(record):
-            raise cargo.refusal(place, "this is not a record of the export. Export again.")
-        if count is None:
-            if record.get("version") not in range(1, format.VERSION + 1):
-                raise cargo.refusal(place, f"this awm reads exports up to version {format.VERSION}. Upgrade it.")
-            count = 0
-        elif record.get("type") == "end":
-            if not isinstance(written := record.get("records"), int) or count < written:
-                raise cargo.refusal(place, f"the export had {written} records, and {count} are left. Export again.")
-            count = None
-        else:
-            cargo.add(place, record)
-            count += 1
-    if count is not None:
-        raise cargo.refusal(place, "the export is cut off after this line: it has no closing record. Export again.")
-
-
-def _items(place: str, value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, dict) and not has_text(value):
-        value = next((value[key] for key in _LISTINGS if isinstance(value.get(key), list)), value)
-    return [(getattr(item, "place", place), item) for item in (value if isinstance(value, list) else [value])]

@@ -1,9 +1,4 @@
-"""Putting a backup in the store's place, while other processes may have that open.
-
-Checking a store from one snapshot, from the database's own structure up to the derived rows.
-
-Copying a whole store into an empty one, in either database. The source is only read.
-"""
+"""Checks, restores or copies a store as a whole. It needs no engine, so it works on a store that no longer opens."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,12 +30,43 @@ from awm.store.tombstones import Tombstone
 from awm.transfer import backups
 from awm.write.erase import erase
 
-BATCH = 1000
-REINDEX = "Run `awm reindex`."
-RESTORE = "Run `awm restore FILE` with one of `awm backup --list`."
+_BATCH = 1000
+_REINDEX = "Run `awm reindex`."
+_RESTORE = "Run `awm restore FILE` with one of `awm backup --list`."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Migration:
+    """`rows` counts each table's. With `source_changed`, the source was used meanwhile, and the target lacks that."""
+
+    source: str
+    target: str
+    rows: dict[str, int]
+    source_changed: bool
+
+
+def check(settings: Settings, progress: Progress | None = None) -> Checked:
+    """Checks one snapshot: the database's structure, the rows' links, and then each derived row against its text.
+
+    It embeds nothing, so a well-formed but wrong vector passes.
+    """
+    try:
+        with backups.existing(settings) as database, database.read() as tx:
+            if found := snapshots.damage(tx):
+                return _damaged(database.description, found[0])
+            faults = [
+                Fault(problem=problem, count=count, fix=_REINDEX if mendable else _RESTORE)
+                for problem, count, mendable in integrity.broken(tx)
+            ]
+            total = memories.count(tx, EVERYONE)
+            faults += _against_the_text(tx, total, progress)
+            return Checked(store=database.description, memories=total, faults=tuple(faults))
+    except StoreDamaged as error:
+        return _damaged(settings.location, str(error.__cause__ or error))
 
 
 def restore(settings: Settings, file: Path) -> Restoration:
+    """Puts a backup in the store's place, while other processes may have that open."""
     store = backups.store_file(settings)
     _require_possible(settings, file, store)
     with (
@@ -58,6 +84,48 @@ def restore(settings: Settings, file: Path) -> Restoration:
             return Restoration(store=name, memories=count, kept=str(kept))
         aside = _replace_file(settings, staged, store)
         return Restoration(store=settings.location, memories=count, kept=str(aside) if aside else None)
+
+
+def migrate(settings: Settings, source: str, target: str) -> Migration:
+    """Copies a store into an empty one, in one transaction that commits only if the rows read back as the source's."""
+    if settings.incognito != "off":
+        raise ReadOnly("AWM_INCOGNITO is set, so nothing was copied.")
+    name = described(source)
+    if name == described(target):
+        raise InvalidInput(f"{name} is both the source and the target. Name two stores.")
+    with untouched(source) as old:
+        if old is None:
+            raise NotFound(f"There is no store at {name}. Check the source's name.")
+        # Before it is opened, which would upgrade it.
+        with untouched(target) as existing:
+            _require_empty(existing, target)
+        before = _changes(old)
+        with _upgraded(settings, old, name) as current, closing(open_database(target)) as new, new.write() as tx:
+            tx.lock_all_tables()
+            _require_empty(tx, target)
+            rows = _copy(current, tx, name)
+    with untouched(source) as old:
+        changed = old is None or _changes(old) != before
+    return Migration(source=name, target=new.description, rows=rows, source_changed=changed)
+
+
+def _damaged(store: str, cause: str) -> Checked:
+    fault = Fault(problem=f"the database is damaged ({cause})", count=1, fix=_RESTORE)
+    return Checked(store=store, memories=0, faults=(fault,))
+
+
+def _against_the_text(tx: Transaction, total: int, progress: Progress | None) -> list[Fault]:
+    widths, done, unreadable = integrity.widths(tx), 0, 0
+    found: Counter[str] = Counter()
+    for pool, _, size in pools.in_scope(tx, EVERYONE):
+        for start in range(0, size, _BATCH):
+            rows, failed = integrity.readable(tx, pool, range(start, min(start + _BATCH, size)))
+            found += integrity.mismatches(tx, rows, widths)
+            done, unreadable = done + len(rows), unreadable + failed
+            if progress:
+                progress(done + unreadable, total)
+    lost = [Fault(problem="memories that cannot be read", count=unreadable, fix=_RESTORE)] if unreadable else []
+    return lost + [Fault(problem=problem, count=count, fix=_REINDEX) for problem, count in found.items()]
 
 
 def _forgotten(settings: Settings, is_sound: bool) -> list[Tombstone]:
@@ -153,74 +221,6 @@ def _replace_file(settings: Settings, staged: SqliteDatabase, store: Path) -> Pa
     Path(f"{store}-shm").unlink(missing_ok=True)
     backups.publish(staged.path, store)
     return kept if existed else None
-
-
-def check(settings: Settings, progress: Progress | None = None) -> Checked:
-    try:
-        with backups.existing(settings) as database, database.read() as tx:
-            if found := snapshots.damage(tx):
-                return _damaged(database.description, found[0])
-            faults = [
-                Fault(problem=problem, count=count, fix=REINDEX if mendable else RESTORE)
-                for problem, count, mendable in integrity.broken(tx)
-            ]
-            total = memories.count(tx, EVERYONE)
-            faults += _against_the_text(tx, total, progress)
-            return Checked(store=database.description, memories=total, faults=tuple(faults))
-    except StoreDamaged as error:
-        return _damaged(settings.location, str(error.__cause__ or error))
-
-
-def _damaged(store: str, cause: str) -> Checked:
-    fault = Fault(problem=f"the database is damaged ({cause})", count=1, fix=RESTORE)
-    return Checked(store=store, memories=0, faults=(fault,))
-
-
-def _against_the_text(tx: Transaction, total: int, progress: Progress | None) -> list[Fault]:
-    widths, done, unreadable = integrity.widths(tx), 0, 0
-    found: Counter[str] = Counter()
-    for pool, _, size in pools.in_scope(tx, EVERYONE):
-        for start in range(0, size, BATCH):
-            rows, failed = integrity.readable(tx, pool, range(start, min(start + BATCH, size)))
-            found += integrity.mismatches(tx, rows, widths)
-            done, unreadable = done + len(rows), unreadable + failed
-            if progress:
-                progress(done + unreadable, total)
-    lost = [Fault(problem="memories that cannot be read", count=unreadable, fix=RESTORE)] if unreadable else []
-    return lost + [Fault(problem=problem, count=count, fix=REINDEX) for problem, count in found.items()]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Migration:
-    """`rows` counts each table's. With `source_changed`, the source was used meanwhile, and the target lacks that."""
-
-    source: str
-    target: str
-    rows: dict[str, int]
-    source_changed: bool
-
-
-def migrate(settings: Settings, source: str, target: str) -> Migration:
-    """The target gets its rows in one transaction, which is committed only if they read back as the source's."""
-    if settings.incognito != "off":
-        raise ReadOnly("AWM_INCOGNITO is set, so nothing was copied.")
-    name = described(source)
-    if name == described(target):
-        raise InvalidInput(f"{name} is both the source and the target. Name two stores.")
-    with untouched(source) as old:
-        if old is None:
-            raise NotFound(f"There is no store at {name}. Check the source's name.")
-        # Before it is opened, which would upgrade it.
-        with untouched(target) as existing:
-            _require_empty(existing, target)
-        before = _changes(old)
-        with _upgraded(settings, old, name) as current, closing(open_database(target)) as new, new.write() as tx:
-            tx.lock_all_tables()
-            _require_empty(tx, target)
-            rows = _copy(current, tx, name)
-    with untouched(source) as old:
-        changed = old is None or _changes(old) != before
-    return Migration(source=name, target=new.description, rows=rows, source_changed=changed)
 
 
 def _require_empty(tx: Transaction | None, target: str) -> None:

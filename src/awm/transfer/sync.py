@@ -1,13 +1,9 @@
-"""The store's side of a sync: reading a note's versions, and making one more from a page.
-
-A three-way merge of a folder and a pool. The third is the link: what a file and its note said at the last sync.
+"""A three-way merge of a folder and a pool. The third is the link: what a file and its note said at the last sync.
 
 Files carry no ids, so only a link ties one to a note. Where links are lost, equal text ties them again.
 
-`sync`: short transactions, in each of which the files are saved last.
-
-If it stops half-way, the store has the finished steps and some files are ahead. The next sync finds that they say
-what their notes say, and goes on.
+It works in short transactions, in each of which the files are saved last. If it stops half-way, some files are ahead
+of the store. The next sync finds that they say what their notes say, and goes on.
 """
 
 import os
@@ -19,7 +15,7 @@ from datetime import datetime
 from functools import partial
 from typing import Literal, TypeVar
 
-from awm import backlog, validation
+from awm import validation
 from awm.engine import Engine
 from awm.errors import InvalidInput, StoreBusy
 from awm.records import Engram, MemoryClass, Note, SyncAction, SyncChange, Synced
@@ -34,20 +30,66 @@ from awm.transfer.sync_files import Folder, Page, locate, remark, wording
 from awm.write import notes, placement
 from awm.write.pipeline import author
 
-CHANGED = "its file changed"
-DELETED = "its file was deleted"
+_CHANGED = "its file changed"
+_DELETED = "its file was deleted"
 
-FORGOTTEN = "It holds text that was forgotten, so it was not read. Delete that, or store it again with `awm write`."
+_FORGOTTEN = "It holds text that was forgotten, so it was not read. Delete that, or store it again with `awm write`."
+
+_DEFAULT_CHOICE = Choice(tags=(), classes=("canonical",))
+# Each is flushed to the disk while the step holds the lock.
+_FILES_PER_STEP = 20
 
 T = TypeVar("T")
 
-DEFAULT_CHOICE = Choice(tags=(), classes=("canonical",))
-# Each is flushed to the disk while the step holds the lock.
-FILES_PER_STEP = 20
+
+class _Overtaken(Exception):
+    """A memory was deleted between two steps, so the sync starts anew from what it has saved."""
+
+
+def sync(
+    engine: Engine,
+    scope: Scope,
+    given: str | os.PathLike[str],
+    tags: Sequence[str],
+    classes: Sequence[MemoryClass],
+    keep_both: bool,
+    restore: bool,
+    encoding: str | None,
+    dry_run: bool,
+) -> tuple[Synced, list[Engram]]:
+    """Returns the report, and the new memories, whose vectors are left to the backlog."""
+    path, asked = locate(given), _asked(tags, classes)
+    # Only the agent's own pool: its workspaces, the personal one among them, are not the project's to share.
+    pool = pools.pool_name(author(scope))
+    changes: list[SyncChange] = []
+    with _database(engine, pool, dry_run) as database:
+        while True:
+            folder = Folder(path, keep_both, checked_encoding(encoding))
+            with suppress(_Overtaken), Steps(database) as steps:
+                versions = _Versions(engine, scope, pools.change_named(steps.tx, pool), engine.now())
+                choice = asked or sources.choice(versions.change, str(path)) or _DEFAULT_CHOICE
+                sources.choose(versions.change, str(path), choice)
+                pause = (lambda: None) if dry_run else partial(_pause, steps, folder, versions)
+                _Reconciler(folder, versions, choice, restore, changes, pause).run()
+                if not dry_run:
+                    folder.save()
+                break
+    report = Synced(
+        folder=str(path),
+        tags=choice.tags,
+        classes=choice.classes,
+        files=len(folder.pages),
+        changes=tuple(dict.fromkeys(changes)),
+        problems=tuple(folder.problems),
+        dry_run=dry_run,
+    )
+    return report, versions.added
 
 
 @dataclass
-class Versions:
+class _Versions:
+    """The store's side: it reads a note's versions, and makes one more from a page."""
+
     engine: Engine
     scope: Scope
     change: Change
@@ -56,9 +98,7 @@ class Versions:
 
     def newest(self, seq: int) -> Row:
         [row] = memories.by_seq(self.change.tx, self.change.pool, [seq])
-        while successor := row.engram.superseded_by or row.engram.retracted_by:
-            row = memories.by_id(self.change.tx, self.scope, [successor])[successor]
-        return row
+        return memories.newest_version(self.change.tx, self.scope, row)
 
     def lineage(self, row: Row) -> Iterator[Row]:
         """Newest first."""
@@ -82,18 +122,16 @@ class Versions:
     def follow(self, row: Row, page: Page | None) -> Row:
         """Brings a note to what its file now says, and returns its newest version."""
         if page is None:
-            return row if row.engram.retired_at else self._retire(row, retired_reason=DELETED)
-        if row.engram.status == "removed" and row.engram.retired_reason == DELETED:
+            return row if row.engram.retired_at else self._retire(row, retired_reason=_DELETED)
+        if row.engram.status == "removed" and row.engram.retired_reason == _DELETED:
             row = row.changed(retired_at=None, retired_reason=None)
             memories.save(self.change, row)
         if sync_files.is_private(row.engram):
             return self.add(page)
         if row.engram.retired_at:
-            is_known = sync_files.wording(page) == sync_files.wording(
-                replace(sync_files.of_note(row.engram), status="retracted")
-            )
+            is_known = wording(page) == wording(replace(sync_files.of_note(row.engram), status="retracted"))
             return row if is_known else self.add(page)
-        if sync_files.wording(replace(page, status="current")) != sync_files.wording(sync_files.of_note(row.engram)):
+        if wording(replace(page, status="current")) != wording(sync_files.of_note(row.engram)):
             row = self._supersede(row, page)
         return self._retract(row, page.reason) if page.retracted else row
 
@@ -108,7 +146,7 @@ class Versions:
     def _supersede(self, old: Row, page: Page) -> Row:
         since = page.date if page.date and old.engram.created_at < page.date < self.now else self.now
         engram = replace(self._engram(page, since), supersedes=old.engram.id)
-        [new] = placement.place(self.change, [engram], CHANGED if page.retracted else page.reason or CHANGED)
+        [new] = placement.place(self.change, [engram], _CHANGED if page.retracted else page.reason or _CHANGED)
         if page.status == "corrected":
             [old] = memories.by_seq(self.change.tx, old.pool, [old.seq])
             memories.save(self.change, old.changed(superseded_by=None, retracted_by=engram.id, retracted_at=self.now))
@@ -138,19 +176,19 @@ class Versions:
         return engram
 
 
-class Reconciling:
+class _Reconciler:
     """It adds what it does to `changes`, and calls `pause` wherever the transaction may end and another begin."""
 
     def __init__(
         self,
         folder: Folder,
-        versions: Versions,
+        versions: _Versions,
         choice: Choice,
         restore: bool,
         changes: list[SyncChange],
         pause: Callable[[], None],
     ) -> None:
-        self.changes, self._pause = changes, pause
+        self._changes, self._pause = changes, pause
         self._folder, self._versions, self._choice, self._restore = folder, versions, choice, restore
         self._key = str(folder.path)
         self._tombstones = tombstones.load(self._change.tx)
@@ -169,8 +207,8 @@ class Reconciling:
         if self._has_vanished():
             return
         for name, other in self._folder.split:
-            self._say("folder", "changed", name, None)
-            self._say("folder", "added", other, None)
+            self._record("folder", "changed", name, None)
+            self._record("folder", "added", other, None)
         self._drop_forgotten()
         self._follow_renames()
         self._drop_merged()
@@ -199,7 +237,7 @@ class Reconciling:
                 continue
             if link.in_file == wording(self._folder.pages[name]):
                 self._folder.put(name, None)
-                self._say("folder", "removed", name, None)
+                self._record("folder", "removed", name, None)
             elif here:
                 self._forgotten.add(name)
                 self._folder.report(
@@ -211,7 +249,7 @@ class Reconciling:
         for name in self._paced(self._new_files()):
             if former := missing.pop(wording(self._folder.pages[name]), None):
                 self._link(name, self._unlink(former)._replace(name=name))
-                self._say("store", "renamed", name, self._note(name))
+                self._record("store", "renamed", name, self._note(name))
 
     def _drop_merged(self) -> None:
         """Where one note has superseded another, both files lead to it. It keeps the file that came first."""
@@ -228,7 +266,7 @@ class Reconciling:
                     del self._links[name]
                 elif self._unlink(name).in_file == wording(page):
                     self._folder.put(name, None)
-                    self._say("folder", "removed", name, row)
+                    self._record("folder", "removed", name, row)
 
     def _claim(self, name: str) -> tuple[bool, bool, int | None]:
         page = self._folder.pages.get(name)
@@ -248,7 +286,7 @@ class Reconciling:
         elif not file_changed or (theirs is None and self._restore):
             self._export(name, row)
         elif theirs and self._is_forgotten(theirs) and not (ours and self._is_forgotten(ours)):
-            self._folder.report(name, FORGOTTEN)
+            self._folder.report(name, _FORGOTTEN)
         elif not note_changed:
             self._import(name, row, theirs)
         # Both have changed. A new text outlives a deletion or a retraction, which was meant for the old one.
@@ -277,7 +315,7 @@ class Reconciling:
                 self._link(name, link)
                 self._reconcile(name)
             elif self._is_forgotten(page):
-                self._folder.report(name, FORGOTTEN)
+                self._folder.report(name, _FORGOTTEN)
             else:
                 self._add(name, page)
         for name in names:
@@ -311,7 +349,7 @@ class Reconciling:
         returned = self._links[name].in_file == ABSENT
         row = self._versions.follow(row, page)
         self._agree(name, row)
-        self._say("store", _action(page, returned), name, row)
+        self._record("store", _action(page, returned), name, row)
 
     def _export(self, name: str, row: Row) -> None:
         before, page = self._folder.pages.get(name), sync_files.shared(row.engram)
@@ -320,9 +358,9 @@ class Reconciling:
         try:
             if before or page:
                 self._folder.put(name, page)
-                self._say("folder", _action(page, before is None), name, row)
+                self._record("folder", _action(page, before is None), name, row)
         except InvalidInput as error:
-            line = error.line if isinstance(error, sync_files.Damage) else None
+            line = error.line if isinstance(error, sync_files.PageError) else None
             self._folder.report(name, f"The note {row.engram.id} cannot be written as a file. {error}", line)
         else:
             self._agree(name, row)
@@ -330,11 +368,11 @@ class Reconciling:
     def _add(self, name: str, page: Page) -> None:
         row = self._versions.add(page)
         self._agree(name, row)
-        self._say("store", "added", name, row)
+        self._record("store", "added", name, row)
 
     def _flag(self, name: str, rival: Row) -> None:
         if self._versions.flag(self._note(name), rival):
-            self._say("store", "conflict", name, rival)
+            self._record("store", "conflict", name, rival)
 
     def _agree(self, name: str, row: Row) -> None:
         page = self._folder.pages.get(name)
@@ -384,56 +422,8 @@ class Reconciling:
             self._pause()
             yield item
 
-    def _say(self, side: Literal["store", "folder"], action: SyncAction, name: str, row: Row | None) -> None:
-        self.changes.append(SyncChange(side=side, action=action, file=name, id=row.engram.id if row else None))
-
-
-def _action(page: Page | None, is_new: bool) -> SyncAction:
-    return "removed" if page is None else "retracted" if page.retracted else "added" if is_new else "changed"
-
-
-class _Overtaken(Exception):
-    """A memory was deleted between two steps, so the sync starts anew from what it has saved."""
-
-
-def sync(
-    engine: Engine,
-    scope: Scope,
-    given: str | os.PathLike[str],
-    tags: Sequence[str],
-    classes: Sequence[MemoryClass],
-    keep_both: bool,
-    restore: bool,
-    encoding: str | None,
-    dry_run: bool,
-) -> Synced:
-    path, asked = locate(given), _asked(tags, classes)
-    # Only the agent's own pool: its workspaces, the personal one among them, are not the project's to share.
-    pool = pools.pool_name(author(scope))
-    changes: list[SyncChange] = []
-    with _database(engine, pool, dry_run) as database:
-        while True:
-            folder = Folder(path, keep_both, checked_encoding(encoding))
-            with suppress(_Overtaken), Steps(database) as steps:
-                versions = Versions(engine, scope, pools.change_named(steps.tx, pool), engine.now())
-                choice = asked or sources.choice(versions.change, str(path)) or DEFAULT_CHOICE
-                sources.choose(versions.change, str(path), choice)
-                pause = (lambda: None) if dry_run else partial(_pause, steps, folder, versions)
-                Reconciling(folder, versions, choice, restore, changes, pause).run()
-                if not dry_run:
-                    folder.save()
-                break
-    if not dry_run:
-        backlog.after_write(engine, versions.added)
-    return Synced(
-        folder=str(path),
-        tags=choice.tags,
-        classes=choice.classes,
-        files=len(folder.pages),
-        changes=tuple(dict.fromkeys(changes)),
-        problems=tuple(folder.problems),
-        dry_run=dry_run,
-    )
+    def _record(self, side: Literal["store", "folder"], action: SyncAction, name: str, row: Row | None) -> None:
+        self._changes.append(SyncChange(side=side, action=action, file=name, id=row.engram.id if row else None))
 
 
 @contextmanager
@@ -448,8 +438,8 @@ def _database(engine: Engine, pool: str, dry_run: bool) -> Iterator[Database]:
         yield engine.database
 
 
-def _pause(steps: Steps, folder: Folder, versions: Versions) -> None:
-    if steps.is_due or folder.unsaved >= FILES_PER_STEP:
+def _pause(steps: Steps, folder: Folder, versions: _Versions) -> None:
+    if steps.is_due or folder.unsaved >= _FILES_PER_STEP:
         folder.save()
         deletions = sources.deletions(versions.change)
         name = pools.name_of(steps.tx, versions.change.pool)
@@ -465,3 +455,7 @@ def _asked(tags: Sequence[str], classes: Sequence[MemoryClass]) -> Choice | None
         notes.clean_tags("tags", tags), tuple(validation.choice("classes", each, MemoryClass) for each in listed)
     )
     return asked if asked.tags or asked.classes else None
+
+
+def _action(page: Page | None, is_new: bool) -> SyncAction:
+    return "removed" if page is None else "retracted" if page.retracted else "added" if is_new else "changed"

@@ -1,10 +1,6 @@
-"""A page: all of a note that travels.
+"""A synced folder on disk: each note as a page of Markdown, written in one way and read in many.
 
-Git's conflict markers: finding them, taking the two sides apart, and keeping a note's own from passing for them.
-
-A page as Markdown: written in one way, and read in the many ways in which people save it.
-
-The folder on disk. A stranger may have filled it, so no link in it is followed and no name in it is trusted.
+A stranger may have filled the folder, so no link in it is followed and no name in it is trusted.
 """
 
 import os
@@ -47,8 +43,8 @@ _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _HEADING = re.compile(r"\s*#[ \t]+(\S[^\n]*)")
 _MAX_HEADER_CHARS = 200_000
 
-MAX_FILE_BYTES = 8 << 20
-MAX_DEPTH = 16
+_MAX_FILE_BYTES = 8 << 20
+_MAX_DEPTH = 16
 
 _SLUG_CHARS = 48
 _SUFFIXES = (".md", ".markdown")
@@ -56,7 +52,7 @@ _SUFFIXES = (".md", ".markdown")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Page:
-    """`rival` names the file that holds another change to the same note."""
+    """All of a note that travels. `rival` names the file that holds another change to the same note."""
 
     title: str
     text: str
@@ -73,202 +69,10 @@ class Page:
         return self.status == "retracted"
 
 
-def wording(page: Page | None) -> int:
-    """A digest of what the page says. Only a change to this is a change to the note."""
-    if page is None:
-        return ABSENT
-    return digest(
-        to_json([page.title, page.text, sorted(page.tags), page.memory_class, page.memory_type, page.retracted])
-    )
-
-
-def remark(page: Page | None) -> int:
-    """A digest of what it says about its last change. An edit by hand leaves that as it was, and so out of date."""
-    return ABSENT if page is None else digest(to_json([page.status, page.reason, str(page.date)]))
-
-
-def is_private(engram: Engram) -> bool:
-    episode_or_outside = engram.origin in ("capture", "outside")
-    return episode_or_outside or bool(engram.source or engram.task_status) or entries.is_synthesis(engram)
-
-
-def is_commit(engram: Engram) -> bool:
-    """Ingested from git's history, which every clone has already."""
-    return engram.origin == "import" and any(tag.startswith("commit=") for tag in engram.tags)
-
-
-def of_note(engram: Engram) -> Page:
-    retracted = engram.status == "retracted"
-    return Page(
-        title=" ".join(engram.concept.split()),
-        text=trimmed(engram.content),
-        tags=tuple(notes.inherited(engram)["tags"]),
-        memory_class=engram.memory_class,
-        memory_type=engram.memory_type,
-        status="retracted" if retracted else "current",
-        date=engram.created_at,
-        reason=engram.retired_reason if retracted else None,
-    )
-
-
-def shared(engram: Engram) -> Page | None:
-    """What the file of a note's newest version should say, if it should have one."""
-    return None if engram.status == "removed" or is_private(engram) else of_note(engram)
-
-
-def trimmed(text: str) -> str:
-    """Editors add and strip space at the ends of lines, and that is no change."""
-    return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
-
-
-def first_line(text: str) -> int | None:
-    found = _MARKER.search(text)
-    return text.count("\n", 0, found.start()) + 1 if found else None
-
-
-def sides(text: str) -> tuple[str, str]:
-    """A hunk that is not whole keeps its markers."""
-    return _HUNK.sub(r"\g<ours>", text), _HUNK.sub(r"\g<theirs>", text)
-
-
-def escaped(text: str) -> str:
-    return re.sub(f"(?m)^{_LOOKALIKE}", r"\\", text)
-
-
-def unescaped(text: str) -> str:
-    return re.sub(rf"(?m)^\\{_LOOKALIKE}", "", text)
-
-
-class Damage(InvalidInput):
+class PageError(InvalidInput):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause)
         self.line = line
-
-
-def render(page: Page) -> str:
-    fields = {
-        "date": page.date and page.date.date(),
-        "status": page.status != "current" and page.status,
-        "reason": page.reason,
-        "conflicts": page.rival,
-        "class": page.memory_class,
-        "type": page.memory_type != "unclassified" and page.memory_type,
-        "tags": list(page.tags),
-    }
-    given = {key: value for key, value in fields.items() if value}
-    header = yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=_MAX_HEADER_CHARS)
-    text = escaped(page.text)
-    # Every line changes, so git cannot merge a retraction with somebody's new text, and retract that unseen.
-    if page.retracted:
-        text = "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
-    # A control character would make it a binary file to git, and could hide text from a reviewer.
-    return printable(f"---\n{header}---\n\n# {page.title}\n\n{text}\n")
-
-
-def parse(text: str, name: str, *, is_side: bool = False) -> Page:
-    """The page, without its secrets. One side of a git conflict may have been given the other's front matter."""
-    if line := first_line(text):
-        raise Damage(line, "Git's conflict markers are in it. Resolve them, or sync with --keep-both to review both.")
-    fields, start = _front_matter(text)
-    heading = None if "title" in fields else _HEADING.match(text, start)
-    body = trimmed(text[heading.end() if heading else start :])
-    if fields.get("status") == "retracted":
-        if all(line.startswith(">") for line in body.split("\n")):
-            body = trimmed(re.sub("(?m)^> ?", "", body))
-        elif is_side:
-            fields |= {"status": "current", "reason": None}
-    body = unescaped(body)
-    line = text.count("\n", 0, heading.end() if heading else start) + 1
-    if not body:
-        raise Damage(line, "The note has no text. Write some below its title, or delete the file.")
-    try:
-        fields.setdefault("title", _title(heading[1] if heading else PurePosixPath(name).stem.replace("-", " ")))
-        page = Page(text=trimmed(notes.clean_text("The text", body, validation.MAX_CONTENT_CHARS)), **fields)
-    except InvalidInput as error:
-        raise Damage(line, str(error)) from error
-    return replace(page, tags=tuple(tag for tag in page.tags if not _is_local(tag)))
-
-
-def _is_local(tag: str) -> bool:
-    return tag.startswith(notes.SESSION_TAG) or tag == notes.LOW_SALIENCE_TAG
-
-
-def _front_matter(text: str) -> tuple[dict[str, Any], int]:
-    """The page's fields that it gives, and where it ends."""
-    if not (opening := _OPENING.match(text)):
-        return {}, 0
-    first_line = text.count("\n", 0, opening.end()) + 1
-    closing = _CLOSING.search(text, opening.end())
-    if not closing or closing.start() > _MAX_HEADER_CHARS:
-        raise Damage(first_line - 1, "The front matter that opens here is never closed. End it with a line of ---.")
-    fields: dict[str, Any] = {}
-    for key, node in _entries(text[opening.end() : closing.start()], first_line):
-        if (spelled := key.value.strip().casefold()) in _FIELDS and node.value not in ("", "~", "null", []):
-            field, read = _FIELDS[spelled]
-            line = first_line + key.start_mark.line
-            if field in fields:
-                raise Damage(line, f"{spelled} is given twice. Keep one.")
-            try:
-                fields[field] = read(_value(spelled, node))
-            except InvalidInput as error:
-                raise Damage(line, str(error)) from error
-    return fields, closing.end()
-
-
-def _entries(source: str, first_line: int) -> list[tuple[yaml.Node, yaml.Node]]:
-    try:
-        # Nodes know their lines, and nothing is built from them: no alias is expanded, and no tag runs.
-        root = yaml.compose(source, yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
-        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it cannot be read"
-        advice = "Put quotes around a value that holds a colon."
-        line = first_line + (mark.line if mark else 0)
-        raise Damage(line, f"The front matter is not YAML: {problem}. {advice}") from error
-    if root is not None and not isinstance(root, yaml.MappingNode):
-        raise Damage(first_line, "The front matter must be lines of `key: value`.")
-    return [(key, node) for key, node in root.value if isinstance(key, yaml.ScalarNode)] if root else []
-
-
-def _value(key: str, node: yaml.Node) -> Any:
-    if isinstance(node, yaml.ScalarNode):
-        return node.value.strip()
-    if key == "tags" and all(isinstance(item, yaml.ScalarNode) for item in node.value):
-        return [item.value for item in node.value]
-    raise InvalidInput(f"{key} must be {'a list of words' if key == 'tags' else 'text'}.")
-
-
-def _title(value: str) -> str:
-    return " ".join(notes.clean_text("title", value, validation.MAX_CONCEPT_CHARS).split())
-
-
-def _tags(value: str | list[str]) -> tuple[str, ...]:
-    listed = re.split("[,;]", value) if isinstance(value, str) else value
-    return notes.clean_tags("tags", [tag for tag in listed if tag.strip()])
-
-
-_FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
-    "title": ("title", _title),
-    "tags": ("tags", _tags),
-    "class": ("memory_class", lambda value: validation.choice("class", value.casefold(), MemoryClass)),
-    "type": ("memory_type", lambda value: validation.choice("type", value.casefold(), MemoryType)),
-    "status": ("status", lambda value: validation.choice("status", value.casefold(), PageStatus)),
-    "date": ("date", lambda value: dates.read("date", value)),
-    "reason": ("reason", notes.clean_reason),
-    "conflicts": ("rival", lambda value: validation.text("conflicts", value)),
-}
-
-
-def locate(given: str | os.PathLike[str]) -> Path:
-    path = checked_path("folder", given).absolute()
-    for step in (path, *path.parents):
-        # Above a checkout, a link is the user's own.
-        if step.is_symlink() and (step == path or any((above / ".git").exists() for above in step.parents)):
-            raise InvalidInput(f"{step} is a symbolic link, which could lead anywhere. Name the real folder.")
-    if path.exists() and not path.is_dir():
-        raise InvalidInput(f"{path} is not a folder.")
-    validation.text("folder", str(path.resolve()))
-    return path.resolve()
 
 
 class Folder:
@@ -286,7 +90,7 @@ class Folder:
             try:
                 self._read(name, keep_both)
             except InvalidInput as error:
-                self._refuse(name, str(error), error.line if isinstance(error, Damage) else None)
+                self._refuse(name, str(error), error.line if isinstance(error, PageError) else None)
             except OSError as error:
                 self._refuse(name, f"It cannot be read: {error.strerror}.")
 
@@ -342,24 +146,24 @@ class Folder:
                 self._refuse(ascii(name)[1:-1], "Its name is not UTF-8. Rename it.")
             elif path.is_symlink():
                 self._refuse(name, "It is a symbolic link, and those are not followed. Put the file itself here.")
-            elif path.is_dir() and name.count("/") < MAX_DEPTH:
+            elif path.is_dir() and name.count("/") < _MAX_DEPTH:
                 yield from self._walk(path)
             elif path.is_dir():
-                self._refuse(name, f"It lies more than {MAX_DEPTH} folders deep. Move it up.")
+                self._refuse(name, f"It lies more than {_MAX_DEPTH} folders deep. Move it up.")
             elif path.suffix.casefold() in _SUFFIXES:
                 yield name
 
     def _read(self, name: str, keep_both: bool) -> None:
         path = self.path / name
-        if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-            raise InvalidInput(f"It is not a plain file of at most {MAX_FILE_BYTES >> 20} MB.")
+        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
+            raise InvalidInput(f"It is not a plain file of at most {_MAX_FILE_BYTES >> 20} MB.")
         text = decode(path.read_bytes(), self._encoding)
-        if not (keep_both and first_line(text)):
+        if not (keep_both and conflict_line(text)):
             self.pages[name] = parse(text, name)
             return
         ours, theirs = sides(text)
-        if first_line(ours):
-            raise Damage(first_line(text) or 1, "Git's conflict markers are not whole. Resolve them.")
+        if conflict_line(ours):
+            raise PageError(conflict_line(text) or 1, "Git's conflict markers are not whole. Resolve them.")
         first, second = (parse(side, name, is_side=True) for side in (ours, theirs))
         self.put(name, first)
         if wording(first) != wording(second):
@@ -370,6 +174,202 @@ class Folder:
     def _refuse(self, name: str, cause: str, line: int | None = None) -> None:
         self._unreadable.add(name)
         self.report(name, cause, line)
+
+
+def locate(given: str | os.PathLike[str]) -> Path:
+    path = checked_path("folder", given).absolute()
+    for step in (path, *path.parents):
+        # Above a checkout, a link is the user's own.
+        if step.is_symlink() and (step == path or any((above / ".git").exists() for above in step.parents)):
+            raise InvalidInput(f"{step} is a symbolic link, which could lead anywhere. Name the real folder.")
+    if path.exists() and not path.is_dir():
+        raise InvalidInput(f"{path} is not a folder.")
+    validation.text("folder", str(path.resolve()))
+    return path.resolve()
+
+
+def render(page: Page) -> str:
+    fields = {
+        "date": page.date and page.date.date(),
+        "status": page.status != "current" and page.status,
+        "reason": page.reason,
+        "conflicts": page.rival,
+        "class": page.memory_class,
+        "type": page.memory_type != "unclassified" and page.memory_type,
+        "tags": list(page.tags),
+    }
+    given = {key: value for key, value in fields.items() if value}
+    header = yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=_MAX_HEADER_CHARS)
+    text = escaped(page.text)
+    # Every line changes, so git cannot merge a retraction with somebody's new text, and retract that unseen.
+    if page.retracted:
+        text = "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
+    # A control character would make it a binary file to git, and could hide text from a reviewer.
+    return printable(f"---\n{header}---\n\n# {page.title}\n\n{text}\n")
+
+
+def parse(text: str, name: str, *, is_side: bool = False) -> Page:
+    """The page, without its secrets. One side of a git conflict may have been given the other's front matter."""
+    if line := conflict_line(text):
+        raise PageError(
+            line, "Git's conflict markers are in it. Resolve them, or sync with --keep-both to review both."
+        )
+    fields, start = _front_matter(text)
+    heading = None if "title" in fields else _HEADING.match(text, start)
+    body = _trimmed(text[heading.end() if heading else start :])
+    if fields.get("status") == "retracted":
+        if all(line.startswith(">") for line in body.split("\n")):
+            body = _trimmed(re.sub("(?m)^> ?", "", body))
+        elif is_side:
+            fields |= {"status": "current", "reason": None}
+    body = unescaped(body)
+    line = text.count("\n", 0, heading.end() if heading else start) + 1
+    if not body:
+        raise PageError(line, "The note has no text. Write some below its title, or delete the file.")
+    try:
+        fields.setdefault("title", _title(heading[1] if heading else PurePosixPath(name).stem.replace("-", " ")))
+        page = Page(text=_trimmed(notes.clean_text("The text", body, validation.MAX_CONTENT_CHARS)), **fields)
+    except InvalidInput as error:
+        raise PageError(line, str(error)) from error
+    return replace(page, tags=tuple(tag for tag in page.tags if not _is_local(tag)))
+
+
+def of_note(engram: Engram) -> Page:
+    retracted = engram.status == "retracted"
+    return Page(
+        title=" ".join(engram.concept.split()),
+        text=_trimmed(engram.content),
+        tags=tuple(notes.inherited(engram)["tags"]),
+        memory_class=engram.memory_class,
+        memory_type=engram.memory_type,
+        status="retracted" if retracted else "current",
+        date=engram.created_at,
+        reason=engram.retired_reason if retracted else None,
+    )
+
+
+def shared(engram: Engram) -> Page | None:
+    """What the file of a note's newest version should say, if it should have one."""
+    return None if engram.status == "removed" or is_private(engram) else of_note(engram)
+
+
+def is_private(engram: Engram) -> bool:
+    episode_or_outside = engram.origin in ("capture", "outside")
+    return episode_or_outside or bool(engram.source or engram.task_status) or entries.is_synthesis(engram)
+
+
+def is_commit(engram: Engram) -> bool:
+    """Ingested from git's history, which every clone has already."""
+    return engram.origin == "import" and any(tag.startswith("commit=") for tag in engram.tags)
+
+
+def wording(page: Page | None) -> int:
+    """A digest of what the page says. Only a change to this is a change to the note."""
+    if page is None:
+        return ABSENT
+    return digest(
+        to_json([page.title, page.text, sorted(page.tags), page.memory_class, page.memory_type, page.retracted])
+    )
+
+
+def remark(page: Page | None) -> int:
+    """A digest of what it says about its last change. An edit by hand leaves that as it was, and so out of date."""
+    return ABSENT if page is None else digest(to_json([page.status, page.reason, str(page.date)]))
+
+
+def conflict_line(text: str) -> int | None:
+    """The line of the first of git's conflict markers."""
+    found = _MARKER.search(text)
+    return text.count("\n", 0, found.start()) + 1 if found else None
+
+
+def sides(text: str) -> tuple[str, str]:
+    """A hunk that is not whole keeps its markers."""
+    return _HUNK.sub(r"\g<ours>", text), _HUNK.sub(r"\g<theirs>", text)
+
+
+def escaped(text: str) -> str:
+    """Keeps a note's own lines from passing for conflict markers."""
+    return re.sub(f"(?m)^{_LOOKALIKE}", r"\\", text)
+
+
+def unescaped(text: str) -> str:
+    return re.sub(rf"(?m)^\\{_LOOKALIKE}", "", text)
+
+
+def _trimmed(text: str) -> str:
+    """Editors add and strip space at the ends of lines, and that is no change."""
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
+
+
+def _is_local(tag: str) -> bool:
+    return tag.startswith(notes.SESSION_TAG) or tag == notes.LOW_SALIENCE_TAG
+
+
+def _front_matter(text: str) -> tuple[dict[str, Any], int]:
+    """The page's fields that it gives, and where it ends."""
+    if not (opening := _OPENING.match(text)):
+        return {}, 0
+    first_line = text.count("\n", 0, opening.end()) + 1
+    closing = _CLOSING.search(text, opening.end())
+    if not closing or closing.start() > _MAX_HEADER_CHARS:
+        raise PageError(first_line - 1, "The front matter that opens here is never closed. End it with a line of ---.")
+    fields: dict[str, Any] = {}
+    for key, node in _entries(text[opening.end() : closing.start()], first_line):
+        if (spelled := key.value.strip().casefold()) in _FIELDS and node.value not in ("", "~", "null", []):
+            field, read = _FIELDS[spelled]
+            line = first_line + key.start_mark.line
+            if field in fields:
+                raise PageError(line, f"{spelled} is given twice. Keep one.")
+            try:
+                fields[field] = read(_value(spelled, node))
+            except InvalidInput as error:
+                raise PageError(line, str(error)) from error
+    return fields, closing.end()
+
+
+def _entries(source: str, first_line: int) -> list[tuple[yaml.Node, yaml.Node]]:
+    try:
+        # Nodes know their lines, and nothing is built from them: no alias is expanded, and no tag runs.
+        root = yaml.compose(source, yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "it cannot be read"
+        advice = "Put quotes around a value that holds a colon."
+        line = first_line + (mark.line if mark else 0)
+        raise PageError(line, f"The front matter is not YAML: {problem}. {advice}") from error
+    if root is not None and not isinstance(root, yaml.MappingNode):
+        raise PageError(first_line, "The front matter must be lines of `key: value`.")
+    return [(key, node) for key, node in root.value if isinstance(key, yaml.ScalarNode)] if root else []
+
+
+def _value(key: str, node: yaml.Node) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        return node.value.strip()
+    if key == "tags" and all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        return [item.value for item in node.value]
+    raise InvalidInput(f"{key} must be {'a list of words' if key == 'tags' else 'text'}.")
+
+
+def _title(value: str) -> str:
+    return " ".join(notes.clean_text("title", value, validation.MAX_CONCEPT_CHARS).split())
+
+
+def _tags(value: str | list[str]) -> tuple[str, ...]:
+    listed = re.split("[,;]", value) if isinstance(value, str) else value
+    return notes.clean_tags("tags", [tag for tag in listed if tag.strip()])
+
+
+_FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "title": ("title", _title),
+    "tags": ("tags", _tags),
+    "class": ("memory_class", lambda value: validation.choice("class", value.casefold(), MemoryClass)),
+    "type": ("memory_type", lambda value: validation.choice("type", value.casefold(), MemoryType)),
+    "status": ("status", lambda value: validation.choice("status", value.casefold(), PageStatus)),
+    "date": ("date", lambda value: dates.read("date", value)),
+    "reason": ("reason", notes.clean_reason),
+    "conflicts": ("rival", lambda value: validation.text("conflicts", value)),
+}
 
 
 def _write(path: Path, text: str) -> None:

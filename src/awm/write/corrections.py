@@ -153,7 +153,7 @@ def promote(engine: Engine, scope: Scope, id: str, workspace: str | None) -> Eng
 
 def history(engine: Engine, scope: Scope, id: str) -> History:
     with engine.database.read() as tx:
-        rows = _lineage(tx, _newest_version(tx, scope, memories.find(tx, scope, id)))
+        rows = _lineage(tx, memories.newest_version(tx, scope, memories.find(tx, scope, id)))
         revisions = tuple(revision for row in rows for revision in memories.revisions(tx, row))
     return History(versions=tuple(row.engram for row in rows), revisions=revisions)
 
@@ -313,12 +313,6 @@ def _copy(private: Engram, workspace: str, now: datetime) -> Engram:
         sequence=None,
     )
     return replace(shared, ttl_ms=sleep.ttl_ms(shared))
-
-
-def _newest_version(tx: Transaction, scope: Scope, row: Row) -> Row:
-    while successor := row.engram.superseded_by or row.engram.retracted_by:
-        row = memories.by_id(tx, scope, [successor])[successor]
-    return row
 
 
 def _lineage(tx: Transaction, newest: Row) -> list[Row]:

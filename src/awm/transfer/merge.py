@@ -1,6 +1,7 @@
-"""Joins a pool's incoming memories to its stored ones, so that no link dangles and none closes a circle."""
+"""Merges one pool's incoming memories with its stored ones, so that no link dangles and none closes a circle."""
 
-from collections import defaultdict
+import json
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -8,24 +9,121 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
-from awm.records import Engram
-from awm.store import pins, transfer
-from awm.store.pools import Change
-from awm.store.rows import Row
-from awm.transfer.batch import Cargo
-from awm.transfer.format import LINKS
+from awm.records import Engram, Revision
+from awm.store import entries, memories, pins, pools, sleep, tasks, transfer
+from awm.store.pools import Change, Scope
+from awm.store.rows import Row, from_millis
+from awm.transfer.batch import ImportBatch, PartRow
+from awm.transfer.format import LINKS, PARTS
+from awm.write import placement
+
+Parts = Mapping[str, Sequence[PartRow]]
 
 _RETIREMENT = ("superseded_by", "retracted_by", "retired_at", "retracted_at", "retired_reason")
 _ROLES = dict(zip(LINKS, ("predecessor", "successor", "correction", "blocker"), strict=True))
 
 
-def joined(change: Change, cargo: Cargo, incoming: Sequence[Engram], stored: Mapping[str, Row]) -> dict[str, Engram]:
+def merge(change: Change, caller: Scope, batch: ImportBatch, incoming: Sequence[Engram], parts: Parts) -> Counter[str]:
+    """Counts the memories that were `added` and `updated`, and the new rows of each kind."""
+    scope = Scope(None, (pools.name_of(change.tx, change.pool),))
+    named = {id for engram in incoming for link in ("id", *LINKS) if (id := getattr(engram, link))}
+    named |= {id for rows in parts.values() for row in rows for id in row.ends}
+    stored = memories.by_id(change.tx, scope, list(named))
+    wanted = _link(change, batch, incoming, stored)
+
+    new = [engram for id, engram in wanted.items() if id not in stored]
+    added = memories.insert(change, new)
+    changed = {id: row._replace(engram=wanted[id]) for id, row in stored.items() if wanted[id] != row.engram}
+    memories.save(change, *changed.values())
+    rows = stored | changed | {row.engram.id: row for row in added}
+    for row in added:
+        if entries.is_synthesis(row.engram):
+            sleep.cite(change, row.seq, list({each.id for each in row.engram.references if each.id}))
+
+    reworded = _add_revisions(change, caller, batch, parts.get("revision", ()), rows, stored)
+    counts = _add_parts(change, parts, rows, stored)
+    sections = {row.ends[0] for row in parts.get("section", ())}
+    for id, row in changed.items():
+        if row.engram.retired_at and not stored[id].engram.retired_at and id not in sections:
+            transfer.untrack_section(change, row.seq)
+        _apply_side_effects(change, batch, stored[id].engram, row, rows)
+    updated = changed.keys() | reworded
+    unchanged = sum(engram.id in stored and engram.id not in updated for engram in incoming)
+    return counts + Counter(added=len(added), updated=len(updated), unchanged=unchanged)
+
+
+def _add_parts(change: Change, parts: Parts, rows: Mapping[str, Row], stored: Mapping[str, Row]) -> Counter[str]:
+    counts = Counter[str]()
+    for kind, given in parts.items():
+        if kind != "revision":
+            # Where the store has the memory, it knows better whether the file still has that section.
+            wanted = [each for each in given if kind != "section" or each.ends[0] not in stored]
+            # A memory may have been forgotten since an earlier step stored it.
+            wanted = [each for each in wanted if all(id in rows for id in each.ends)]
+            values = [(*(rows[id].seq for id in each.ends), *each.values) for each in wanted]
+            counts[kind] = transfer.add(change, PARTS[kind].table, values)
+    return counts
+
+
+def _add_revisions(
+    change: Change,
+    caller: Scope,
+    batch: ImportBatch,
+    given: Sequence[PartRow],
+    rows: Mapping[str, Row],
+    stored: Mapping[str, Row],
+) -> set[str]:
+    """A stored memory takes the incoming text if that has all of its revisions and more. Returns those that grew."""
+    incoming = defaultdict(list)
+    for _, (id,), (at, origin, tags, concept, content), _ in given:
+        wording = {"origin": origin, "tags": tuple(json.loads(tags)), "concept": concept, "content": content}
+        incoming[id].append(Revision(memory_id=id, recorded_at=from_millis(at), **wording))
+    grown = set()
+    for id, row in rows.items():
+        theirs = batch.memories.get(id, row.engram)
+        differs = (theirs.concept, theirs.content) != (row.engram.concept, row.engram.content)
+        known = memories.revisions(change.tx, row) if id in stored and (differs or id in incoming) else []
+        new = [revision for revision in incoming.get(id, ()) if revision not in known]
+        if new and id in stored and not _may_reword(change, caller, row, differs):
+            batch.remark(batch.places.get(id), f"{id} is pinned, guarded or another agent's, so it keeps its text.")
+            continue
+        for revision in new:
+            memories.add_revision(change, row, revision)
+        if new and id in stored:
+            grown.add(id)
+        if id in grown and set(known) <= set(incoming[id]):
+            memories.save_text(change, row.changed(concept=theirs.concept, content=theirs.content, tags=theirs.tags))
+        elif differs and not known and not entries.is_synthesis(row.engram):
+            batch.remark(batch.places[id], "The store has other text under this id, and keeps it.")
+    return grown
+
+
+def _may_reword(change: Change, caller: Scope, row: Row, differs: bool) -> bool:
+    """Else a file could put its own words under another's name, or in a pinned note's place."""
+    return caller.allows_agent(row.engram.agent) and not (differs and pins.is_marked(change.tx, row))
+
+
+def _apply_side_effects(change: Change, batch: ImportBatch, was: Engram, row: Row, rows: Mapping[str, Row]) -> None:
+    """Does what retiring or finishing it here would have done."""
+    engram = row.engram
+    if engram.retired_at and not was.retired_at:
+        if successor := rows.get(engram.superseded_by or engram.retracted_by or ""):
+            placement.hand_over(change, row, successor, "causal" if engram.superseded_by else "invalidation", batch.now)
+        else:
+            placement.let_go(change, row)
+    elif engram.task_status != was.task_status:
+        tasks.release(change, engram.id)
+
+
+def _link(
+    change: Change, batch: ImportBatch, incoming: Sequence[Engram], stored: Mapping[str, Row]
+) -> dict[str, Engram]:
     """What each memory is to be. `stored` holds those of the pool that the incoming ones are or name."""
-    chains = _Chains(change, cargo, stored)
+    chains = _Chains(change, batch, stored)
     for engram in incoming:
         chains.take(engram)
     chains.retire_predecessors()
-    chains.spare_the_marked()
+    chains.spare_pinned()
     chains.drop_dangling()
     for links in (("superseded_by", "retracted_by"), ("blocked_by",), ("supersedes",)):
         chains.break_circles(links)
@@ -34,8 +132,8 @@ def joined(change: Change, cargo: Cargo, incoming: Sequence[Engram], stored: Map
 
 
 class _Chains:
-    def __init__(self, change: Change, cargo: Cargo, stored: Mapping[str, Row]) -> None:
-        self._change, self._cargo, self._stored = change, cargo, stored
+    def __init__(self, change: Change, batch: ImportBatch, stored: Mapping[str, Row]) -> None:
+        self._change, self._cargo, self._stored = change, batch, stored
         self.memories = {id: row.engram for id, row in stored.items()}
 
     def take(self, engram: Engram) -> None:
@@ -57,7 +155,7 @@ class _Chains:
             if old and old.status == "current" and old.id != engram.id:
                 self._set(old.id, superseded_by=engram.id)
 
-    def spare_the_marked(self) -> None:
+    def spare_pinned(self) -> None:
         """Else a file could lift a guard, or put its own words in a pinned note's place."""
         for id, row in self._stored.items():
             retiring = not row.engram.retired_at and _is_retired(self.memories[id])
@@ -91,7 +189,7 @@ class _Chains:
                 default=(None, ""),
             )
             if id is None:
-                raise self._cargo.refusal(None, "the store's own links run in a circle. See `awm check`.")
+                raise self._cargo.error(None, "the store's own links run in a circle. See `awm check`.")
             self._cut(id, link)
             if link == "superseded_by" and not self.memories[id].retracted_at:
                 was = self._stored.get(id)

@@ -2,13 +2,13 @@ import time
 
 import pytest
 
-from awm import InvalidInput, Note, Settings, maintenance
+from awm import InvalidInput, Note, Settings, worker
 from tests.support import until
 
 
 @pytest.fixture(autouse=True)
 def eager_worker(monkeypatch):
-    monkeypatch.setattr(maintenance, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.01)
 
 
 def test_a_batch_is_checked_in_the_background(open_memory):
