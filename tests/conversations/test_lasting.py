@@ -284,3 +284,24 @@ def test_a_turn_that_the_worker_meets_half_read_can_still_be_rewound(store, keyw
     memory.conversations.record([], rewound=memory.conversations.turns("monday"))
 
     assert memory.search() == []
+
+
+def test_retracting_a_quote_casts_doubt_on_its_subject_and_not_on_what_was_said_around_it(memory, say):
+    [related], [before] = say("never push to main").captured, say(RULE).captured
+    [wrong] = say("Never force push to the main branch or release branches.").captured
+    [after] = say("no semicolons pls").captured
+
+    retraction = memory.retract(wrong.id)
+
+    assert [memory.get(each.id).confidence for each in (before, after)] == [before.confidence, after.confidence]
+    assert memory.get(related.id).confidence < related.confidence
+    assert retraction.neighbours_affected == 1
+
+
+def test_retracting_a_note_spares_the_quote_that_came_before_it(memory, say):
+    [rule] = say(RULE).captured
+    note = memory.write("Upload cap", "Uploads are capped at 20 MB.", session_id="monday")
+
+    memory.retract(note.id)
+
+    assert memory.get(rule.id).confidence == rule.confidence

@@ -130,6 +130,13 @@ def test_a_callers_rephrasing_and_spelling_repair_widen_the_search(keyword_memor
     assert not expanding.recall("reciepts", use_expansion=False)
 
 
+def test_expansion_leaves_a_well_spelled_query_as_it_is(keyword_memory):
+    texts = ["Receipts go through Postmark.", "Receipts bounce at Postmark.", "Postmark bills monthly."]
+    *receipts, _ = keyword_memory.write_many(Note(f"Note {number}", text) for number, text in enumerate(texts))
+
+    assert set(ids(keyword_memory.recall("receipts", use_expansion=True))) == set(ids(receipts))
+
+
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_the_multilingual_model_crosses_languages_and_the_reranker_keeps_out(open_memory, monkeypatch):
     monkeypatch.setenv("AWM_EMBED_MODEL", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")

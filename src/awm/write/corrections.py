@@ -23,6 +23,7 @@ from awm.records import (
 )
 from awm.store import activity, edges, memories, pins, pools, sleep
 from awm.store.database import Transaction
+from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
 from awm.write import compare, embedding, notes, placement
@@ -246,7 +247,7 @@ def _paths_from(change: Change, start: int) -> dict[int, tuple[float, int]]:
     frontier = {start: 1.0}
     for hop in range(1, scoring.DOUBT_HOPS + 1):
         reached: dict[int, float] = {}
-        for edge in edges.touching(change.tx, change.pool, sorted(frontier)):
+        for edge in _edges_that_carry_doubt(change, sorted(frontier)):
             for seq in frontier.keys() & set(edge[:2]):
                 if (other := edge.other(seq)) != start and other not in paths:
                     reached[other] = max(reached.get(other, 0), frontier[seq] * min(edge.weight, 1))
@@ -255,6 +256,14 @@ def _paths_from(change: Change, start: int) -> dict[int, tuple[float, int]]:
         frontier = {seq: reached[seq] for seq in strongest}
         paths |= {seq: (weight, hop) for seq, weight in frontier.items()}
     return paths
+
+
+def _edges_that_carry_doubt(change: Change, seqs: Sequence[int]) -> list[Edge]:
+    """An agent's note may build on the one before it. What the user says follows other things by mere chance."""
+    touching = edges.touching(change.tx, change.pool, seqs)
+    in_time = sorted({seq for edge in touching if edge.type == "temporal" for seq in edge[:2]})
+    quotes = {row.seq for row in memories.by_seq(change.tx, change.pool, in_time) if row.engram.origin == "capture"}
+    return [edge for edge in touching if edge.type != "temporal" or quotes.isdisjoint(edge[:2])]
 
 
 def _yield_to_shared(change: Change, private: Row, shared: Engram, reason: str | None, now: datetime) -> None:
