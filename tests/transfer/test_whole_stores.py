@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from awm.http.app import create_app
 from tests.support import sql
 from tests.transfer.stores import contents, live, without_models
-from tests.write.test_reinforcing import FACT, RESTATED
+from tests.write.test_merge import FACT, RESTATED
 
 
 @pytest.fixture
