@@ -7,7 +7,7 @@ import pytest
 
 from awm import ReadOnly, StoreBusy, StoreFull
 from awm.client import files, server, spool
-from awm.daemon import startup
+from awm.daemon.log import WithoutText
 from awm.daemon.spool import MAX_ATTEMPTS, drain
 
 
@@ -66,7 +66,7 @@ def test_the_log_holds_nobodys_text(name, message):
         raise ValueError("zanzibar")
     except ValueError:
         record = logging.LogRecord(name, logging.ERROR, __file__, 1, message, ("zanzibar",), sys.exc_info())
-    line = startup.WithoutText().format(record)
+    line = WithoutText().format(record)
     assert "ValueError" in line
     assert "zanzibar" not in line
 

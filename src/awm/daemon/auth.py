@@ -1,4 +1,4 @@
-"""What stands before the API's guards: the proof of who we are, the second key, and the record of use."""
+"""What stands before the API's guards: the proof of who we are, the second key, and the idle timer."""
 
 import hmac
 import time
@@ -10,7 +10,7 @@ from awm.client.server import PROOF_PATH, proof
 from awm.http.auth import OPEN_PATHS
 
 
-class Use:
+class IdleTimer:
     def __init__(self) -> None:
         self.running = 0
         self.touch()
@@ -19,13 +19,13 @@ class Use:
         self._last = time.monotonic()
 
     @property
-    def idle_seconds(self) -> float:
+    def seconds(self) -> float:
         return 0 if self.running else time.monotonic() - self._last
 
 
-class Door:
-    def __init__(self, app: ASGIApp, *, token: str, secret: str | None, use: Use) -> None:
-        self._app, self._token, self._use = app, token, use
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, *, token: str, secret: str | None, idle: IdleTimer) -> None:
+        self._app, self._token, self._idle = app, token, idle
         self._secret = secret.encode(errors="surrogateescape") if secret else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,20 +37,20 @@ class Door:
             # As the original's sidecar does, but with no header that would let a page in.
             await Response(status_code=204)(scope, receive, send)
         else:
-            await self._use_api(
+            await self._call_api(
                 {**scope, "headers": [self._with_token(*each) for each in scope["headers"]]}, receive, send
             )
 
-    async def _use_api(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _call_api(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A GET may be a stream that stays open with nothing on it.
         holds = scope["method"] != "GET"
-        self._use.touch()
-        self._use.running += holds
+        self._idle.touch()
+        self._idle.running += holds
         try:
             await self._app(scope, receive, send)
         finally:
-            self._use.touch()
-            self._use.running -= holds
+            self._idle.touch()
+            self._idle.running -= holds
 
     def _with_token(self, name: bytes, value: bytes) -> tuple[bytes, bytes]:
         if self._secret and name == b"authorization":

@@ -27,11 +27,11 @@ from awm.records import Primed, Priming, Turn
 from awm.settings import Settings
 
 # Until the server is this old, a conversation's start waits for the models, so that its first prompt has them.
-WARM_UP_SECONDS = 2.0
+_WARM_UP_SECONDS = 2.0
 # How far back a transcript is read when a turn has ended, and when the conversation has.
-RECENT_TURNS = 3
-LAST_TURNS = 50
-LOG_LINES = 200
+_RECENT_TURNS = 3
+_LAST_TURNS = 50
+_LOG_LINES = 200
 
 _EVENT = TypeAdapter(Event)
 
@@ -39,7 +39,7 @@ _EVENT = TypeAdapter(Event)
 class Events:
     def __init__(self, memory: Memory, settings: Settings, environ: Mapping[str, str]) -> None:
         self._memory, self._settings, self._environ = memory, settings, environ
-        self._warm_by = time.monotonic() + WARM_UP_SECONDS
+        self._warm_by = time.monotonic() + _WARM_UP_SECONDS
         self.counts: Counter[tuple[date, str | None, str]] = Counter()
         # By conversation: that it has had no brief, its present turn's id, and a prompt that reached no store.
         self._unopened: set[str] = set()
@@ -122,7 +122,7 @@ class Events:
         if event.subagent or event.kind in ("start", "tool", "failure"):
             return
         closing = event.kind in ("compaction", "end")
-        self._log_turns(memory, event, LAST_TURNS if closing else RECENT_TURNS)
+        self._log_turns(memory, event, _LAST_TURNS if closing else _RECENT_TURNS)
         if closing:
             _checkpoint(memory, event.session)
             # A team's server sleeps on its own schedule, and not whenever one of many conversations ends.
@@ -186,7 +186,7 @@ def _own_turn(heard: Turn, entries: Sequence[Entry]) -> Turn | None:
 
 
 def _checkpoint(memory: Memory, session: str) -> None:
-    turns = memory.conversations.turns(session, limit=RECENT_TURNS)
+    turns = memory.conversations.turns(session, limit=_RECENT_TURNS)
     files = [file for turn in turns for file in turn.files]
     if memory.conversations.checkpoint(session, files=files) is None and turns:
         # No hook heard its prompts.
@@ -195,14 +195,14 @@ def _checkpoint(memory: Memory, session: str) -> None:
 
 def _note_compaction(memory: Memory, event: Event) -> None:
     """Unless that was done when it happened."""
-    log = memory.conversations.log(event.session, limit=LOG_LINES)
+    log = memory.conversations.log(event.session, limit=_LOG_LINES)
     if not any(each.occasion == "compaction" and _when(memory, each) >= event.at - 0.001 for each in log):
         memory.conversations.compacted(event.session)
 
 
 def _prompts_before(memory: Memory, event: Event) -> list[Priming]:
     """Oldest first. The log rounds its times to a millisecond."""
-    log = reversed(memory.conversations.log(event.session, limit=LOG_LINES))
+    log = reversed(memory.conversations.log(event.session, limit=_LOG_LINES))
     return [each for each in log if each.occasion == "prompt" and _when(memory, each) < event.at - 0.001]
 
 

@@ -1,12 +1,8 @@
-"""Lets the page compare anchors with the code, and `awm ui` say which folder it was run in.
-
-The routes of the original's hook sidecar. That served one agent; here a request may name its own.
-
-Runs a command's verb with the models that are loaded here. `awm.client.verbs` is the other end.
-"""
+"""The routes that only the background server has: those for awm's own clients, and the original's hook sidecar."""
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -14,39 +10,40 @@ from typing import Any, Literal
 from fastapi import APIRouter, FastAPI, Response
 from pydantic import BaseModel
 
-from awm.client.server import FOLDER_PATH
+from awm.api.registry import VERBS
+from awm.client.server import FOLDER_PATH, REACH_PATH, STOP_PATH
 from awm.client.verbs import PATH, fingerprint
 from awm.conversations.transcripts import importer
 from awm.daemon.events import Events
+from awm.daemon.spool import Upstream
 from awm.errors import Conflict, InvalidInput
+from awm.hooks.context import Event, as_reply
+from awm.hooks.handler import PATH as HOOK_PATH
 from awm.http.requests import AgentQuery, Caller, Checkouts, api_router, reply
 from awm.http.routes.admin import health
 from awm.memory import Memory, intake_of
 from awm.privacy import Private
-from awm.records import Reference
+from awm.remote import codec
+from awm.remote.link import Away
 from awm.settings import Settings
 
-TURNS = 5
-LOG_LINES = 20_000
+_TURNS = 5
+_LOG_LINES = 20_000
 
 
-class Folder(BaseModel):
+class _VerbCall(BaseModel):
+    verb: Literal["recall", "why", "write"]
+    arguments: dict[str, Any]
+    settings: str
+    agent: str | None
+    workspace: str | None
+    folder: str
+
+
+class _FolderChoice(BaseModel):
     folder: str
     agent: str | None
     read_only: bool
-
-
-def page_routes(app: FastAPI) -> APIRouter:
-    router, checkouts = api_router("background"), Checkouts(app)
-
-    @router.post(FOLDER_PATH, include_in_schema=False)
-    def choose_folder(body: Folder, caller: Caller) -> Response:
-        view = caller.view(None).in_folder(body.folder, agent=body.agent)
-        agent = (view.read_only() if body.read_only else view).agent
-        checkouts.choose(agent, Path(body.folder))
-        return reply({"agent": agent})
-
-    return router
 
 
 class CheckpointRequest(BaseModel):
@@ -56,7 +53,62 @@ class CheckpointRequest(BaseModel):
     cwd: str | None = None
 
 
-def routes(memory: Memory, events: Events, home: Path, default_agent: str | None) -> APIRouter:
+def for_clients(
+    app: FastAPI,
+    memory: Memory,
+    settings: Settings,
+    events: Events,
+    upstream: Upstream,
+    wake: Callable[[], None],
+    end: Callable[[], None],
+) -> APIRouter:
+    router, checkouts = api_router("background"), Checkouts(app)
+
+    @router.post(HOOK_PATH, include_in_schema=False)
+    def hook(event: Event) -> Response:
+        try:
+            with upstream.unless_away():
+                given = events.answer(event)
+        finally:
+            wake()
+        return reply(as_reply(memory, given))
+
+    @router.post(PATH, include_in_schema=False)
+    def verb(call: _VerbCall) -> Response:
+        """Runs a command's verb with the models that are loaded here. `awm.client.verbs` is the other end."""
+        state = memory.health()
+        # The library would wait for the models and the vectors, where this server would answer without them.
+        if call.settings != fingerprint(settings) or not state.ready or state.pending_embeddings:
+            raise Conflict("This server has other settings, or is not ready. Use the library.")
+        view = memory.in_folder(call.folder, agent=call.agent, workspace=call.workspace)
+        return reply(getattr(view, call.verb)(**codec.decode_arguments(VERBS[call.verb], call.arguments)))
+
+    @router.post(FOLDER_PATH, include_in_schema=False)
+    def choose_folder(body: _FolderChoice, caller: Caller) -> Response:
+        """`awm ui` says which folder it was run in, so that the page can compare anchors with the code."""
+        view = caller.view(None).in_folder(body.folder, agent=body.agent)
+        agent = (view.read_only() if body.read_only else view).agent
+        checkouts.choose(agent, Path(body.folder))
+        return reply({"agent": agent})
+
+    @router.get(REACH_PATH, include_in_schema=False)
+    def reach() -> Response:
+        try:
+            upstream.check()
+        except Away as error:
+            return reply({"away": str(error)})
+        return reply({"away": None})
+
+    @router.post(STOP_PATH, include_in_schema=False)
+    async def stop() -> Response:
+        end()
+        return reply({"status": "stopping"})
+
+    return router
+
+
+def sidecar(memory: Memory, events: Events, home: Path, default_agent: str | None) -> APIRouter:
+    """The original served one agent. Here a request may name its own."""
     router = api_router("sidecar")
 
     def view(agent: str | None, folder: str | None = None) -> Memory:
@@ -75,7 +127,7 @@ def routes(memory: Memory, events: Events, home: Path, default_agent: str | None
         """Today's counts, in UTC. Hooks and restores are counted from the server's start."""
         seen = memory.unscoped() if agent is None and default_agent is None else view(agent)
         today = datetime.now(UTC).date()
-        logged = Counter(line.event for line in seen.activity(LOG_LINES) if line.at.date() == today)
+        logged = Counter(line.event for line in seen.activity(_LOG_LINES) if line.at.date() == today)
         hooks: Counter[str] = Counter()
         for (day, whose, kind), count in list(events.counts.items()):
             hooks[kind] += count if day == today and seen.agent in (None, whose) else 0
@@ -95,10 +147,10 @@ def routes(memory: Memory, events: Events, home: Path, default_agent: str | None
         seen, ends = view(agent, body.cwd), body.hook_event_name == "SessionEnd"
         path = Path(body.transcript_path or "")
         session = body.session_id or "sidecar"
-        entries = importer.last_turns(path, Private(str(home)), TURNS, session) if path.is_file() else []
+        entries = importer.last_turns(path, Private(str(home)), _TURNS, session) if path.is_file() else []
         # By way of the log, which leaves out what was forgotten.
         importer.record(intake_of(seen), entries, (), "hooks")
-        turns = seen.conversations.turns(entries[-1].turn.session, limit=TURNS) if entries else []
+        turns = seen.conversations.turns(entries[-1].turn.session, limit=_TURNS) if entries else []
         saved = seen.conversations.checkpoint(
             body.session_id or (turns[-1].session if turns else session),
             task=turns[-1].prompt if turns else None,
@@ -116,31 +168,5 @@ def routes(memory: Memory, events: Events, home: Path, default_agent: str | None
                 "consolidated": ends,
             }
         )
-
-    return router
-
-
-class Verb(BaseModel):
-    verb: Literal["recall", "why", "write"]
-    arguments: dict[str, Any]
-    settings: str
-    agent: str | None
-    workspace: str | None
-    folder: str
-
-
-def verbs_routes(memory: Memory, settings: Settings) -> APIRouter:
-    router = api_router("background")
-
-    @router.post(PATH, include_in_schema=False)
-    def verb(call: Verb) -> Response:
-        health = memory.health()
-        # The library would wait for the models and the vectors, where this server would answer without them.
-        if call.settings != fingerprint(settings) or not health.ready or health.pending_embeddings:
-            raise Conflict("This server has other settings, or is not ready. Use the library.")
-        view = memory.in_folder(call.folder, agent=call.agent, workspace=call.workspace)
-        if references := call.arguments.get("references"):
-            call.arguments["references"] = [Reference(**each) for each in references]
-        return reply(getattr(view, call.verb)(**call.arguments))
 
     return router

@@ -1,7 +1,4 @@
-"""The server's own thread: it drains the spool, saves checkpoints, and ends the server when nobody needs it.
-
-The server's life: it opens the store, listens, tells its clients where, and serves until it is ended.
-"""
+"""The server's life: it opens the store, listens, tells its clients where, and serves until nobody needs it."""
 
 import json
 import logging
@@ -13,60 +10,115 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-
-from fastapi import APIRouter, Response
 
 from awm import __version__, paths
 from awm.client import files, server
 from awm.client.connection import LOOPBACK
-from awm.daemon import routes, startup
-from awm.daemon.auth import Door, Use
+from awm.daemon import routes
+from awm.daemon.auth import AuthMiddleware, IdleTimer
 from awm.daemon.events import Events
-from awm.daemon.spool import Appliers, Hosted, Uplink, drain
-from awm.daemon.startup import Options
-from awm.hooks.context import Event, as_reply, view
-from awm.hooks.handler import PATH as HOOK_PATH
+from awm.daemon.log import log_to
+from awm.daemon.spool import Appliers, Upstream, drain
+from awm.errors import InvalidInput
+from awm.hooks.context import view
 from awm.http.app import create_app
-from awm.http.requests import api_router, reply
 from awm.http.server import web_server
 from awm.mcp import endpoint
 from awm.memory import Memory
-from awm.remote.link import Away
 from awm.settings import Settings
 
-POLL_SECONDS = 1.0
-RETRY_SECONDS = 5.0
-STOP_SECONDS = 10.0
-CHECKPOINT_MINUTES = 15
+_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+_STOP_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 5
+_CHECKPOINT_MINUTES = 15
 # A backlog that has not moved for this long will not, and it keeps in the store.
-STUCK_SECONDS = 600
+_STUCK_SECONDS = 600
 
 log = logging.getLogger("awm.daemon")
 
-SHUTDOWN_SECONDS = 5
+
+def run(environ: Mapping[str, str]) -> None:
+    """The caller holds the server's lock."""
+    log_to(files.path(environ, server.LOG))
+    installed, token, idle = server.installed(), secrets.token_urlsafe(32), IdleTimer()
+    options, given = _Options.from_env(environ), Settings.from_env(environ)
+    # Each client brings its own pool.
+    settings = replace(given, agent=None, workspace=None)
+
+    def end() -> None:
+        web.should_exit = True
+
+    with _SharedMemory(settings=settings, background=True) as memory, _listen(options.port) as listener:
+        events = Events(memory, settings, environ)
+        upstream = Upstream(memory)
+        appliers: Appliers = {
+            "hook": upstream.when_there(events.apply, repeatable=True),
+            "tool": upstream.when_there(partial(endpoint.apply_spooled, memory, view=view), repeatable=False),
+        }
+        maintenance = _Maintenance(memory, environ, appliers, events.catch_up, idle, options.idle_seconds, end)
+        app = create_app(memory, api_key=token, scoped_keys=False)
+        endpoint.mount(app, memory, view)
+        api = len(app.router.routes)
+        app.include_router(routes.for_clients(app, memory, settings, events, upstream, maintenance.wake, end))
+        app.include_router(routes.sidecar(memory, events, settings.home, given.agent))
+        # Ours go first, because the sidecar's /health adds to the API's.
+        app.router.routes[:] = [*app.router.routes[api:], *app.router.routes[:api]]
+        web = web_server(AuthMiddleware(app, token=token, secret=options.secret, idle=idle), _SHUTDOWN_SECONDS)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # uvicorn raises the signal again once it has stopped, which by default would leave the store open.
+            signal.signal(number, web.handle_exit)
+        with _published(environ, listener.getsockname()[1], token, installed), maintenance:
+            idle.touch()
+            web.run([listener])
 
 
-class Chores:
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    port: int
+    idle_seconds: int
+    secret: str | None = field(repr=False)
+
+    @classmethod
+    def from_env(cls, environ: Mapping[str, str]) -> "_Options":
+        return cls(
+            port=_integer(environ, "AWM_HOOK_PORT", 8401, 0, 65535),
+            idle_seconds=_integer(environ, "AWM_IDLE_SECONDS", 1800, 1, 10**9),
+            secret=environ.get("AWM_HOOK_SECRET", "").strip() or None,
+        )
+
+
+class _SharedMemory(Memory):
+    """Its routes ask for each request's key, and must not wait for a team's server."""
+
+    @property
+    def key(self) -> None:
+        return None
+
+
+class _Maintenance:
+    """The thread that drains the spool, saves checkpoints, and ends the server when it is idle."""
+
     def __init__(
         self,
         memory: Memory,
         environ: Mapping[str, str],
         appliers: Appliers,
         catch_up: Callable[[], bool],
-        use: Use,
+        idle: IdleTimer,
         idle_seconds: float,
         end: Callable[[], None],
     ) -> None:
         self._memory, self._environ, self._appliers = memory, environ, appliers
         self._catch_up = catch_up
-        self._use, self._idle_seconds, self._end = use, idle_seconds, end
+        self._idle, self._idle_seconds, self._end = idle, idle_seconds, end
         self._checkpointed = self._backlog_moved = time.monotonic()
         self._backlog = (0, 0)
         self._woken, self._stopping = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="awm-chores", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="awm-maintenance", daemon=True)
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -74,7 +126,7 @@ class Chores:
     def __exit__(self, *exception: object) -> None:
         self._stopping.set()
         self.wake()
-        self._thread.join(STOP_SECONDS)
+        self._thread.join(_STOP_SECONDS)
 
     def wake(self) -> None:
         self._woken.set()
@@ -88,19 +140,19 @@ class Chores:
                     break
             except Exception as error:
                 # The thread must outlive any fault, or the server would never end.
-                log.exception("A chore failed")
+                log.exception("Maintenance failed")
                 files.record_fault(
                     self._environ, f"The background server cannot do its work. {files.describe_fault(error)}"
                 )
                 if self._is_idle():
                     break
-                self._stopping.wait(RETRY_SECONDS)
-            self._woken.wait(POLL_SECONDS)
+                self._stopping.wait(_RETRY_SECONDS)
+            self._woken.wait(_POLL_SECONDS)
         self._end()
 
     def _work(self) -> bool:
         drained = drain(self._environ, self._appliers, self._stopping.is_set)
-        if (minutes := (time.monotonic() - self._checkpointed) / 60) >= CHECKPOINT_MINUTES:
+        if (minutes := (time.monotonic() - self._checkpointed) / 60) >= _CHECKPOINT_MINUTES:
             self._checkpointed = time.monotonic()
             self._memory.unscoped().conversations.checkpoint_active(minutes)
         if caught_up := self._catch_up():
@@ -108,7 +160,7 @@ class Chores:
         return drained > 0 or caught_up
 
     def _is_idle(self) -> bool:
-        return self._use.idle_seconds >= self._idle_seconds
+        return self._idle.seconds >= self._idle_seconds
 
     def _has_backlog(self) -> bool:
         if files.is_remote(self._environ):
@@ -117,74 +169,14 @@ class Chores:
         if (backlog := (health.pending_embeddings, health.pending_checks)) != self._backlog:
             self._backlog, self._backlog_moved = backlog, time.monotonic()
         workable = not health.ready or (any(backlog) and not health.degraded)
-        return workable and time.monotonic() - self._backlog_moved < STUCK_SECONDS
+        return workable and time.monotonic() - self._backlog_moved < _STUCK_SECONDS
 
 
-def run(environ: Mapping[str, str]) -> None:
-    """The caller holds the server's lock."""
-    startup.write_to(files.path(environ, server.LOG))
-    installed, token, use = server.installed(), secrets.token_urlsafe(32), Use()
-    options, given = Options.from_env(environ), Settings.from_env(environ)
-    # Each client brings its own pool.
-    settings = replace(given, agent=None, workspace=None)
-
-    def end() -> None:
-        web.should_exit = True
-
-    with Hosted(settings=settings, background=True) as memory, _listen(options.port) as listener:
-        events = Events(memory, settings, environ)
-        uplink = Uplink(memory)
-        appliers: Appliers = {
-            "hook": uplink.when_there(events.apply, repeatable=True),
-            "tool": uplink.when_there(partial(endpoint.apply_spooled, memory, view=view), repeatable=False),
-        }
-        chores = Chores(memory, environ, appliers, events.catch_up, use, options.idle_seconds, end)
-        app = create_app(memory, api_key=token, scoped_keys=False)
-        endpoint.mount(app, memory, view)
-        api = len(app.router.routes)
-        app.include_router(_own_routes(memory, events, uplink, chores.wake, end))
-        app.include_router(routes.verbs_routes(memory, settings))
-        app.include_router(routes.page_routes(app))
-        app.include_router(routes.routes(memory, events, settings.home, given.agent))
-        # Ours go first, because the sidecar's /health adds to the API's.
-        app.router.routes[:] = [*app.router.routes[api:], *app.router.routes[:api]]
-        web = web_server(Door(app, token=token, secret=options.secret, use=use), SHUTDOWN_SECONDS)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            # uvicorn raises the signal again once it has stopped, which by default would leave the store open.
-            signal.signal(number, web.handle_exit)
-        with _published(environ, listener.getsockname()[1], token, installed), chores:
-            use.touch()
-            web.run([listener])
-
-
-def _own_routes(
-    memory: Hosted, events: Events, uplink: Uplink, wake: Callable[[], None], end: Callable[[], None]
-) -> APIRouter:
-    router = api_router("background")
-
-    @router.post(HOOK_PATH, include_in_schema=False)
-    def hook(event: Event) -> Response:
-        try:
-            with uplink.unless_away():
-                given = events.answer(event)
-        finally:
-            wake()
-        return reply(as_reply(memory, given))
-
-    @router.get(server.REACH_PATH, include_in_schema=False)
-    def reach() -> Response:
-        try:
-            uplink.check()
-        except Away as error:
-            return reply({"away": str(error)})
-        return reply({"away": None})
-
-    @router.post(server.STOP_PATH, include_in_schema=False)
-    async def stop() -> Response:
-        end()
-        return reply({"status": "stopping"})
-
-    return router
+def _integer(environ: Mapping[str, str], name: str, default: int, least: int, most: int) -> int:
+    value = environ.get(name, "").strip() or str(default)
+    if not (value.isdecimal() and least <= int(value) <= most):
+        raise InvalidInput(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+    return int(value)
 
 
 def _listen(port: int) -> socket.socket:

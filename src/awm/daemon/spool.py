@@ -1,7 +1,4 @@
-"""Applies the spool's entries, in order. An entry is deleted only once it has been applied.
-
-When the memory is on a team's server: whether that is there, and what may wait for it.
-"""
+"""Applies the spool's entries in order, or keeps them waiting while a team's server is away."""
 
 import json
 import logging
@@ -16,27 +13,24 @@ from awm.errors import AwmError, RateLimited, StoreError, Unauthorized
 from awm.memory import Memory, client_of
 from awm.remote.link import Away
 
+Applier = Callable[[dict[str, Any]], object]
+Appliers = Mapping[str, Applier]
+
 # An entry that the server has died on this often is not tried again.
 MAX_ATTEMPTS = 3
-MAX_SET_ASIDE = 100
 
-# These are no fault of the entry, which waits for them to pass.
-PASSING = (StoreError, RateLimited, Unauthorized)
-
+_MAX_SET_ASIDE = 100
 _ATTEMPT = "+"
-
-Appliers = Mapping[str, Callable[[dict[str, Any]], object]]
+# These are no fault of the entry, which waits for them to pass.
+_TRANSIENT = (StoreError, RateLimited, Unauthorized)
+# For so long after a call went unanswered, no hook waits for another.
+_PAUSE_SECONDS = 10.0
 
 log = logging.getLogger("awm.daemon")
 
-# For so long after a call went unanswered, no hook waits for another.
-PAUSE_SECONDS = 10.0
-
-Applier = Callable[[dict[str, Any]], object]
-
 
 def drain(environ: Mapping[str, str], appliers: Appliers, stopping: Callable[[], bool] = lambda: False) -> int:
-    """Returns how many entries it took. If the store fails it raises, and that entry stays first."""
+    """Returns how many entries it took. Each is deleted only once applied: if the store fails, it stays first."""
     taken = 0
     for entry in map(Path, spool.entries(environ)):
         if stopping():
@@ -49,41 +43,8 @@ def drain(environ: Mapping[str, str], appliers: Appliers, stopping: Callable[[],
     return taken
 
 
-def _apply(environ: Mapping[str, str], entry: Path, appliers: Appliers) -> None:
-    attempt = entry.rename(entry.with_name(entry.name + _ATTEMPT))
-    try:
-        content = json.loads(attempt.read_bytes())
-        appliers[content["kind"]](content["payload"])
-    except PASSING:
-        attempt.rename(entry)
-        raise
-    except Exception as error:
-        # Whatever is wrong with one entry must not hold up those behind it.
-        log.exception("A spool entry was set aside")
-        _set_aside(environ, attempt, files.describe_fault(error))
-    else:
-        attempt.unlink()
-
-
-def _set_aside(environ: Mapping[str, str], entry: Path, reason: str) -> None:
-    folder = files.path(environ, spool.SET_ASIDE)
-    files.make_folder(folder)
-    entry.replace(Path(folder, entry.name))
-    for oldest in spool.entries(environ, spool.SET_ASIDE)[:-MAX_SET_ASIDE]:
-        files.remove(oldest)
-    files.record_fault(environ, f"A waiting write could not be applied, and is now in {folder}. {reason}")
-
-
-class Hosted(Memory):
-    """The background server's memory. Its doors ask each request's key, and must not wait for a team's server."""
-
-    @property
-    def key(self) -> None:
-        return None
-
-
-class Uplink:
-    """With a store of the background server's own, it stands in nothing's way."""
+class Upstream:
+    """Whether the team's server is there. With a local store, it holds nothing up."""
 
     def __init__(self, memory: Memory) -> None:
         self._client = client_of(memory)
@@ -114,7 +75,7 @@ class Uplink:
             before = link.changes_sent
             try:
                 return apply(payload)
-            except PASSING as error:
+            except _TRANSIENT as error:
                 if repeatable or link.changes_sent == before:
                     raise
                 raise AwmError(f"{error} It is not sent again, as it may be stored already.") from error
@@ -126,6 +87,31 @@ class Uplink:
         try:
             yield
         except Away as error:
-            self._away = time.monotonic() + PAUSE_SECONDS, str(error)
+            self._away = time.monotonic() + _PAUSE_SECONDS, str(error)
             raise
         self._away = (0.0, "")
+
+
+def _apply(environ: Mapping[str, str], entry: Path, appliers: Appliers) -> None:
+    attempt = entry.rename(entry.with_name(entry.name + _ATTEMPT))
+    try:
+        content = json.loads(attempt.read_bytes())
+        appliers[content["kind"]](content["payload"])
+    except _TRANSIENT:
+        attempt.rename(entry)
+        raise
+    except Exception as error:
+        # Whatever is wrong with one entry must not hold up those behind it.
+        log.exception("A spool entry was set aside")
+        _set_aside(environ, attempt, files.describe_fault(error))
+    else:
+        attempt.unlink()
+
+
+def _set_aside(environ: Mapping[str, str], entry: Path, reason: str) -> None:
+    folder = files.path(environ, spool.SET_ASIDE)
+    files.make_folder(folder)
+    entry.replace(Path(folder, entry.name))
+    for oldest in spool.entries(environ, spool.SET_ASIDE)[:-_MAX_SET_ASIDE]:
+        files.remove(oldest)
+    files.record_fault(environ, f"A waiting write could not be applied, and is now in {folder}. {reason}")

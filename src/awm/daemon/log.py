@@ -1,47 +1,20 @@
-"""The settings that only the background server has.
-
-The server's log. It says what happened and where in the code, and never what a user or a model wrote.
-"""
+"""The server's log. It says what happened and where in the code, and never what a user or a model wrote."""
 
 import logging
 import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from awm.client import files
-from awm.errors import InvalidInput, ModelError, StoreError
+from awm.errors import ModelError, StoreError
 from awm.text.redaction import redact
 
-MAX_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    port: int
-    idle_seconds: int
-    secret: str | None = field(repr=False)
-
-    @classmethod
-    def from_env(cls, environ: Mapping[str, str]) -> "Options":
-        return cls(
-            port=_integer(environ, "AWM_HOOK_PORT", 8401, 0, 65535),
-            idle_seconds=_integer(environ, "AWM_IDLE_SECONDS", 1800, 1, 10**9),
-            secret=environ.get("AWM_HOOK_SECRET", "").strip() or None,
-        )
-
-
-def _integer(environ: Mapping[str, str], name: str, default: int, least: int, most: int) -> int:
-    value = environ.get(name, "").strip() or str(default)
-    if not (value.isdecimal() and least <= int(value) <= most):
-        raise InvalidInput(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
-    return int(value)
-
-
-def write_to(path: str) -> None:
-    handler = _OwnerOnly(path, maxBytes=MAX_BYTES, backupCount=1)
+def log_to(path: str) -> None:
+    handler = _OwnerOnly(path, maxBytes=_MAX_BYTES, backupCount=1)
     handler.setFormatter(WithoutText())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("awm.daemon").setLevel(logging.INFO)
