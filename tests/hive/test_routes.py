@@ -7,15 +7,14 @@ import uuid
 import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
-from pydantic import TypeAdapter
 
 from awm.http.app import create_app
-from awm.http.routes import hive
+from awm.http.routes import HIVE_ROUTES
 from tests.hive.requests import ROUTES, WORKERS_OWN, Cast, send
+from tests.http.documented import assert_documented
 from tests.support import sql
 
 DONE = "Fixed it, and tested the fix."
-TOPICS = [each.router for each in (hive, hive, hive, hive, hive)]
 
 
 def part(reply, names):
@@ -226,7 +225,7 @@ def test_without_the_setting_there_are_no_routes(open_hive):
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_every_reply_matches_its_documented_model(hive, client, new_channel):
     cast = Cast(hive, "ann", "shop", new_channel().url)
-    routes = {f"{method} {each.path}": each for topic in TOPICS for each in topic.routes for method in each.methods}
+    routes = {f"{method} {each.path}": each for each in HIVE_ROUTES for method in each.methods}
     assert routes.keys() == ROUTES.keys()
     # A command must stand before it is cleared, and a worker be free before it claims.
     moved = ["POST /command", "POST /assignment/{id}/claim", "POST /checkout"]
@@ -236,5 +235,5 @@ def test_every_reply_matches_its_documented_model(hive, client, new_channel):
         reply = send(client, name, cast)
         assert reply.is_success, (name, reply.text)
         model = routes[name].responses.get(reply.status_code, {}).get("model", routes[name].response_model)
-        assert TypeAdapter(model).validate_json(reply.text, strict=True) == reply.json(), name
+        assert_documented(model, reply.json())
     assert not [name for name in client.get("/openapi.json").json()["components"]["schemas"] if "__" in name]

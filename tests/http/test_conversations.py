@@ -1,8 +1,5 @@
-import json
-
-from pydantic import TypeAdapter
-
 from awm.http.routes import conversations
+from tests.http.documented import assert_documented
 
 QUESTION = "What is the size cap on uploads?"
 
@@ -26,7 +23,7 @@ def test_a_decision_in_one_conversation_reaches_the_next(post, get):
         (conversations.Primed, primed),
         (conversations.PrimingLog, log),
     ):
-        assert TypeAdapter(model).validate_json(json.dumps(body), strict=True) == body
+        assert_documented(model, body)
 
 
 def test_pins_and_guards_hold_over_http(post, memory):

@@ -1,10 +1,8 @@
-import json
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from awm.http import schemas
 from awm.http.routes import admin, corrections, memories, recall
+from tests.http.documented import assert_documented
 
 MANUAL = Path(__file__).parents[2] / "docs" / "http-api.md"
 
@@ -43,4 +41,4 @@ def test_replies_match_their_documented_models(client, post):
         (memories.History, client.get(f"/memory/{id}/history").json()),
         (admin.Health, client.get("/health").json()),
     ]:
-        assert TypeAdapter(model).validate_json(json.dumps(body), strict=True) == body
+        assert_documented(model, body)

@@ -1,121 +1,255 @@
-"""Records in the original's shapes, which HTTP and MCP both send."""
+"""The hive's records in the original's JSON, which HTTP and MCP both send."""
 
 import json
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from typing import Annotated, Literal, NotRequired, Self
 
+from pydantic import BaseModel, BeforeValidator, Field
+from typing_extensions import TypedDict
+
+from awm import records
 from awm.records import (
-    Assigned,
-    Assignment,
-    CheckIn,
-    Decision,
-    FileLock,
-    Finding,
-    HiveCommand,
-    HiveEvent,
-    HiveMessage,
-    HiveState,
-    HiveWorker,
-    NextWork,
+    AssignmentStatus,
+    CommandName,
+    FailureMode,
+    FindingCategory,
+    FindingStatus,
+    Severity,
+    WorkerRole,
+    WorkerStatus,
 )
 
-Json = dict[str, Any]
-
-CIRCUIT_OPEN = {"assignment": None, "circuit_open": True, "reason": "circuit_open"}
-
-
-def time(moment: datetime | None) -> str | None:
-    return None if moment is None else f"{moment:%Y-%m-%d %H:%M:%S}"
+Time = Annotated[
+    str, BeforeValidator(lambda at: f"{at:%Y-%m-%d %H:%M:%S}"), Field(description="UTC, as YYYY-MM-DD HH:MM:SS.")
+]
 
 
-def agent(worker: HiveWorker) -> Json:
-    return _row(worker, "id name role status pid started_at last_seen metadata workspace") | {
-        "current_task": worker.assignment_id,
-        "capabilities": json.dumps(worker.capabilities) if worker.capabilities else None,
-        "seconds_since_seen": worker.silent_seconds,
-    }
+class Row(BaseModel):
+    """Each field reads the record's attribute of its name, or of its `validation_alias`."""
+
+    @classmethod
+    def of(cls, record: object) -> Self:
+        return cls.model_validate(record, from_attributes=True)
 
 
-def assignment(found: Assignment) -> Json:
-    names = "id task description status priority blocked_by created_at started_at completed_at result commit_sha"
-    return _row(found, f"{names} workspace context") | {
-        "agent_id": found.worker_id,
-        "agent_name": found.worker_name,
-        "attempt_count": found.attempts,
-        "last_failure_mode": found.failure_mode,
-        "is_blocked": int(found.waits_for_blocker),
-    }
+class AgentRow(Row):
+    """`metadata` and `capabilities` are JSON text, and `current_task` is an assignment's id."""
+
+    id: str
+    name: str
+    role: WorkerRole
+    status: WorkerStatus
+    pid: int | None
+    started_at: Time
+    last_seen: Time
+    metadata: str | None
+    workspace: str | None
+    current_task: str | None = Field(validation_alias="assignment_id")
+    capabilities: Annotated[str | None, BeforeValidator(lambda names: json.dumps(names) if names else None)]
+    seconds_since_seen: int = Field(validation_alias="silent_seconds")
 
 
-def lock(held: FileLock) -> Json:
-    return {"file_path": held.path} | _by(held) | _row(held, "locked_at reason workspace")
+class AssignmentRow(Row):
+    id: str
+    task: str
+    description: str | None
+    status: AssignmentStatus
+    priority: int
+    blocked_by: str | None
+    created_at: Time
+    started_at: Time | None
+    completed_at: Time | None
+    result: str | None
+    commit_sha: str | None
+    workspace: str | None
+    context: str | None
+    agent_id: str | None = Field(validation_alias="worker_id")
+    agent_name: str | None = Field(validation_alias="worker_name")
+    attempt_count: int = Field(validation_alias="attempts")
+    last_failure_mode: FailureMode | None = Field(validation_alias="failure_mode")
+    is_blocked: Annotated[Literal[0, 1], BeforeValidator(int)] = Field(validation_alias="waits_for_blocker")
 
 
-def command(active: HiveCommand) -> Json:
-    return _row(active, "id command reason issued_by issued_at workspace")
+class LockRow(Row):
+    file_path: str = Field(validation_alias="path")
+    agent_id: str = Field(validation_alias="worker_id")
+    agent_name: str = Field(validation_alias="worker_name")
+    locked_at: Time
+    reason: str | None
+    workspace: str | None
 
 
-def finding(found: Finding) -> Json:
-    names = "id category severity description suggestion status created_at resolved_at workspace"
-    return _row(found, names) | _by(found) | {"file_path": found.path, "line_number": found.line}
+class CommandRow(Row):
+    id: int
+    command: CommandName
+    reason: str | None
+    issued_by: str | None
+    issued_at: Time
+    workspace: str | None
 
 
-def decision(made: Decision) -> Json:
-    author = {"author_id": made.worker_id, "author_name": made.worker_name}
-    return _row(made, "id assignment_id tags summary created_at workspace memory_id") | author
+class FindingRow(Row):
+    id: int
+    category: FindingCategory
+    severity: Severity
+    description: str
+    suggestion: str | None
+    status: FindingStatus
+    created_at: Time
+    resolved_at: Time | None
+    workspace: str | None
+    agent_id: str = Field(validation_alias="worker_id")
+    agent_name: str = Field(validation_alias="worker_name")
+    file_path: str | None = Field(validation_alias="path")
+    line_number: int | None = Field(validation_alias="line")
 
 
-def event(logged: HiveEvent) -> Json:
-    return _row(logged, "id detail created_at") | _by(logged) | {"event_type": logged.kind}
+class DecisionRow(Row):
+    id: int
+    assignment_id: str | None
+    tags: str | None
+    summary: str
+    created_at: Time
+    workspace: str | None
+    memory_id: str
+    author_id: str = Field(validation_alias="worker_id")
+    author_name: str = Field(validation_alias="worker_name")
 
 
-def mailbox(messages: Sequence[HiveMessage]) -> Json:
-    return {"mailbox": [_row(each, "message source queued_at") for each in messages]} if messages else {}
+class EventRow(Row):
+    id: int
+    detail: str
+    created_at: Time
+    agent_id: str | None = Field(validation_alias="worker_id")
+    agent_name: str | None = Field(validation_alias="worker_name")
+    event_type: str = Field(validation_alias="kind")
 
 
-def checked_in(arrival: CheckIn) -> Json:
-    return {"agentId": arrival.worker.id, "sessionToken": arrival.token, "action": arrival.action} | _row(
-        arrival.worker, "status workspace"
+class TimelineLine(Row):
+    timestamp: Time = Field(validation_alias="created_at")
+    agent_name: str | None = Field(validation_alias="worker_name")
+    event_type: str = Field(validation_alias="kind")
+    detail: str
+    assignment_task: str | None = Field(validation_alias="task")
+
+
+class MessageRow(Row):
+    message: str
+    source: str
+    queued_at: Time
+
+
+class Session(TypedDict):
+    agentId: str
+    sessionToken: str
+    status: WorkerStatus
+
+
+class CheckedIn(Session):
+    action: Literal["registered", "heartbeat", "reconnected"]
+    workspace: str | None
+
+
+class OwnAssignment(TypedDict):
+    assignment: AssignmentRow | None
+    retry_after_seconds: NotRequired[int]
+    circuit_open: NotRequired[Literal[True]]
+    reason: NotRequired[Literal["circuit_open"]]
+
+
+class News(TypedDict):
+    commands: list[CommandRow]
+    mailbox: NotRequired[list[MessageRow]]
+
+
+class Headcount(TypedDict):
+    count: int
+    idle: int
+    working: int
+
+
+class Assigned(TypedDict):
+    assignmentId: str
+    status: AssignmentStatus
+    pushed: bool
+    delivered: bool
+    queued: bool
+
+
+class Commands(TypedDict):
+    """`command`, `reason` and `issued_at` are those of the highest in rank."""
+
+    active: bool
+    command: NotRequired[CommandName]
+    reason: NotRequired[str | None]
+    issued_at: NotRequired[Time]
+    commands: list[CommandRow]
+
+
+class HiveStatus(TypedDict):
+    agents: list[AgentRow]
+    assignments: list[AssignmentRow]
+    locks: list[LockRow]
+    recentFindings: list[FindingRow]
+    stats: dict[str, int]
+
+
+def checked_in(done: records.CheckIn) -> CheckedIn:
+    worker = done.worker
+    return CheckedIn(
+        agentId=worker.id, sessionToken=done.token, action=done.action, status=worker.status, workspace=worker.workspace
     )
 
 
-def assigned(made: Assigned) -> Json:
-    return {
-        "assignmentId": made.assignment.id,
-        "status": made.assignment.status,
-        "pushed": made.notice not in (None, "no_session"),
-        "delivered": made.notice == "delivered",
-        "queued": made.notice not in (None, "delivered"),
-    }
+def own_assignment(work: records.NextWork) -> OwnAssignment:
+    if work.assignment:
+        return OwnAssignment(assignment=AssignmentRow.of(work.assignment))
+    waiting = OwnAssignment(assignment=None, retry_after_seconds=work.retry_after_seconds or 0)
+    if work.worker.circuit == "open":
+        waiting.update({"circuit_open": True, "reason": "circuit_open"})
+    return waiting
 
 
-def is_resting(work: NextWork) -> bool:
-    return work.assignment is None and work.worker.circuit == "open"
+def news(work: records.NextWork) -> News:
+    found = News(commands=list(map(CommandRow.of, work.commands)))
+    if work.mailbox:
+        found["mailbox"] = list(map(MessageRow.of, work.mailbox))
+    return found
 
 
-def work(found: NextWork) -> Json:
-    if found.assignment:
-        return {"assignment": assignment(found.assignment)}
-    return {"assignment": None, "retry_after_seconds": found.retry_after_seconds} | (
-        CIRCUIT_OPEN if is_resting(found) else {}
+def headcount(workers: Sequence[records.HiveWorker]) -> Headcount:
+    statuses = [worker.status for worker in workers]
+    return Headcount(count=len(statuses), idle=statuses.count("idle"), working=statuses.count("working"))
+
+
+def assigned(made: records.Assigned) -> Assigned:
+    return Assigned(
+        assignmentId=made.assignment.id,
+        status=made.assignment.status,
+        pushed=made.notice not in (None, "no_session"),
+        delivered=made.notice == "delivered",
+        queued=made.notice not in (None, "delivered"),
     )
 
 
-def commands(active: Sequence[HiveCommand]) -> Json:
-    highest = _row(active[0], "command reason issued_at") if active else {}
-    return {"active": bool(active)} | highest | {"commands": list(map(command, active))}
+def commands(active: Sequence[records.HiveCommand]) -> Commands:
+    if not (rows := list(map(CommandRow.of, active))):
+        return Commands(active=False, commands=[])
+    highest = rows[0]
+    return Commands(
+        active=True, command=highest.command, reason=highest.reason, issued_at=highest.issued_at, commands=rows
+    )
 
 
-def status(state: HiveState) -> Json:
+def status(state: records.HiveState) -> HiveStatus:
     figures = state.figures
     severities = figures.findings_by_severity
-    return {
-        "agents": list(map(agent, state.workers)),
-        "assignments": list(map(assignment, state.assignments)),
-        "locks": list(map(lock, state.locks)),
-        "recentFindings": list(map(finding, state.findings)),
-        "stats": {
+    return HiveStatus(
+        agents=list(map(AgentRow.of, state.workers)),
+        assignments=list(map(AssignmentRow.of, state.assignments)),
+        locks=list(map(LockRow.of, state.locks)),
+        recentFindings=list(map(FindingRow.of, state.findings)),
+        stats={
             "alive_agents": total(figures.workers, "idle", "working"),
             "busy_agents": total(figures.workers, "working"),
             "pending_tasks": total(figures.assignments, "pending"),
@@ -124,26 +258,8 @@ def status(state: HiveState) -> Json:
             "open_findings": sum(severities.values()),
             "urgent_findings": total(severities, "critical", "error"),
         },
-    }
-
-
-def headcount(workers: Sequence[HiveWorker]) -> Json:
-    statuses = [worker.status for worker in workers]
-    return {"count": len(statuses), "idle": statuses.count("idle"), "working": statuses.count("working")}
-
-
-def channel_status(worker: HiveWorker) -> str | None:
-    return worker.channel_url and ("connected" if worker.channel_connected else "disconnected")
+    )
 
 
 def total(counts: dict[str, int], *names: str) -> int:
     return sum(counts.get(name, 0) for name in names)
-
-
-def _by(record: FileLock | Finding | HiveEvent) -> Json:
-    return {"agent_id": record.worker_id, "agent_name": record.worker_name}
-
-
-def _row(record: object, names: str) -> Json:
-    values = {name: getattr(record, name) for name in names.split()}
-    return {name: time(value) if isinstance(value, datetime) else value for name, value in values.items()}

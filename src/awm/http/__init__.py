@@ -1,1 +1,1 @@
-"""The HTTP door: it parses, calls the facade and formats. `app` builds the API, and `server` runs it."""
+"""The HTTP API: it parses, calls the library and formats. `app` builds it, and `server` runs it."""

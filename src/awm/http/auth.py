@@ -57,7 +57,7 @@ class SiteGuard:
         return None
 
     def _answers_to(self, host: str) -> bool:
-        """A page whose name was rebound to this machine has its own origin, but still sends that name as `Host`."""
+        """Stops DNS rebinding: a page whose name now points here has its own origin, but sends that name as `Host`."""
         if self._hosts is None:
             return True
         parts = _HOST.fullmatch(host)

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from awm import git
 from awm.api.inspection import Inspection, has_store
 from awm.errors import InvalidInput
-from awm.http.errors import DOCUMENTED, UNKNOWN, Unreadable
+from awm.http.errors import DOCUMENTED, UNKNOWN, Unreadable, renamed
 from awm.memory import Memory
 
 MAX_BODY_BYTES = 16 << 20
@@ -45,6 +45,12 @@ def api_router(*tags: str) -> APIRouter:
 def reply(content: object, status: int = 200) -> Response:
     """FastAPI passes a `Response` through unvalidated. mypy or pydantic has checked its shape."""
     return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+
+
+def whole_id(view: Memory, field: str, id: str) -> str:
+    """Looks a memory up alone, so that a refusal can name the field that held its id."""
+    with renamed(id=field):
+        return view.get(id).id
 
 
 class Body(BaseModel):

@@ -1,15 +1,12 @@
-"""The JSON of the library's records. The keys are the original's, with our additions last.
-
-The one place where the library's records become JSON.
-
-A memory to be written, as every route that writes one receives it.
-"""
+"""The JSON that several routes share. The keys are the original's, with our additions last."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, NotRequired
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired, Self
 from uuid import NAMESPACE_URL, uuid5
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, AliasGenerator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from awm import records, validation
@@ -22,7 +19,6 @@ from awm.records import (
     MemoryType,
     Origin,
     Priority,
-    Reference,
     ReferenceType,
     Stage,
     Status,
@@ -30,7 +26,11 @@ from awm.records import (
 )
 from awm.text.dates import timestamp
 
-Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Time = Annotated[
+    str,
+    BeforeValidator(lambda value: timestamp(value) if isinstance(value, datetime) else value),
+    Field(json_schema_extra={"format": "date-time"}),
+]
 
 # The original's names for recall's signals, in `why`.
 _LABELS = {"keywords": "text", "meaning": "vector", "use": "decay"}
@@ -44,27 +44,48 @@ _TAG_PREFIXES = {
 }
 
 
-class SalienceFeatures(TypedDict):
+class Shape(BaseModel):
+    """JSON that mirrors a record. Each field reads the attribute of its name, or of its `validation_alias`."""
+
+    model_config = ConfigDict(
+        from_attributes=True, validate_by_name=True, alias_generator=AliasGenerator(serialization_alias=to_camel)
+    )
+
+    @classmethod
+    def of(cls, record: object, /, **values: object) -> Self:
+        """`values` are the fields that the record does not hold as they are sent."""
+        sources = {name: field.validation_alias or name for name, field in cls.model_fields.items()}
+        read = {name: getattr(record, str(source)) for name, source in sources.items() if name not in values}
+        return cls.model_validate(read | values)
+
+
+class Row(Shape):
+    """A shape whose keys stay in snake_case, as in the original's tables."""
+
+    model_config = ConfigDict(alias_generator=None)
+
+
+class SalienceFeatures(Shape):
     surprise: float
-    decisionMade: bool
-    causalDepth: float
-    resolutionEffort: float
-    eventType: EventType
+    decision_made: bool
+    causal_depth: float
+    resolution_effort: float
+    event_type: EventType
 
 
-class ShapesReference(TypedDict):
+class Reference(Shape):
     type: ReferenceType
-    matchEngramId: str | None
-    matchConcept: str | None
-    matchTags: list[str]
+    match_engram_id: str | None = Field(validation_alias="id")
+    match_concept: str | None = Field(validation_alias="concept")
+    match_tags: list[str] = Field(validation_alias="tags")
 
 
-class Source(TypedDict):
+class Source(Shape):
     path: str
     line: int
 
 
-class Anchor(TypedDict):
+class Anchor(Shape):
     """Code that a memory names, as it was when the memory was written."""
 
     path: str
@@ -73,54 +94,54 @@ class Anchor(TypedDict):
     commit: str | None
 
 
-class AnchorState(TypedDict):
+class AnchorState(Shape):
     """What has become of that code. Only a process that sees the checkout can tell."""
 
     path: str
     symbol: str | None
     state: Literal["fresh", "changed", "moved", "missing"]
-    movedTo: str | None
+    moved_to: str | None
 
 
-class Engram(TypedDict):
+class Engram(Shape):
     """A stored memory. `embedding` is null unless `includeEmbedding` is set and the vector has been made."""
 
     id: str
-    agentId: str
+    agent_id: str = Field(validation_alias="agent")
     concept: str
     content: str
     embedding: list[float] | None
     confidence: float
     salience: float
-    accessCount: int
-    lastAccessed: Time
-    createdAt: Time
-    salienceFeatures: SalienceFeatures
-    reasonCodes: list[str]
+    access_count: int
+    last_accessed: Time
+    created_at: Time
+    salience_features: SalienceFeatures = Field(validation_alias="features")
+    reason_codes: list[str]
     stage: Stage
-    ttl: int | None
+    ttl: int | None = Field(validation_alias="ttl_ms")
     retracted: bool
-    retractedBy: str | None
-    retractedAt: Time | None
+    retracted_by: str | None
+    retracted_at: Time | None
     tags: list[str]
-    episodeId: str | None
-    memoryClass: MemoryClass
-    memoryType: MemoryType
-    supersededBy: str | None
+    episode_id: str | None
+    memory_class: MemoryClass
+    memory_type: MemoryType
+    superseded_by: str | None
     supersedes: str | None
-    taskStatus: TaskStatus | None
-    taskPriority: Priority | None
-    blockedBy: str | None
+    task_status: TaskStatus | None
+    task_priority: Priority | None
+    blocked_by: str | None
     sequence: int | None
-    references: list[ShapesReference] | None
+    references: list[Reference] | None
     origin: Origin
     workspace: str | None
     status: Status
-    recordedAt: Time
+    recorded_at: Time
     source: Source | None
-    sessionId: str | None
-    retiredAt: Time | None
-    retiredReason: str | None
+    session_id: str | None
+    retired_at: Time | None
+    retired_reason: str | None
     anchors: list[Anchor]
     branch: str | None
 
@@ -132,42 +153,42 @@ class Listing(TypedDict):
     count: int
 
 
-class Association(TypedDict):
+class Association(Shape):
     """`id` follows from the ends and the type. `confidence` is the weight, up to 1."""
 
     id: str
-    fromEngramId: str
-    toEngramId: str
+    from_engram_id: str = Field(validation_alias="source")
+    to_engram_id: str = Field(validation_alias="target")
     weight: float
     confidence: float
     type: EdgeType
-    activationCount: int
-    createdAt: Time
-    lastActivated: Time
+    activation_count: int
+    created_at: Time
+    last_activated: Time
 
 
-class Revision(TypedDict):
+class Revision(Shape):
     """A wording that a memory has had or has absorbed."""
 
-    engramId: str
+    engram_id: str = Field(validation_alias="memory_id")
     concept: str
     content: str
     tags: list[str]
     origin: Origin
-    recordedAt: Time
+    recorded_at: Time
 
 
-class PhaseScores(TypedDict):
+class PhaseScores(Shape):
     """A signal that played no part is 0."""
 
-    textMatch: float
-    vectorMatch: float
-    decayScore: float
-    hebbianBoost: float
-    graphBoost: float
-    confidenceGate: float
+    text_match: float = Field(validation_alias="keywords")
+    vector_match: float = Field(validation_alias="meaning")
+    decay_score: float = Field(validation_alias="use")
+    hebbian_boost: float = Field(validation_alias="links")
+    graph_boost: float = Field(validation_alias="graph")
+    confidence_gate: float = Field(validation_alias="standing")
     composite: float
-    rerankerScore: float
+    reranker_score: float = Field(validation_alias="reranker")
     identifiers: float
     context: float
     person: float
@@ -176,8 +197,12 @@ class PhaseScores(TypedDict):
     copies: float
     newer: float
 
+    @classmethod
+    def from_signals(cls, score: float, signals: Mapping[str, float]) -> Self:
+        return cls.model_validate({**dict.fromkeys(cls.model_fields, 0.0), **signals, "composite": score})
 
-class Replaced(TypedDict):
+
+class Replaced(Shape):
     id: str
     text: str
     reason: str | None
@@ -201,17 +226,8 @@ class Hit(TypedDict):
 
 
 def association(edge: records.Association) -> Association:
-    return {
-        "id": str(uuid5(NAMESPACE_URL, f"awm:edge:{edge.source}:{edge.target}:{edge.type}")),
-        "fromEngramId": edge.source,
-        "toEngramId": edge.target,
-        "weight": edge.weight,
-        "confidence": min(edge.weight, 1.0),
-        "type": edge.type,
-        "activationCount": edge.activation_count,
-        "createdAt": timestamp(edge.created_at),
-        "lastActivated": timestamp(edge.last_activated),
-    }
+    id = uuid5(NAMESPACE_URL, f"awm:edge:{edge.source}:{edge.target}:{edge.type}")
+    return Association.of(edge, id=str(id), confidence=min(edge.weight, 1.0))
 
 
 class Presenter:
@@ -222,53 +238,12 @@ class Presenter:
         self._include_embedding = include_embedding
 
     def engram(self, engram: records.Engram) -> Engram:
-        features = engram.features
-        return {
-            "id": engram.id,
-            "agentId": engram.agent,
-            "concept": engram.concept,
-            "content": engram.content,
-            "embedding": self._view.embedding(engram.id) if self._include_embedding else None,
-            "confidence": engram.confidence,
-            "salience": engram.salience,
-            "accessCount": engram.access_count,
-            "lastAccessed": timestamp(engram.last_accessed),
-            "createdAt": timestamp(engram.created_at),
-            "salienceFeatures": {
-                "surprise": features.surprise,
-                "decisionMade": features.decision_made,
-                "causalDepth": features.causal_depth,
-                "resolutionEffort": features.resolution_effort,
-                "eventType": features.event_type,
-            },
-            "reasonCodes": list(engram.reason_codes),
-            "stage": engram.stage,
-            "ttl": engram.ttl_ms,
-            "retracted": engram.status == "retracted",
-            "retractedBy": engram.retracted_by,
-            "retractedAt": timestamp(engram.retracted_at) if engram.retracted_at else None,
-            "tags": list(engram.tags),
-            "episodeId": engram.episode_id,
-            "memoryClass": engram.memory_class,
-            "memoryType": engram.memory_type,
-            "supersededBy": engram.superseded_by,
-            "supersedes": engram.supersedes,
-            "taskStatus": engram.task_status,
-            "taskPriority": engram.task_priority,
-            "blockedBy": engram.blocked_by,
-            "sequence": engram.sequence,
-            "references": [_reference(each) for each in engram.references] or None,
-            "origin": engram.origin,
-            "workspace": engram.workspace,
-            "status": engram.status,
-            "recordedAt": timestamp(engram.recorded_at),
-            "source": {"path": engram.source.path, "line": engram.source.line} if engram.source else None,
-            "sessionId": engram.session_id,
-            "retiredAt": timestamp(engram.retired_at) if engram.retired_at else None,
-            "retiredReason": engram.retired_reason,
-            "anchors": [_anchor(each) for each in engram.anchors],
-            "branch": engram.branch,
-        }
+        return Engram.of(
+            engram,
+            embedding=self._view.embedding(engram.id) if self._include_embedding else None,
+            retracted=engram.status == "retracted",
+            references=engram.references or None,
+        )
 
     def listing(self, engrams: Sequence[records.Engram]) -> Listing:
         return {"results": [self.engram(engram) for engram in engrams], "count": len(engrams)}
@@ -278,66 +253,19 @@ class Presenter:
         shaped: Hit = {
             "engram": self.engram(hit.engram),
             "score": hit.score,
-            "phaseScores": phase_scores(hit.score, hit.signals),
+            "phaseScores": PhaseScores.from_signals(hit.score, hit.signals),
             "why": " | ".join([f"composite={hit.score:.3f}", *signals]),
             "associations": [],
             "confidence": hit.confidence,
             "conflictsWith": list(hit.conflicts_with),
             "outdatedBy": hit.outdated_by,
-            "anchors": [anchor_state(each) for each in hit.anchors],
+            "anchors": [AnchorState.of(each) for each in hit.anchors],
         }
         if hit.summary is not None:
             shaped["summary"] = hit.summary
-        if old := hit.replaces:
-            shaped["replaces"] = {"id": old.id, "text": old.text, "reason": old.reason, "date": timestamp(old.date)}
+        if hit.replaces:
+            shaped["replaces"] = Replaced.of(hit.replaces)
         return shaped
-
-    def revision(self, revision: records.Revision) -> Revision:
-        return {
-            "engramId": revision.memory_id,
-            "concept": revision.concept,
-            "content": revision.content,
-            "tags": list(revision.tags),
-            "origin": revision.origin,
-            "recordedAt": timestamp(revision.recorded_at),
-        }
-
-
-def _anchor(anchor: records.Anchor) -> Anchor:
-    return {"path": anchor.path, "symbol": anchor.symbol, "fingerprint": anchor.fingerprint, "commit": anchor.commit}
-
-
-def anchor_state(anchor: records.AnchorState) -> AnchorState:
-    return {"path": anchor.path, "symbol": anchor.symbol, "state": anchor.state, "movedTo": anchor.moved_to}
-
-
-def _reference(reference: records.Reference) -> ShapesReference:
-    return {
-        "type": reference.type,
-        "matchEngramId": reference.id,
-        "matchConcept": reference.concept,
-        "matchTags": list(reference.tags),
-    }
-
-
-def phase_scores(score: float, signals: Mapping[str, float]) -> PhaseScores:
-    return {
-        "textMatch": signals.get("keywords", 0.0),
-        "vectorMatch": signals.get("meaning", 0.0),
-        "decayScore": signals.get("use", 0.0),
-        "hebbianBoost": signals.get("links", 0.0),
-        "graphBoost": signals.get("graph", 0.0),
-        "confidenceGate": signals.get("standing", 0.0),
-        "composite": score,
-        "rerankerScore": signals.get("reranker", 0.0),
-        "identifiers": signals.get("identifiers", 0.0),
-        "context": signals.get("context", 0.0),
-        "person": signals.get("person", 0.0),
-        "time": signals.get("time", 0.0),
-        "brevity": signals.get("brevity", 0.0),
-        "copies": signals.get("copies", 0.0),
-        "newer": signals.get("newer", 0.0),
-    }
 
 
 class NewReference(Body):
@@ -348,8 +276,8 @@ class NewReference(Body):
     match_concept: str | None = None
     match_tags: Items[str] | None = None
 
-    def record(self) -> Reference:
-        return Reference(self.type, self.match_engram_id, self.match_concept, self.match_tags or ())
+    def record(self) -> records.Reference:
+        return records.Reference(self.type, self.match_engram_id, self.match_concept, self.match_tags or ())
 
 
 class NewEngram(Body):

@@ -1,10 +1,10 @@
 """The hive's tools. The transport keeps no session, so the model carries its token as it carries its id."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import to_json
 
 from awm.errors import NotFound
 from awm.hive import schemas
@@ -72,9 +72,7 @@ def coord_assign(
 def coord_assignment(call: Call, agent_id: FromCheckIn, session_token: FromCheckIn) -> str:
     """Use to get your assignment, claiming the next if you have none, with active commands and new messages."""
     work = call.memory.hive.next(agent_id, token=session_token)
-    return _json(
-        schemas.work(work) | {"commands": list(map(schemas.command, work.commands))} | schemas.mailbox(work.mailbox)
-    )
+    return _json({**schemas.own_assignment(work), **schemas.news(work)})
 
 
 @HIVE_TOOLS.add("overwrites")
@@ -116,17 +114,17 @@ def coord_unlock(call: Call, agent_id: FromCheckIn, file_path: str, session_toke
 @HIVE_TOOLS.add("reads")
 def coord_locks(call: Call) -> str:
     """Use to see which files are locked, and by whom."""
-    return _json({"locks": list(map(schemas.lock, call.memory.hive.locks()))})
+    return _json({"locks": list(map(schemas.LockRow.of, call.memory.hive.locks()))})
 
 
 @HIVE_TOOLS.add("reads")
 def coord_status(call: Call) -> str:
     """Use to see the workers, the unfinished assignments and the locks at a glance."""
     status = schemas.status(call.memory.hive.state())
-    brief = ("id", "task", "status", "priority", "agent_name", "is_blocked")
-    status["assignments"] = [{name: row[name] for name in brief} for row in status["assignments"]]
-    del status["recentFindings"]
-    return _json(status)
+    brief = {"id", "task", "status", "priority", "agent_name", "is_blocked"}
+    shown = {**status, "assignments": [row.model_dump(include=brief) for row in status["assignments"]]}
+    del shown["recentFindings"]
+    return _json(shown)
 
 
 @HIVE_TOOLS.add("overwrites")
@@ -151,8 +149,11 @@ def coord_workers(
 ) -> str:
     """Use to find a worker for an assignment."""
     found = call.memory.hive.workers(capability=capability or None, status=status, workspace=workspace or None)
-    rows = [schemas.agent(each) | {"capabilities": each.capabilities, "alive": each.alive} for each in found]
-    return _json(schemas.headcount(found) | {"workers": rows})
+    rows = [
+        schemas.AgentRow.of(each).model_dump() | {"capabilities": each.capabilities, "alive": each.alive}
+        for each in found
+    ]
+    return _json({**schemas.headcount(found), "workers": rows})
 
 
 @HIVE_TOOLS.add("adds")
@@ -173,5 +174,5 @@ def coord_finding(
     return _json({"ok": True})
 
 
-def _json(reply: schemas.Json) -> str:
-    return json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
+def _json(reply: Mapping[str, object]) -> str:
+    return to_json(reply).decode()

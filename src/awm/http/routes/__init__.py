@@ -1,26 +1,34 @@
-"""One router a topic, each with its own request and reply models."""
+"""The API's routes. Each file has one router, with its own request and reply models."""
 
-from awm.http.routes import admin, agents, conversations, corrections, export, memories, recall, remote, tasks
+from fastapi.routing import APIRoute
 
-ROUTERS = (
-    admin.router,
-    memories.router,
-    recall.router,
-    conversations.router,
-    corrections.feedback_router,
-    memories.queries_router,
-    memories.records_router,
-    corrections.router,
-    corrections.conflicts_router,
-    tasks.checkpoints_router,
-    export.router,
-    tasks.router,
-    agents.router,
-    admin.system_router,
-    remote.router,
-    recall.looking_router,
-    corrections.curating_router,
-    admin.tickets_router,
-    # It stays last: /memory/{id} would swallow any later GET under /memory.
-    memories.engrams_router,
+from awm.http.routes import (
+    admin,
+    agents,
+    conversations,
+    corrections,
+    export,
+    hive,
+    hive_board,
+    hive_status,
+    memories,
+    recall,
+    remote,
+    tasks,
 )
+
+# Routes are matched and documented in this order of paths and tags.
+# `engrams` stays last: /memory/{id} would swallow any later GET under /memory.
+_ORDER = (
+    "/key", "health", "writing", "recall", "conversations", "feedback", "queries", "records", "corrections",
+    "conflicts", "checkpoints", "export", "tasks", "agents", "system", "remote", "looking", "curating", "key",
+    "engrams",
+)  # fmt: skip
+
+_MODULES = (admin, agents, conversations, corrections, export, memories, recall, remote, tasks)
+
+ROUTES = sorted(
+    (route for module in _MODULES for route in module.router.routes if isinstance(route, APIRoute)),
+    key=lambda route: _ORDER.index(route.path if route.path in _ORDER else route.tags[0]),
+)
+HIVE_ROUTES = [*hive.router.routes, *hive_board.router.routes, *hive_status.router.routes]

@@ -1,12 +1,4 @@
-"""The state of the server. Anyone may ask, so no reply names a path or a URL.
-
-What the caller's key allows.
-
-Sleep, whole or a step at a time.
-
-Hands a key from `awm ui` to the page. A link shows up in process lists and browser histories, so it holds only a
-ticket, which works once.
-"""
+"""The server's health, the caller's key, the tickets that hand a key to the page, and sleep."""
 
 import secrets
 import time
@@ -21,20 +13,18 @@ from awm.client.server import TICKET_PATH
 from awm.errors import NotFound, StoreError
 from awm.http import schemas
 from awm.http.requests import Body, Caller, api_router, reply
+from awm.http.schemas import Shape
 from awm.text.dates import timestamp
 
-router = api_router("health")
+router = api_router()
 
+
+# Anyone may ask for /health, so its reply names no path or URL.
 _DEGRADED = "A model is not loaded, or background work is failing. `awm health` tells why."
 
-key_router = api_router("key")
 
-system_router = api_router("system")
-
-tickets_router = api_router("key")
-
-LIFE_SECONDS = 120
-MAX_WAITING = 1000
+TICKET_SECONDS = 120
+MAX_TICKETS = 1000
 
 
 class Health(TypedDict):
@@ -50,7 +40,7 @@ class Health(TypedDict):
     pendingChecks: int
 
 
-@router.get("/health", response_model=Health)
+@router.get("/health", tags=["health"], response_model=Health)
 def health(caller: Caller) -> Response:
     """Whether the store answers, and how much background work waits. Needs no key."""
     try:
@@ -83,7 +73,7 @@ class OwnKey(TypedDict):
     rateLimit: int | None
 
 
-@key_router.get("/key", response_model=OwnKey)
+@router.get("/key", tags=["key"], response_model=OwnKey)
 def own_key(caller: Caller) -> Response:
     """Describes the key that this request carries."""
     key = caller.view(None).key
@@ -98,6 +88,51 @@ def own_key(caller: Caller) -> Response:
             rateLimit=key.rate_limit if key else None,
         )
     )
+
+
+class Ticket(TypedDict):
+    ticket: str
+    expiresInSeconds: int
+
+
+class Redeemed(TypedDict):
+    """`key` is null if the ticket was asked for without one."""
+
+    key: str | None
+
+
+# A link shows up in process lists and browser histories, so `awm ui` puts only a ticket in it, which works once.
+# Both routes are async, so that only the event loop's thread touches the tickets.
+
+
+@router.post(TICKET_PATH, tags=["key"], status_code=201, response_model=Ticket)
+async def issue_ticket(request: Request) -> Response:
+    """Keeps this request's key in RAM for two minutes, for whoever brings the ticket."""
+    waiting, ticket = _waiting(request), secrets.token_urlsafe(24)
+    if len(waiting) >= MAX_TICKETS:
+        del waiting[next(iter(waiting))]
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    key = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
+    waiting[ticket] = time.monotonic() + TICKET_SECONDS, key
+    return reply(Ticket(ticket=ticket, expiresInSeconds=TICKET_SECONDS), 201)
+
+
+@router.get("/key/redeem", tags=["key"], response_model=Redeemed)
+async def redeem_ticket(request: Request, ticket: Annotated[str, Header(alias="X-Ticket")]) -> Response:
+    """Gives the key that the ticket stands for, once. Needs no key."""
+    if (found := _waiting(request).pop(ticket, None)) is None:
+        raise NotFound("That link was already used, or is more than two minutes old. Run `awm ui` again.")
+    response = reply(Redeemed(key=found[1]))
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _waiting(request: Request) -> dict[str, tuple[float, str | None]]:
+    """By ticket, when it expires and its key. The oldest is first."""
+    now, state = time.monotonic(), request.app.state
+    unexpired = {ticket: entry for ticket, entry in getattr(state, "tickets", {}).items() if entry[0] > now}
+    state.tickets = unexpired
+    return unexpired
 
 
 class SystemRequest(Body):
@@ -121,37 +156,37 @@ class TimeWarpRequest(SystemRequest):
     days: float
 
 
-class Consolidated(TypedDict):
+class Consolidated(Shape):
     """`memoriesForgotten` is always 0: sleep deletes no memory."""
 
-    clustersFound: int
-    edgesStrengthened: int
-    edgesCreated: int
-    bridgesCreated: int
-    edgesDecayed: int
-    edgesPruned: int
-    edgesNormalized: int
-    memoriesForgotten: int
-    memoriesArchived: int
-    memoriesFaded: int
-    redundancyPruned: int
-    confidenceAdjusted: int
-    stagingPromoted: int
-    stagingDiscarded: int
-    engramsProcessed: int
-    synthesesCreated: int
+    clusters_found: int
+    edges_strengthened: int
+    edges_created: int
+    bridges_created: int
+    edges_decayed: int
+    edges_pruned: int
+    edges_normalized: int
+    memories_forgotten: int
+    memories_archived: int
+    memories_faded: int
+    redundancy_pruned: int
+    confidence_adjusted: int
+    staging_promoted: int
+    staging_discarded: int
+    engrams_processed: int
+    syntheses_created: int
     evicted: int
-    dryRun: bool
+    dry_run: bool
 
 
-class Evicted(TypedDict):
+class Evicted(Shape):
     evicted: int
-    edgesPruned: int
+    edges_pruned: int
 
 
-class Decayed(TypedDict):
-    edgesDecayed: int
-    edgesPruned: int
+class Decayed(Shape):
+    edges_decayed: int
+    edges_pruned: int
 
 
 class Shifted(TypedDict):
@@ -159,94 +194,29 @@ class Shifted(TypedDict):
     days: float
 
 
-@system_router.post("/system/consolidate", response_model=Consolidated)
+@router.post("/system/consolidate", tags=["system"], response_model=Consolidated)
 def consolidate(body: ConsolidateRequest, caller: Caller) -> Response:
     """Sleeps: groups and links what is new, and lets what is unused sink. No text is changed or deleted."""
     done = caller.view(body.agent_id, body.workspace).consolidate(**body.given("dry_run"))
-    return reply(
-        Consolidated(
-            clustersFound=done.clusters_found,
-            edgesStrengthened=done.edges_strengthened,
-            edgesCreated=done.edges_created,
-            bridgesCreated=done.bridges_created,
-            edgesDecayed=done.edges_decayed,
-            edgesPruned=done.edges_pruned,
-            edgesNormalized=done.edges_normalized,
-            memoriesForgotten=0,
-            memoriesArchived=done.memories_archived,
-            memoriesFaded=done.memories_faded,
-            redundancyPruned=done.redundancy_pruned,
-            confidenceAdjusted=done.confidence_adjusted,
-            stagingPromoted=done.staging_promoted,
-            stagingDiscarded=done.staging_discarded,
-            engramsProcessed=done.engrams_processed,
-            synthesesCreated=done.syntheses_created,
-            evicted=done.evicted,
-            dryRun=bool(body.dry_run),
-        )
-    )
+    return reply(Consolidated.of(done, memories_forgotten=0, dry_run=bool(body.dry_run)))
 
 
-@system_router.post("/system/evict", response_model=Evicted)
+@router.post("/system/evict", tags=["system"], response_model=Evicted)
 def evict(body: EvictRequest, caller: Caller) -> Response:
     """Archives what is over the cap, and trims hubs' edges."""
     done = caller.view(body.agent_id, body.workspace).sleep.evict(body.max_active)
-    return reply(Evicted(evicted=done.evicted, edgesPruned=done.edges_pruned))
+    return reply(Evicted.of(done))
 
 
-@system_router.post("/system/decay", response_model=Decayed)
+@router.post("/system/decay", tags=["system"], response_model=Decayed)
 def decay(body: DecayRequest, caller: Caller) -> Response:
     """Weakens learned edges by the time since their last use."""
     done = caller.view(body.agent_id, body.workspace).sleep.decay_edges(**body.given("half_life_days"))
-    return reply(Decayed(edgesDecayed=done.edges_decayed, edgesPruned=done.edges_pruned))
+    return reply(Decayed.of(done))
 
 
-@system_router.post("/system/time-warp", response_model=Shifted)
+@router.post("/system/time-warp", tags=["system"], response_model=Shifted)
 def time_warp(body: TimeWarpRequest, caller: Caller) -> Response:
     """Backdates every memory and edge for good. It is meant for experiments."""
     shifted = caller.view(body.agent_id, body.workspace).sleep.time_warp(body.days)
     return reply(Shifted(shifted=shifted, days=body.days))
-
-
-class Ticket(TypedDict):
-    ticket: str
-    expiresInSeconds: int
-
-
-class Redeemed(TypedDict):
-    """`key` is null if the ticket was asked for without one."""
-
-    key: str | None
-
-
-# Both routes are async, so that only the event loop's thread touches the tickets.
-
-
-@tickets_router.post(TICKET_PATH, status_code=201, response_model=Ticket)
-async def issue_ticket(request: Request) -> Response:
-    """Keeps this request's key in RAM for two minutes, for whoever brings the ticket."""
-    waiting, ticket = _waiting(request), secrets.token_urlsafe(24)
-    if len(waiting) >= MAX_WAITING:
-        del waiting[next(iter(waiting))]
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    key = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-    waiting[ticket] = time.monotonic() + LIFE_SECONDS, key
-    return reply(Ticket(ticket=ticket, expiresInSeconds=LIFE_SECONDS), 201)
-
-
-@tickets_router.get("/key/redeem", response_model=Redeemed)
-async def redeem_ticket(request: Request, ticket: Annotated[str, Header(alias="X-Ticket")]) -> Response:
-    """Gives the key that the ticket stands for, once. Needs no key."""
-    if (found := _waiting(request).pop(ticket, None)) is None:
-        raise NotFound("That link was already used, or is more than two minutes old. Run `awm ui` again.")
-    response = reply(Redeemed(key=found[1]))
-    response.headers["Cache-Control"] = "no-store"
-    return response
-
-
-def _waiting(request: Request) -> dict[str, tuple[float, str | None]]:
-    """By ticket, when it expires and its key. The oldest is first."""
-    now, state = time.monotonic(), request.app.state
-    unexpired = {ticket: entry for ticket, entry in getattr(state, "tickets", {}).items() if entry[0] > now}
-    state.tickets = unexpired
-    return unexpired

@@ -1,13 +1,11 @@
-"""An agent's id, and how its memory is doing.
-
-An agent's figures over time.
-"""
+"""An agent's id, its figures and its log."""
 
 from datetime import timedelta
 from typing import Annotated
 from uuid import uuid4
 
 from fastapi import Query, Response
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from awm import scoring, validation
@@ -15,13 +13,14 @@ from awm.api.inspection import Inspection
 from awm.http import schemas
 from awm.http.errors import renamed
 from awm.http.requests import AgentPath, Body, Caller, WorkspaceQuery, api_router, reply
+from awm.http.schemas import Shape
 from awm.recall.request import Request
-from awm.records import recall
 from awm.sleep import consolidate, schedule
-from awm.text.dates import timestamp
 from awm.write import compare
 
 router = api_router("agents")
+
+ZeroIfNone = Annotated[float, BeforeValidator(lambda value: value or 0)]
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -56,7 +55,7 @@ class Registered(TypedDict):
     config: dict[str, float]
 
 
-class Counts(TypedDict):
+class Counts(Shape):
     """The stages count current memories only."""
 
     active: int
@@ -68,60 +67,60 @@ class Counts(TypedDict):
     superseded: int
 
 
-class Stats(TypedDict):
-    agentId: str
+class Stats(Shape):
+    agent_id: str
     engrams: Counts
     associations: int
-    avgConfidence: float
-    openConflicts: int
+    avg_confidence: float = Field(validation_alias="mean_confidence")
+    open_conflicts: int
 
 
-class Metrics(TypedDict):
+class Metrics(Shape):
     """A mean or a share of nothing is 0."""
 
-    agentId: str
-    timestamp: schemas.Time
+    agent_id: str
+    timestamp: schemas.Time = Field(validation_alias="at")
     window: str
-    activationCount: int
-    avgPrecisionAtK: float
-    avgLatencyMs: float
-    p95LatencyMs: float
-    totalEdges: int
-    edgesUsedInActivation: int
-    edgeUtilityRate: float
-    avgEdgeSurvivalDays: float
-    totalStaged: int
-    promotedCount: int
-    discardedCount: int
-    promotionPrecision: float
-    discardRegret: int
-    activeEngramCount: int
-    stagingEngramCount: int
-    retractedCount: int
-    consolidatedCount: int
-    avgConfidence: float
-    staleUsageCount: int
-    retractionRate: float
-    p50LatencyMs: float
-    writeCount: int
-    reinforcedCount: int
-    feedbackCount: int
+    activation_count: int = Field(validation_alias="recalls")
+    avg_precision_at_k: ZeroIfNone = Field(validation_alias="precision")
+    avg_latency_ms: ZeroIfNone = Field(validation_alias="mean_latency_ms")
+    p95_latency_ms: ZeroIfNone
+    total_edges: int = Field(validation_alias="edges")
+    edges_used_in_activation: int = Field(validation_alias="edges_used")
+    edge_utility_rate: ZeroIfNone = Field(validation_alias="edge_utility")
+    avg_edge_survival_days: ZeroIfNone = Field(validation_alias="mean_edge_age_days")
+    total_staged: int = Field(validation_alias="staged")
+    promoted_count: int = Field(validation_alias="promoted")
+    discarded_count: int = Field(validation_alias="discarded")
+    promotion_precision: ZeroIfNone = Field(validation_alias="staging_precision")
+    discard_regret: int
+    active_engram_count: int
+    staging_engram_count: int
+    retracted_count: int
+    consolidated_count: int = Field(validation_alias="syntheses")
+    avg_confidence: float
+    stale_usage_count: int = Field(validation_alias="stale_hits")
+    retraction_rate: ZeroIfNone
+    p50_latency_ms: ZeroIfNone
+    write_count: int = Field(validation_alias="writes")
+    reinforced_count: int = Field(validation_alias="reinforced")
+    feedback_count: int = Field(validation_alias="feedback")
 
 
 class Measured(TypedDict):
     metrics: Metrics
 
 
-class ActivityLine(TypedDict):
+class ActivityLine(Shape):
     """It holds ids and queries, and never a memory's text."""
 
     at: schemas.Time
     event: str
-    engramIds: list[str]
-    activationEventId: str | None
-    sessionId: str | None
-    context: str | None
-    latencyMs: float | None
+    engram_ids: list[str] = Field(validation_alias="memory_ids")
+    activation_event_id: str | None = Field(validation_alias="recall_id")
+    session_id: str | None
+    context: str | None = Field(validation_alias="query")
+    latency_ms: float | None
 
 
 class ActivityLog(TypedDict):
@@ -140,23 +139,7 @@ def register(body: RegisterRequest) -> Response:
 def stats(agent_id: AgentPath, caller: Caller, workspace: WorkspaceQuery = None) -> Response:
     """What the agent holds."""
     held = caller.view(agent_id, workspace).stats()
-    return reply(
-        Stats(
-            agentId=agent_id,
-            engrams=Counts(
-                active=held.active,
-                staging=held.staging,
-                retracted=held.retracted,
-                total=held.total,
-                fading=held.fading,
-                archived=held.archived,
-                superseded=held.superseded,
-            ),
-            associations=held.associations,
-            avgConfidence=held.mean_confidence,
-            openConflicts=held.open_conflicts,
-        )
-    )
+    return reply(Stats.of(held, agent_id=agent_id, engrams=held))
 
 
 @router.get("/agent/{agentId:path}/metrics", response_model=Measured)
@@ -166,34 +149,14 @@ def metrics(agent_id: AgentPath, caller: Caller, window: float = 24, workspace: 
     with renamed(hours="window"):
         served = view.metrics(window)
     held = view.stats()
-    figures = Metrics(
-        agentId=agent_id,
-        timestamp=timestamp(served.at),
+    figures = Metrics.of(
+        served,
+        agent_id=agent_id,
         window=f"{window:g}h" if window <= 24 or window % 24 else f"{window / 24:g}d",
-        activationCount=served.recalls,
-        avgPrecisionAtK=served.precision or 0,
-        avgLatencyMs=served.mean_latency_ms or 0,
-        p95LatencyMs=served.p95_latency_ms or 0,
-        totalEdges=served.edges,
-        edgesUsedInActivation=served.edges_used,
-        edgeUtilityRate=served.edge_utility or 0,
-        avgEdgeSurvivalDays=served.mean_edge_age_days or 0,
-        totalStaged=served.staged,
-        promotedCount=served.promoted,
-        discardedCount=served.discarded,
-        promotionPrecision=served.staging_precision or 0,
-        discardRegret=served.discard_regret,
-        activeEngramCount=held.active,
-        stagingEngramCount=held.staging,
-        retractedCount=held.retracted,
-        consolidatedCount=served.syntheses,
-        avgConfidence=held.mean_confidence,
-        staleUsageCount=served.stale_hits,
-        retractionRate=served.retraction_rate or 0,
-        p50LatencyMs=served.p50_latency_ms or 0,
-        writeCount=served.writes,
-        reinforcedCount=served.reinforced,
-        feedbackCount=served.feedback,
+        active_engram_count=held.active,
+        staging_engram_count=held.staging,
+        retracted_count=held.retracted,
+        avg_confidence=held.mean_confidence,
     )
     return reply(Measured(metrics=figures))
 
@@ -201,22 +164,11 @@ def metrics(agent_id: AgentPath, caller: Caller, window: float = 24, workspace: 
 @router.get("/agent/{agentId:path}/activity", response_model=ActivityLog)
 def activity(agent_id: AgentPath, caller: Caller, limit: int = 50) -> Response:
     """The agent's log, newest first."""
-    lines = [
-        ActivityLine(
-            at=timestamp(line.at),
-            event=line.event,
-            engramIds=list(line.memory_ids),
-            activationEventId=line.recall_id,
-            sessionId=line.session_id,
-            context=line.query,
-            latencyMs=line.latency_ms,
-        )
-        for line in caller.view(agent_id).activity(limit)
-    ]
+    lines = [ActivityLine.of(line) for line in caller.view(agent_id).activity(limit)]
     return reply(ActivityLog(agentId=agent_id, activity=lines))
 
 
-class Period(TypedDict):
+class Period(Shape):
     """`tokens` were put in front of prompts. Of the `judged` memories, whose turn was learned from, `used` were."""
 
     start: schemas.Time
@@ -225,16 +177,16 @@ class Period(TypedDict):
     tokens: int
     judged: int
     used: int
-    p50LatencyMs: float | None
-    p95LatencyMs: float | None
+    p50_latency_ms: float | None
+    p95_latency_ms: float | None
 
 
-class Series(TypedDict):
+class Series(Shape):
     """Before `loggedFrom`, unless it is null, the logs have been rotated away, and only `writes` is whole."""
 
     periods: list[Period]
     total: Period
-    loggedFrom: schemas.Time | None
+    logged_from: schemas.Time | None
 
 
 @router.get("/agent/{agentId:path}/series", response_model=Series)
@@ -247,19 +199,4 @@ def series(
     until: Annotated[str | None, Query(description="When the last period ends, in ISO 8601. Now, if unset.")] = None,
 ) -> Response:
     """Writes, recalls, tokens and latency by period, oldest first."""
-    found = Inspection(caller.view(agent_id, workspace)).series(periods, hours, until)
-    logged_from = timestamp(found.logged_from) if found.logged_from else None
-    return reply(Series(periods=list(map(_period, found.periods)), total=_period(found.total), loggedFrom=logged_from))
-
-
-def _period(period: recall.Period) -> Period:
-    return Period(
-        start=timestamp(period.start),
-        writes=period.writes,
-        recalls=period.recalls,
-        tokens=period.tokens,
-        judged=period.judged,
-        used=period.used,
-        p50LatencyMs=period.p50_latency_ms,
-        p95LatencyMs=period.p95_latency_ms,
-    )
+    return reply(Series.of(Inspection(caller.view(agent_id, workspace)).series(periods, hours, until)))

@@ -13,9 +13,8 @@ from awm.errors import InvalidInput
 from awm.http import schemas
 from awm.http.errors import renamed
 from awm.http.requests import AgentPath, Body, Caller, CheckoutCaller, Items, WorkspaceQuery, api_router, reply
-from awm.http.schemas import Presenter
+from awm.http.schemas import Presenter, Shape
 from awm.memory import Memory
-from awm.text.dates import timestamp
 
 router = api_router("conversations")
 
@@ -111,11 +110,11 @@ class Learned(TypedDict):
     turnId: str | None
 
 
-class Turn(TypedDict):
+class Turn(Shape):
     """A command's `error` is null if it worked."""
 
-    turnId: str
-    sessionId: str
+    turn_id: str
+    session_id: str = Field(validation_alias="session")
     at: schemas.Time
     branch: str | None
     automated: bool
@@ -148,21 +147,21 @@ class Compacted(TypedDict):
     compacted: Literal[True]
 
 
-class Shown(TypedDict):
+class Shown(Shape):
     """`concept` is null for a memory outside the request's scope. Of a `turn` or a `fix`, the id is a turn's."""
 
-    engramId: str
+    engram_id: str = Field(validation_alias="id")
     kind: records.LineKind
     why: str
     confidence: float
     concept: str | None
 
 
-class Priming(TypedDict):
+class Priming(Shape):
     """`used` is null until the answer is learned from."""
 
-    primingId: str
-    sessionId: str
+    priming_id: str = Field(validation_alias="id")
+    session_id: str = Field(validation_alias="session")
     at: schemas.Time
     occasion: records.Occasion
     prompt: str
@@ -286,19 +285,8 @@ def turns(
 
 
 def _turn(turn: records.Turn) -> Turn:
-    return Turn(
-        turnId=turn.id or "",
-        sessionId=turn.session,
-        at=timestamp(turn.at) if turn.at else "",
-        branch=turn.branch,
-        automated=turn.automated,
-        prompt=turn.prompt,
-        replies=[asdict(each) for each in turn.replies],
-        answer=turn.answer,
-        files=list(turn.files),
-        read=list(turn.read),
-        commands=[{"run": each.run, "error": each.error} for each in turn.commands],
-    )
+    commands = [{"run": each.run, "error": each.error} for each in turn.commands]
+    return Turn.of(turn, turn_id=turn.id or "", at=turn.at or "", replies=map(asdict, turn.replies), commands=commands)
 
 
 def _primed(view: Memory, body: StartRequest, primed: records.Primed) -> Response:
@@ -317,24 +305,4 @@ def _primed(view: Memory, body: StartRequest, primed: records.Primed) -> Respons
 
 
 def _priming(priming: records.Priming, concepts: dict[str, str]) -> Priming:
-    return Priming(
-        primingId=priming.id,
-        sessionId=priming.session,
-        at=timestamp(priming.at),
-        occasion=priming.occasion,
-        prompt=priming.prompt,
-        tokens=priming.tokens,
-        shown=[
-            Shown(
-                engramId=each.id,
-                kind=each.kind,
-                why=each.why,
-                confidence=each.confidence,
-                concept=concepts.get(each.id),
-            )
-            for each in priming.shown
-        ],
-        used=None if priming.used is None else list(priming.used),
-        captured=list(priming.captured),
-        files=list(priming.files),
-    )
+    return Priming.of(priming, shown=[Shown.of(each, concept=concepts.get(each.id)) for each in priming.shown])

@@ -1,15 +1,8 @@
-"""Superseding a fact that changed, and retracting one that was wrong.
+"""Changing a stored memory: superseding, retracting, feedback, conflicts, and what a person decides about it."""
 
-Telling the memory whether a hit helped.
+from typing import Literal
 
-Memories that seem to outdate others, and deciding whether they do.
-
-What a person decides about one memory.
-"""
-
-from typing import Annotated, Literal
-
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -18,23 +11,29 @@ from awm.api.inspection import Inspection
 from awm.errors import InvalidInput
 from awm.http import schemas
 from awm.http.errors import renamed
-from awm.http.requests import Body, Caller, CheckoutCaller, EmbeddingQuery, Items, WorkspaceQuery, api_router, reply
-from awm.http.schemas import NewEngram, Presenter
+from awm.http.requests import (
+    Body,
+    Caller,
+    CheckoutCaller,
+    EmbeddingQuery,
+    Items,
+    RequiredAgentQuery,
+    WorkspaceQuery,
+    api_router,
+    reply,
+    whole_id,
+)
+from awm.http.schemas import NewEngram, Presenter, Shape
 from awm.memory import Memory
 from awm.records import Origin
 from awm.text.dates import timestamp
 from awm.text.redaction import redact
 
-router = api_router("corrections")
+router = api_router()
+
 
 _FORMS = "Give either {oldEngramId, newEngramId} or {agentId, matchConcept, newEngram}"
 _IN_NEW_ENGRAM = {name: f"newEngram.{field.alias}" for name, field in NewEngram.model_fields.items()}
-
-feedback_router = api_router("feedback")
-
-conflicts_router = api_router("conflicts")
-
-curating_router = api_router("curating")
 
 
 class SupersedeRequest(Body):
@@ -76,23 +75,24 @@ class SupersededByConcept(TypedDict):
     reason: str
 
 
-class Cohesion(TypedDict):
-    graphDensity: float
-    tagOverlap: float
+class Cohesion(Shape):
+    graph_density: float
+    tag_overlap: float
     score: float
-    subgraphSize: int
+    subgraph_size: int
 
 
-class Retracted(TypedDict):
-    retractedId: str
-    correctionId: str | None
-    associatesAffected: int
+class Retracted(Shape):
+    retracted_id: str
+    correction_id: str | None
+    associates_affected: int = Field(validation_alias="neighbours_affected")
     cohesion: Cohesion
-    narrativeEdgesInherited: int
+    narrative_edges_inherited: int = Field(validation_alias="edges_inherited")
 
 
 @router.post(
     "/memory/supersede",
+    tags=["corrections"],
     response_model=SupersededById,
     responses={201: {"model": SupersededByConcept, "description": "The new memory was stored."}},
 )
@@ -110,7 +110,7 @@ def supersede(body: SupersedeRequest, caller: Caller) -> Response:
     raise InvalidInput(f"{_FORMS}, with each of its fields.")
 
 
-@router.post("/memory/retract", response_model=Retracted)
+@router.post("/memory/retract", tags=["corrections"], response_model=Retracted)
 def retract(body: RetractRequest, caller: Caller) -> Response:
     """Withdraws a memory that was never true."""
     view = caller.view(body.agent_id, body.workspace)
@@ -118,30 +118,14 @@ def retract(body: RetractRequest, caller: Caller) -> Response:
         done = view.retract(
             body.target_engram_id, correction=body.counter_content or None, **body.given("reason", "origin")
         )
-    return reply(
-        Retracted(
-            retractedId=done.retracted.id,
-            correctionId=done.correction.id if done.correction else None,
-            associatesAffected=done.neighbours_affected,
-            cohesion=Cohesion(
-                graphDensity=done.cohesion.graph_density,
-                tagOverlap=done.cohesion.tag_overlap,
-                score=done.cohesion.score,
-                subgraphSize=done.cohesion.subgraph_size,
-            ),
-            narrativeEdgesInherited=done.edges_inherited,
-        )
-    )
+    correction_id = done.correction.id if done.correction else None
+    return reply(Retracted.of(done, retracted_id=done.retracted.id, correction_id=correction_id))
 
 
 def _by_id(view: Memory, old_id: str, new_id: str, reason: str, origin: Origin) -> SupersededById:
-    # Each is looked up alone, so that a refusal can say which of the two is at fault.
-    with renamed(id="oldEngramId"):
-        old = view.get(old_id)
-    with renamed(id="newEngramId"):
-        new = view.get(new_id)
-    view.supersede(old.id, by=new.id, reason=reason, origin=origin)
-    return SupersededById(superseded=old.id, supersededBy=new.id, reason=redact(reason))
+    old, new = whole_id(view, "oldEngramId", old_id), whole_id(view, "newEngramId", new_id)
+    view.supersede(old, by=new, reason=reason, origin=origin)
+    return SupersededById(superseded=old, supersededBy=new, reason=redact(reason))
 
 
 def _by_concept(view: Memory, match: str, new: NewEngram, body: SupersedeRequest) -> SupersededByConcept:
@@ -176,7 +160,7 @@ class Recorded(TypedDict):
     confidence: float
 
 
-@feedback_router.post("/memory/feedback", response_model=Recorded)
+@router.post("/memory/feedback", tags=["feedback"], response_model=Recorded)
 def feedback(body: FeedbackRequest, caller: Caller) -> Response:
     """Moves a memory's confidence. Memories that helped with the same recall become associated."""
     view = caller.view(body.agent_id, body.workspace)
@@ -192,11 +176,8 @@ class DismissRequest(Body):
     new_engram_id: str | None = Field(None, description="Picks one, where several seem to outdate the old one.")
 
     def whole_ids(self, view: Memory) -> tuple[str, str | None]:
-        # Each is looked up alone, so that a refusal can say which of the two is at fault.
-        with renamed(id="oldEngramId"):
-            older = view.get(self.old_engram_id).id
-        with renamed(id="newEngramId"):
-            return older, None if self.new_engram_id is None else view.get(self.new_engram_id).id
+        older, newer = whole_id(view, "oldEngramId", self.old_engram_id), self.new_engram_id
+        return older, None if newer is None else whole_id(view, "newEngramId", newer)
 
 
 class ConfirmRequest(DismissRequest):
@@ -228,9 +209,9 @@ class Dismissed(TypedDict):
     dismissed: int
 
 
-@conflicts_router.get("/memory/conflicts", response_model=OpenConflicts)
+@router.get("/memory/conflicts", tags=["conflicts"], response_model=OpenConflicts)
 def list_conflicts(
-    agent_id: Annotated[str, Query(alias="agentId")],
+    agent_id: RequiredAgentQuery,
     caller: Caller,
     workspace: WorkspaceQuery = None,
     limit: int = 50,
@@ -252,7 +233,7 @@ def list_conflicts(
     return reply(OpenConflicts(conflicts=conflicts, count=len(conflicts)))
 
 
-@conflicts_router.post("/memory/conflicts/confirm", response_model=Confirmed)
+@router.post("/memory/conflicts/confirm", tags=["conflicts"], response_model=Confirmed)
 def confirm_conflict(body: ConfirmRequest, caller: Caller) -> Response:
     """Supersedes the old memory by the new one, or by the newest that seems to outdate it."""
     view = caller.view(body.agent_id, body.workspace)
@@ -261,7 +242,7 @@ def confirm_conflict(body: ConfirmRequest, caller: Caller) -> Response:
     return reply(Confirmed(superseded=older, supersededBy=successor.id))
 
 
-@conflicts_router.post("/memory/conflicts/dismiss", response_model=Dismissed)
+@router.post("/memory/conflicts/dismiss", tags=["conflicts"], response_model=Dismissed)
 def dismiss_conflict(body: DismissRequest, caller: Caller) -> Response:
     """Both are true. Closes that conflict, or all in which the old memory is the older."""
     view = caller.view(body.agent_id, body.workspace)
@@ -274,9 +255,7 @@ class EngramRequest(Body):
     workspace: str | None = Field(None, description="Look in this workspace too.")
 
     def target(self, view: Memory) -> str:
-        """Looked up alone, so that a refusal can name the field."""
-        with renamed(id="engramId"):
-            return view.get(self.engram_id).id
+        return whole_id(view, "engramId", self.engram_id)
 
 
 class ReviseRequest(EngramRequest):
@@ -285,7 +264,7 @@ class ReviseRequest(EngramRequest):
     tags: Items[str] | None = Field(None, description="The old ones, if unset.")
     reason: str | None = None
     created_at: str | None = Field(None, description="From when it holds. The old createdAt makes it a rewording.")
-    origin: records.Origin | None = Field(None, description="Only user may replace a pinned or guarded note.")
+    origin: Origin | None = Field(None, description="Only user may replace a pinned or guarded note.")
 
 
 class PinRequest(EngramRequest):
@@ -306,7 +285,7 @@ class Changed(TypedDict):
     engram: schemas.Engram
 
 
-@curating_router.post("/memory/revise", status_code=201, response_model=Changed)
+@router.post("/memory/revise", tags=["curating"], status_code=201, response_model=Changed)
 def revise(body: ReviseRequest, caller: CheckoutCaller) -> Response:
     """Supersedes a memory with new text, which keeps its class, its workspace and its pin."""
     view = caller.view(body.agent_id, body.workspace)
@@ -314,7 +293,7 @@ def revise(body: ReviseRequest, caller: CheckoutCaller) -> Response:
     return _changed(view, Inspection(view).revise(body.target(view), body.content, **details), 201)
 
 
-@curating_router.post("/memory/pin", response_model=Changed)
+@router.post("/memory/pin", tags=["curating"], response_model=Changed)
 def pin(body: PinRequest, caller: Caller) -> Response:
     """Pins or unpins a note. It is for a person: never offer it to a model as a tool."""
     view = caller.view(body.agent_id, body.workspace)
@@ -323,7 +302,7 @@ def pin(body: PinRequest, caller: Caller) -> Response:
     return _changed(view, view.get(id))
 
 
-@curating_router.post("/memory/settle", response_model=Changed)
+@router.post("/memory/settle", tags=["curating"], response_model=Changed)
 def settle(body: SettleRequest, caller: Caller) -> Response:
     """Keeps a staged, faded or archived memory as an active one, or archives a staged one."""
     view = caller.view(body.agent_id, body.workspace)
@@ -331,14 +310,14 @@ def settle(body: SettleRequest, caller: Caller) -> Response:
     return _changed(view, (inspection.keep if body.stage == "active" else inspection.archive)(body.target(view)))
 
 
-@curating_router.post("/memory/reanchor", response_model=Changed)
+@router.post("/memory/reanchor", tags=["curating"], response_model=Changed)
 def reanchor(body: EngramRequest, caller: CheckoutCaller) -> Response:
     """Says that a note still holds, and ties it to its code as that is now. It needs the checkout."""
     view = caller.view(body.agent_id, body.workspace)
     return _changed(view, Inspection(view).reanchor(body.target(view)))
 
 
-@curating_router.post("/memory/promote", status_code=201, response_model=Changed)
+@router.post("/memory/promote", tags=["curating"], status_code=201, response_model=Changed)
 def promote(body: PromoteRequest, caller: Caller) -> Response:
     """Shares a private memory. The workspace gets a copy with an id of its own, and the private one is retired."""
     view = caller.view(body.agent_id, body.workspace)

@@ -1,6 +1,5 @@
 """Memories and their edges, as rows of the original's tables or as an export of ours."""
 
-import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain, islice
@@ -8,11 +7,12 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from awm.http import schemas
 from awm.http.requests import AgentQuery, Caller, WorkspaceQuery, api_router, reply
-from awm.http.schemas import Presenter, association
+from awm.http.schemas import Presenter, Row, association
 from awm.records import EdgeType, MemoryClass, Origin, Stage, Status
 from awm.text.dates import timestamp
 
@@ -21,13 +21,15 @@ router = api_router("export")
 # Lines to a chunk of the stream. Each chunk costs a trip to a worker thread.
 PAGE = 500
 
+_JSON_COLUMNS = ("salience_features", "reason_codes", "tags")
+
 AllQuery = Annotated[bool, Query(alias="all", description="Every stage and status, and not only active and current.")]
 FormatQuery = Annotated[
     Literal["original", "awm"], Query(description="`awm` gives the complete export, as JSON Lines, whatever `all` is.")
 ]
 
 
-class EngramRow(TypedDict):
+class EngramRow(Row):
     """`salience_features`, `reason_codes` and `tags` are JSON in a string, and `retracted` is 0 or 1."""
 
     id: str
@@ -54,7 +56,7 @@ class EngramRow(TypedDict):
     workspace: str | None
 
 
-class AssociationRow(TypedDict):
+class AssociationRow(Row):
     id: str
     from_engram_id: str
     to_engram_id: str
@@ -98,7 +100,7 @@ def export(
         if everything or (engram.status, engram.stage) == ("current", "active")
     }
     edges = [
-        _association_row(association(edge)) for edge in associations if edge.source in rows and edge.target in rows
+        AssociationRow.of(association(edge)) for edge in associations if edge.source in rows and edge.target in rows
     ]
     return reply(
         Export(
@@ -120,45 +122,4 @@ def _chunks(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _engram_row(engram: schemas.Engram) -> EngramRow:
-    return EngramRow(
-        id=engram["id"],
-        agent_id=engram["agentId"],
-        concept=engram["concept"],
-        content=engram["content"],
-        confidence=engram["confidence"],
-        salience=engram["salience"],
-        access_count=engram["accessCount"],
-        last_accessed=engram["lastAccessed"],
-        created_at=engram["createdAt"],
-        salience_features=_column(engram["salienceFeatures"]),
-        reason_codes=_column(engram["reasonCodes"]),
-        stage=engram["stage"],
-        ttl=engram["ttl"],
-        retracted=int(engram["retracted"]),
-        retracted_by=engram["retractedBy"],
-        retracted_at=engram["retractedAt"],
-        tags=_column(engram["tags"]),
-        memory_class=engram["memoryClass"],
-        superseded_by=engram["supersededBy"],
-        status=engram["status"],
-        origin=engram["origin"],
-        workspace=engram["workspace"],
-    )
-
-
-def _association_row(edge: schemas.Association) -> AssociationRow:
-    return AssociationRow(
-        id=edge["id"],
-        from_engram_id=edge["fromEngramId"],
-        to_engram_id=edge["toEngramId"],
-        weight=edge["weight"],
-        confidence=edge["confidence"],
-        type=edge["type"],
-        activation_count=edge["activationCount"],
-        created_at=edge["createdAt"],
-        last_activated=edge["lastActivated"],
-    )
-
-
-def _column(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return EngramRow.of(engram, **{name: to_json(getattr(engram, name)).decode() for name in _JSON_COLUMNS})

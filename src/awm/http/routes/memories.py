@@ -1,15 +1,8 @@
-"""Writing one memory, or many at once.
+"""Writing memories, finding them by exact conditions or tags, and reading or forgetting one by its id."""
 
-One memory, by its id.
+from typing import Any, Literal, NotRequired, cast, get_args
 
-Finding memories by exact conditions, unranked.
-
-Exact questions about memories that are tagged as records, such as `service=api` or `weight=7`.
-"""
-
-from typing import Annotated, Any, Literal, NotRequired, cast, get_args
-
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from pydantic import Field
 from pydantic.alias_generators import to_snake
 from typing_extensions import TypedDict
@@ -25,21 +18,15 @@ from awm.http.requests import (
     Caller,
     EmbeddingQuery,
     Items,
+    RequiredAgentQuery,
     WorkspaceQuery,
     api_router,
     reply,
 )
-from awm.http.schemas import NewEngram, Presenter, association
+from awm.http.schemas import NewEngram, Presenter, Shape, association
 from awm.records import EffectiveState, Order, ReferenceType, SortKey, Stage, Status
-from awm.text.dates import timestamp
 
-router = api_router("writing")
-
-engrams_router = api_router("engrams")
-
-queries_router = api_router("queries")
-
-records_router = api_router("records")
+router = api_router()
 
 
 class NewMemory(NewEngram):
@@ -114,6 +101,7 @@ class BatchWritten(TypedDict):
 
 @router.post(
     "/memory/write",
+    tags=["writing"],
     status_code=201,
     response_model=Written,
     responses={200: {"model": Reinforced, "description": "It was merged into the memory that it restates."}},
@@ -142,7 +130,7 @@ def write(body: WriteRequest, caller: Caller) -> Response:
     return reply(written, 201)
 
 
-@router.post("/memory/write-batch", status_code=201, response_model=BatchWritten)
+@router.post("/memory/write-batch", tags=["writing"], status_code=201, response_model=BatchWritten)
 def write_batch(body: BatchRequest, caller: Caller) -> Response:
     """Stores all of the memories as they are given, or none. The results are in the same order."""
     view = caller.view(body.agent_id, body.workspace)
@@ -182,118 +170,6 @@ def _id_fields(items: list[NewMemory]) -> str:
     return " or ".join(name for name in ("supersedes", "references") if any(getattr(item, name) for item in items))
 
 
-class Found(TypedDict):
-    engram: schemas.Engram
-    associations: list[schemas.Association]
-
-
-class History(TypedDict):
-    """`versions` are oldest first."""
-
-    versions: list[schemas.Engram]
-    revisions: list[schemas.Revision]
-
-
-class ForgetRequest(Body):
-    agent_id: str | None = None
-    workspace: str | None = None
-    id: str | None = Field(None, description="Of a memory or a turn.")
-    text: str | None = None
-    tag: str | None = None
-    source: str | None = Field(None, description="The whole path of an ingested file or folder.")
-    pool: str | None = Field(None, description="An agent's name, or `workspace:NAME`.")
-    dry_run: bool | None = None
-
-
-class Forgotten(TypedDict):
-    """`changed` counts by table the other rows that lost words. `keptIds` are other notes that say the same."""
-
-    memoryIds: list[str]
-    turnIds: list[str]
-    changed: dict[str, int]
-    backups: int
-    keptIds: list[str]
-    unreached: list[str]
-    excerpts: list[str]
-    dryRun: bool
-
-
-class Deleted(TypedDict):
-    deleted: Literal[True]
-    id: str
-
-
-@engrams_router.get("/memory/{id}", response_model=Found)
-def get(
-    id: str,
-    caller: Caller,
-    agent_id: AgentQuery = None,
-    workspace: WorkspaceQuery = None,
-    include_embedding: EmbeddingQuery = False,
-) -> Response:
-    """A memory, current or not, and its edges."""
-    view = caller.view(agent_id, workspace)
-    engram = Presenter(view, include_embedding).engram(view.get(id))
-    associations = [association(edge) for edge in view.associations(engram["id"])]
-    return reply(Found(engram=engram, associations=associations))
-
-
-@engrams_router.get("/memory/{id}/history", response_model=History)
-def history(
-    id: str,
-    caller: Caller,
-    agent_id: AgentQuery = None,
-    workspace: WorkspaceQuery = None,
-    include_embedding: EmbeddingQuery = False,
-) -> Response:
-    """Every version of the fact that this memory is one version of."""
-    view = caller.view(agent_id, workspace)
-    found, presenter = view.history(id), Presenter(view, include_embedding)
-    return reply(
-        History(
-            versions=[presenter.engram(version) for version in found.versions],
-            revisions=[presenter.revision(revision) for revision in found.revisions],
-        )
-    )
-
-
-@engrams_router.delete("/memory/{id}", response_model=Deleted)
-def forget(
-    id: str,
-    request: Request,
-    caller: Caller,
-    agent_id: Annotated[str, Query(alias="agentId")],
-    workspace: WorkspaceQuery = None,
-) -> Response:
-    """Deletes a memory for good, with its earlier versions. Its later versions stay."""
-    view = caller.view(agent_id, workspace)
-    whole_id = view.get(id).id
-    request.app.state.after_forget(view.forget(whole_id))
-    return reply(Deleted(deleted=True, id=whole_id))
-
-
-@engrams_router.post("/memory/forget", response_model=Forgotten)
-def forget_matching(body: ForgetRequest, request: Request, caller: Caller) -> Response:
-    """Deletes for good what an id, words, a tag or a source match, or a whole pool. Give one of them."""
-    if body.agent_id is None and body.pool is None:
-        raise InvalidInput("agentId is required, unless a pool is named.")
-    done = caller.view(body.agent_id, body.workspace).forget(
-        body.id, text=body.text, tag=body.tag, source=body.source, pool=body.pool, dry_run=bool(body.dry_run)
-    )
-    done = request.app.state.after_forget(done)
-    report = Forgotten(
-        memoryIds=[engram.id for engram in done.memories],
-        turnIds=[turn.id or "" for turn in done.turns],
-        changed=done.changed,
-        backups=len(done.backups),
-        keptIds=[engram.id for engram in done.kept],
-        unreached=list(done.unreached),
-        excerpts=list(done.excerpts),
-        dryRun=done.dry_run,
-    )
-    return reply(report)
-
-
 class SearchRequest(Body):
     agent_id: str
     workspace: str | None = Field(None, description="Search this workspace too.")
@@ -319,7 +195,7 @@ class SearchRequest(Body):
         return [status for status in named if self.retracted in (None, status == "retracted")]
 
 
-@queries_router.post("/memory/search", response_model=schemas.Listing)
+@router.post("/memory/search", tags=["queries"], response_model=schemas.Listing)
 def search(body: SearchRequest, caller: Caller) -> Response:
     """Memories that meet every condition given, current or not."""
     view = caller.view(body.agent_id, body.workspace)
@@ -372,10 +248,10 @@ class ResolveRequest(Body):
     include_embedding: bool | None = None
 
 
-class ResolvingEvent(TypedDict):
+class ResolvingEvent(Shape):
     id: str
     type: ReferenceType
-    createdAt: schemas.Time
+    created_at: schemas.Time
 
 
 class Resolution(TypedDict):
@@ -391,7 +267,7 @@ class Reserved(TypedDict):
     next: int
 
 
-@records_router.post("/memory/latest-by-tag", response_model=schemas.Listing)
+@router.post("/memory/latest-by-tag", tags=["records"], response_model=schemas.Listing)
 def latest_by_tag(body: LatestRequest, caller: Caller) -> Response:
     """The newest memory for each value of a tag."""
     view = caller.view(body.agent_id, body.workspace)
@@ -406,7 +282,7 @@ def latest_by_tag(body: LatestRequest, caller: Caller) -> Response:
     return reply(Presenter(view, body.include_embedding).listing(found))
 
 
-@records_router.post("/memory/top-by", response_model=schemas.Listing)
+@router.post("/memory/top-by", tags=["records"], response_model=schemas.Listing)
 def top_by(body: TopRequest, caller: Caller) -> Response:
     """The memories that have a tag, by its number. Values that are no number come last."""
     view = caller.view(body.agent_id, body.workspace)
@@ -422,7 +298,7 @@ def top_by(body: TopRequest, caller: Caller) -> Response:
     return reply(Presenter(view, body.include_embedding).listing(found))
 
 
-@records_router.post("/memory/resolve", response_model=Resolution)
+@router.post("/memory/resolve", tags=["records"], response_model=Resolution)
 def resolve(body: ResolveRequest, caller: Caller) -> Response:
     """Whether a memory was superseded, or by its newest such reference resolved, subverted or abandoned."""
     if not body.given("target_engram_id", "match_concept"):
@@ -435,16 +311,125 @@ def resolve(body: ResolveRequest, caller: Caller) -> Response:
         Resolution(
             engram=Presenter(view, body.include_embedding).engram(found.engram),
             effectiveState=found.state,
-            resolvingEvents=[
-                ResolvingEvent(id=event.id, type=event.type, createdAt=timestamp(event.created_at))
-                for event in found.events
-            ],
+            resolvingEvents=[ResolvingEvent.of(event) for event in found.events],
         )
     )
 
 
-@records_router.get("/memory/sequence/{agentId:path}/next", response_model=Reserved)
+@router.get("/memory/sequence/{agentId:path}/next", tags=["records"], response_model=Reserved)
 def next_sequence(agent_id: AgentPath, caller: Caller, workspace: WorkspaceQuery = None) -> Response:
     """Reserves the agent's next number, or the workspace's. No two calls get the same."""
     reserved = caller.view(agent_id, workspace).records.next_sequence(workspace=workspace)
     return reply(Reserved(agentId=agent_id, next=reserved))
+
+
+class Found(TypedDict):
+    engram: schemas.Engram
+    associations: list[schemas.Association]
+
+
+class History(TypedDict):
+    """`versions` are oldest first."""
+
+    versions: list[schemas.Engram]
+    revisions: list[schemas.Revision]
+
+
+class ForgetRequest(Body):
+    agent_id: str | None = None
+    workspace: str | None = None
+    id: str | None = Field(None, description="Of a memory or a turn.")
+    text: str | None = None
+    tag: str | None = None
+    source: str | None = Field(None, description="The whole path of an ingested file or folder.")
+    pool: str | None = Field(None, description="An agent's name, or `workspace:NAME`.")
+    dry_run: bool | None = None
+
+
+class Forgotten(TypedDict):
+    """`changed` counts by table the other rows that lost words. `keptIds` are other notes that say the same."""
+
+    memoryIds: list[str]
+    turnIds: list[str]
+    changed: dict[str, int]
+    backups: int
+    keptIds: list[str]
+    unreached: list[str]
+    excerpts: list[str]
+    dryRun: bool
+
+
+class Deleted(TypedDict):
+    deleted: Literal[True]
+    id: str
+
+
+@router.get("/memory/{id}", tags=["engrams"], response_model=Found)
+def get(
+    id: str,
+    caller: Caller,
+    agent_id: AgentQuery = None,
+    workspace: WorkspaceQuery = None,
+    include_embedding: EmbeddingQuery = False,
+) -> Response:
+    """A memory, current or not, and its edges."""
+    view = caller.view(agent_id, workspace)
+    engram = Presenter(view, include_embedding).engram(view.get(id))
+    associations = [association(edge) for edge in view.associations(engram.id)]
+    return reply(Found(engram=engram, associations=associations))
+
+
+@router.get("/memory/{id}/history", tags=["engrams"], response_model=History)
+def history(
+    id: str,
+    caller: Caller,
+    agent_id: AgentQuery = None,
+    workspace: WorkspaceQuery = None,
+    include_embedding: EmbeddingQuery = False,
+) -> Response:
+    """Every version of the fact that this memory is one version of."""
+    view = caller.view(agent_id, workspace)
+    found, presenter = view.history(id), Presenter(view, include_embedding)
+    return reply(
+        History(
+            versions=[presenter.engram(version) for version in found.versions],
+            revisions=[schemas.Revision.of(revision) for revision in found.revisions],
+        )
+    )
+
+
+@router.delete("/memory/{id}", tags=["engrams"], response_model=Deleted)
+def forget(
+    id: str,
+    request: Request,
+    caller: Caller,
+    agent_id: RequiredAgentQuery,
+    workspace: WorkspaceQuery = None,
+) -> Response:
+    """Deletes a memory for good, with its earlier versions. Its later versions stay."""
+    view = caller.view(agent_id, workspace)
+    whole_id = view.get(id).id
+    request.app.state.after_forget(view.forget(whole_id))
+    return reply(Deleted(deleted=True, id=whole_id))
+
+
+@router.post("/memory/forget", tags=["engrams"], response_model=Forgotten)
+def forget_matching(body: ForgetRequest, request: Request, caller: Caller) -> Response:
+    """Deletes for good what an id, words, a tag or a source match, or a whole pool. Give one of them."""
+    if body.agent_id is None and body.pool is None:
+        raise InvalidInput("agentId is required, unless a pool is named.")
+    done = caller.view(body.agent_id, body.workspace).forget(
+        body.id, text=body.text, tag=body.tag, source=body.source, pool=body.pool, dry_run=bool(body.dry_run)
+    )
+    done = request.app.state.after_forget(done)
+    report = Forgotten(
+        memoryIds=[engram.id for engram in done.memories],
+        turnIds=[turn.id or "" for turn in done.turns],
+        changed=done.changed,
+        backups=len(done.backups),
+        keptIds=[engram.id for engram in done.kept],
+        unreached=list(done.unreached),
+        excerpts=list(done.excerpts),
+        dryRun=done.dry_run,
+    )
+    return reply(report)

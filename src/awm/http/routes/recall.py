@@ -1,11 +1,8 @@
-"""Recall, which the original calls activation, and why a memory was or was not recalled.
+"""Recall, which the original calls activation, and the previews and details that count as no use of a memory."""
 
-Looking into the memory. Nothing here counts as a use, or leaves a line in the memory's logs.
-"""
+from typing import Any
 
-from typing import Annotated, Any
-
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -13,16 +10,12 @@ from awm import validation
 from awm.api.inspection import Inspection
 from awm.http import schemas
 from awm.http.errors import renamed
-from awm.http.requests import Body, Caller, CheckoutCaller, Items, WorkspaceQuery, api_router, reply
-from awm.http.schemas import Presenter, anchor_state, phase_scores
+from awm.http.requests import Body, Caller, CheckoutCaller, Items, RequiredAgentQuery, WorkspaceQuery, api_router, reply
+from awm.http.schemas import AnchorState, PhaseScores, Presenter
 from awm.memory import Memory
 from awm.records import EdgeType, Granularity, MemoryType, RecallOptions, Step
 
-router = api_router("recall")
-
-looking_router = api_router("looking")
-
-RequiredAgent = Annotated[str, Query(alias="agentId")]
+router = api_router()
 
 
 class ActivateRequest(Body):
@@ -84,31 +77,16 @@ class Explanation(TypedDict):
     rank: int | None
     score: float | None
     confidence: float | None
-    phaseScores: schemas.PhaseScores | None
+    phaseScores: PhaseScores | None
 
 
-@router.post("/memory/activate", response_model=Activation)
+@router.post("/memory/activate", tags=["recall"], response_model=Activation)
 def activate(body: ActivateRequest, caller: Caller) -> Response:
     """The current memories that best answer `context`, best first."""
-    return reply(activation(caller.view(body.agent_id, body.workspace), body))
+    return reply(_activation(caller.view(body.agent_id, body.workspace), body))
 
 
-def activation(view: Memory, body: ActivateRequest) -> Activation:
-    with renamed(query="context"):
-        found = view.recall(body.context, **body.options())
-    presenter = Presenter(view, body.include_embedding)
-    return Activation(
-        results=[presenter.hit(hit) for hit in found],
-        confidence=found.confidence,
-        degraded=found.degraded,
-        text=found.text,
-        tokens=found.tokens,
-        calibrated=found.calibrated,
-        activationEventId=found.id,
-    )
-
-
-@router.post("/memory/why", response_model=Explanation)
+@router.post("/memory/why", tags=["recall"], response_model=Explanation)
 def why(body: WhyRequest, caller: Caller) -> Response:
     """Where that recall ranks one memory, or at which step it falls out. It counts as no use."""
     view = caller.view(body.agent_id, body.workspace)
@@ -122,8 +100,23 @@ def why(body: WhyRequest, caller: Caller) -> Response:
             rank=found.rank,
             score=found.score,
             confidence=found.confidence,
-            phaseScores=None if found.score is None else phase_scores(found.score, found.signals),
+            phaseScores=None if found.score is None else PhaseScores.from_signals(found.score, found.signals),
         )
+    )
+
+
+def _activation(view: Memory, body: ActivateRequest) -> Activation:
+    with renamed(query="context"):
+        found = view.recall(body.context, **body.options())
+    presenter = Presenter(view, body.include_embedding)
+    return Activation(
+        results=[presenter.hit(hit) for hit in found],
+        confidence=found.confidence,
+        degraded=found.degraded,
+        text=found.text,
+        tokens=found.tokens,
+        calibrated=found.calibrated,
+        activationEventId=found.id,
     )
 
 
@@ -167,14 +160,14 @@ class Details(TypedDict):
     engram: schemas.Engram
     pinned: bool
     guards: list[str]
-    anchors: list[schemas.AnchorState] | None
+    anchors: list[AnchorState] | None
     neighbours: list[Neighbour]
     outdatedBy: list[schemas.Engram]
 
 
 class Drift(TypedDict):
     engram: schemas.Engram
-    anchors: list[schemas.AnchorState]
+    anchors: list[AnchorState]
 
 
 class Drifted(TypedDict):
@@ -184,7 +177,7 @@ class Drifted(TypedDict):
     hasCheckout: bool
 
 
-@looking_router.get("/pools", response_model=Pools)
+@router.get("/pools", tags=["looking"], response_model=Pools)
 def pools(caller: Caller) -> Response:
     """The agents and workspaces that hold memories, and that the key allows."""
     view = caller.view(None)
@@ -200,45 +193,47 @@ def pools(caller: Caller) -> Response:
     )
 
 
-@looking_router.post("/memory/activate/preview", response_model=Activation)
+@router.post("/memory/activate/preview", tags=["looking"], response_model=Activation)
 def preview_activate(body: ActivateRequest, caller: CheckoutCaller) -> Response:
     """A recall that leaves no trace."""
     view = caller.view(body.agent_id, body.workspace).read_only()
-    found = activation(view, body)
+    found = _activation(view, body)
     found["activationEventId"] = None
     return reply(found)
 
 
-@looking_router.post("/memory/prime/preview", response_model=PrimePreview)
+@router.post("/memory/prime/preview", tags=["looking"], response_model=PrimePreview)
 def preview_prime(body: PrimePreviewRequest, caller: CheckoutCaller) -> Response:
     """What /memory/prime would put in front of this prompt, in a conversation that has been shown nothing."""
     primed = Inspection(caller.view(body.agent_id, body.workspace)).rehearse(body.prompt, **body.given("max_tokens"))
     return reply(PrimePreview(text=primed.text, tokens=primed.tokens, engramIds=[hit.id for hit in primed.hits]))
 
 
-@looking_router.get("/memory/pins", response_model=schemas.Listing)
-def pins(agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None) -> Response:
+@router.get("/memory/pins", tags=["looking"], response_model=schemas.Listing)
+def pins(agent_id: RequiredAgentQuery, caller: CheckoutCaller, workspace: WorkspaceQuery = None) -> Response:
     """The notes that open every conversation, in the order in which they get the budget."""
     view = caller.view(agent_id, workspace)
     return reply(Presenter(view).listing(view.pins.list()))
 
 
-@looking_router.get("/memory/drifted", response_model=Drifted)
+@router.get("/memory/drifted", tags=["looking"], response_model=Drifted)
 def drifted(
-    agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None, limit: int = 50
+    agent_id: RequiredAgentQuery, caller: CheckoutCaller, workspace: WorkspaceQuery = None, limit: int = 50
 ) -> Response:
     """The notes whose code has changed, moved or gone, the most lately used first."""
     view = caller.view(agent_id, workspace)
     inspection, presenter = Inspection(view), Presenter(view)
     results = [
-        Drift(engram=presenter.engram(each.engram), anchors=list(map(anchor_state, each.anchors)))
+        Drift(engram=presenter.engram(each.engram), anchors=list(map(AnchorState.of, each.anchors)))
         for each in inspection.drifted(limit)
     ]
     return reply(Drifted(results=results, hasCheckout=inspection.has_checkout))
 
 
-@looking_router.get("/memory/{id}/details", response_model=Details)
-def details(id: str, agent_id: RequiredAgent, caller: CheckoutCaller, workspace: WorkspaceQuery = None) -> Response:
+@router.get("/memory/{id}/details", tags=["looking"], response_model=Details)
+def details(
+    id: str, agent_id: RequiredAgentQuery, caller: CheckoutCaller, workspace: WorkspaceQuery = None
+) -> Response:
     """A memory with its marks, the state of its code, its nearest neighbours and what seems to outdate it."""
     view = caller.view(agent_id, workspace)
     found, presenter = Inspection(view).details(id), Presenter(view)
@@ -247,7 +242,7 @@ def details(id: str, agent_id: RequiredAgent, caller: CheckoutCaller, workspace:
             engram=presenter.engram(found.engram),
             pinned=found.pinned,
             guards=list(found.guards),
-            anchors=None if found.anchors is None else list(map(anchor_state, found.anchors)),
+            anchors=None if found.anchors is None else list(map(AnchorState.of, found.anchors)),
             neighbours=[
                 Neighbour(engram=presenter.engram(each.engram), type=each.type, weight=each.weight)
                 for each in found.neighbours

@@ -18,7 +18,7 @@ from awm.remote.link import PATH
 
 MAX_BULK_BYTES = 128 << 20
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(tags=["remote"], include_in_schema=False)
 
 
 @router.post(PATH + "{verb}")

@@ -1,7 +1,4 @@
-"""Tasks: memories with a status, a priority and perhaps a blocker.
-
-Saving where a conversation's work stands, and taking it up again.
-"""
+"""Tasks, which are memories with a status and a priority, and checkpoints of where a conversation's work stands."""
 
 from typing import Annotated, Literal, NotRequired
 
@@ -10,16 +7,24 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from awm.http import schemas
-from awm.http.errors import renamed
-from awm.http.requests import AgentPath, Body, Caller, EmbeddingQuery, Items, WorkspaceQuery, api_router, reply
-from awm.http.schemas import Presenter
+from awm.http.requests import (
+    AgentPath,
+    Body,
+    Caller,
+    EmbeddingQuery,
+    Items,
+    WorkspaceQuery,
+    api_router,
+    reply,
+    whole_id,
+)
+from awm.http.schemas import Presenter, Shape
 from awm.memory import Memory
-from awm.records import Checkpoint, Origin, Priority, TaskStatus
+from awm.records import Origin, Priority, TaskStatus
 from awm.text.dates import timestamp
 
-router = api_router("tasks")
+router = api_router()
 
-checkpoints_router = api_router("checkpoints")
 
 SessionQuery = Annotated[str | None, Query(alias="sessionId", description="Unset, the newest of all is restored.")]
 
@@ -58,7 +63,7 @@ class NextTask(TypedDict):
     message: NotRequired[str]
 
 
-@router.post("/task/create", response_model=schemas.Engram)
+@router.post("/task/create", tags=["tasks"], response_model=schemas.Engram)
 def create_task(body: CreateTaskRequest, caller: Caller) -> Response:
     """Adds an open task, or a blocked one."""
     view = caller.view(body.agent_id, body.workspace)
@@ -67,19 +72,18 @@ def create_task(body: CreateTaskRequest, caller: Caller) -> Response:
     return reply(Presenter(view, body.include_embedding).engram(task))
 
 
-@router.post("/task/update", response_model=schemas.Engram)
+@router.post("/task/update", tags=["tasks"], response_model=schemas.Engram)
 def update_task(body: UpdateTaskRequest, caller: Caller) -> Response:
     """Changes what is given. A task that is done frees those that waited for it."""
     view = caller.view(body.agent_id, body.workspace)
-    with renamed(id="taskId"):
-        id = view.get(body.task_id).id
+    id = whole_id(view, "taskId", body.task_id)
     blocker = _blocker(view, body.blocked_by)
     unblock = blocker is None and "blocked_by" in body.model_fields_set
     task = view.tasks.update(id, status=body.status, priority=body.priority, blocked_by=blocker, unblock=unblock)
     return reply(Presenter(view, body.include_embedding).engram(task))
 
 
-@router.get("/task/list/{agentId:path}", response_model=TaskList)
+@router.get("/task/list/{agentId:path}", tags=["tasks"], response_model=TaskList)
 def list_tasks(
     agent_id: AgentPath,
     caller: Caller,
@@ -95,7 +99,7 @@ def list_tasks(
     return reply(TaskList(tasks=tasks, count=len(tasks)))
 
 
-@router.get("/task/next/{agentId:path}", response_model=NextTask)
+@router.get("/task/next/{agentId:path}", tags=["tasks"], response_model=NextTask)
 def next_task(
     agent_id: AgentPath, caller: Caller, workspace: WorkspaceQuery = None, include_embedding: EmbeddingQuery = False
 ) -> Response:
@@ -107,9 +111,7 @@ def next_task(
 
 
 def _blocker(view: Memory, id: str | None) -> str | None:
-    """Looked up alone, so that a refusal can name the field."""
-    with renamed(id="blockedBy"):
-        return view.get(id).id if id else None
+    return whole_id(view, "blockedBy", id) if id else None
 
 
 class CheckpointRequest(Body):
@@ -129,18 +131,18 @@ class Saved(TypedDict):
     agentId: str
 
 
-class ExecutionState(TypedDict):
-    currentTask: str
+class ExecutionState(Shape):
+    current_task: str
     decisions: list[str]
-    activeFiles: list[str]
-    nextSteps: list[str]
-    relatedMemoryIds: list[str]
+    active_files: list[str]
+    next_steps: list[str]
+    related_memory_ids: list[str]
     notes: str
-    episodeId: str | None
-    sessionId: str | None
+    episode_id: str | None
+    session_id: str | None
 
 
-class Wording(TypedDict):
+class Wording(Shape):
     id: str
     concept: str
     content: str
@@ -159,14 +161,14 @@ class Restored(TypedDict):
     miniConsolidationTriggered: Literal[False]
 
 
-@checkpoints_router.post("/memory/checkpoint", response_model=Saved)
+@router.post("/memory/checkpoint", tags=["checkpoints"], response_model=Saved)
 def checkpoint(body: CheckpointRequest, caller: Caller) -> Response:
     """Replaces that conversation's checkpoint."""
     caller.view(body.agent_id).checkpoints.save(**body.model_dump(exclude={"agent_id"}, exclude_none=True))
     return reply(Saved(saved=True, agentId=body.agent_id))
 
 
-@checkpoints_router.get("/memory/restore/{agentId:path}", response_model=Restored)
+@router.get("/memory/restore/{agentId:path}", tags=["checkpoints"], response_model=Restored)
 def restore(
     agent_id: AgentPath, caller: Caller, session_id: SessionQuery = None, workspace: WorkspaceQuery = None
 ) -> Response:
@@ -175,27 +177,11 @@ def restore(
     saved, last = found.checkpoint, found.last_write
     return reply(
         Restored(
-            executionState=_state(saved) if saved else None,
+            executionState=ExecutionState.of(saved) if saved else None,
             checkpointAt=timestamp(saved.saved_at) if saved else None,
-            recalledMemories=[
-                ScoredWording(id=hit.id, concept=hit.concept, content=hit.content, score=hit.score)
-                for hit in found.recalled
-            ],
-            lastWrite=Wording(id=last.id, concept=last.concept, content=last.content) if last else None,
+            recalledMemories=[ScoredWording.of(hit) for hit in found.recalled],
+            lastWrite=Wording.of(last) if last else None,
             idleMs=found.idle_ms,
             miniConsolidationTriggered=False,
         )
-    )
-
-
-def _state(saved: Checkpoint) -> ExecutionState:
-    return ExecutionState(
-        currentTask=saved.current_task,
-        decisions=list(saved.decisions),
-        activeFiles=list(saved.active_files),
-        nextSteps=list(saved.next_steps),
-        relatedMemoryIds=list(saved.related_memory_ids),
-        notes=saved.notes,
-        episodeId=saved.episode_id,
-        sessionId=saved.session_id,
     )

@@ -116,7 +116,7 @@ def test_the_command_shows_the_state_and_removes_a_worker(hive, join, store, cap
     assert code and "No worker of that name" in error
 
 
-def test_a_server_does_the_chores_by_itself(store, clock, join, new_channel, monkeypatch):
+def test_a_server_sweeps_by_itself(store, clock, join, new_channel, monkeypatch):
     monkeypatch.setattr(worker, "HIVE_SECONDS", 0.01)
     channel = new_channel()
     join("ann", channel_url=channel.url)

@@ -1,16 +1,15 @@
 """The routes that the page added. tests/http/page drives them through the page itself."""
 
-import json
 import time
 from types import SimpleNamespace
 
 import pytest
-from pydantic import TypeAdapter
 
 from awm import Settings
 from awm.http.requests import Checkouts
 from awm.http.routes import admin, agents, corrections, recall
 from awm.store import primings
+from tests.http.documented import assert_documented
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def test_looking_leaves_no_trace_and_matches_the_documented_models(memory, post,
         (agents.Series, get("/agent/billing/series")),
         (corrections.Changed, post("revise", 201, engramId=cap.id, content="Uploads are capped at 75 MB.")),
     ]:
-        assert TypeAdapter(model).validate_json(json.dumps(body), strict=True) == body
+        assert_documented(model, body)
 
 
 def test_a_key_bounds_every_route(memory, client, post, get):
@@ -145,7 +144,7 @@ def test_a_ticket_works_once_and_expires(connect, memory, monkeypatch):
 
     assert redeem(first).json() == {"key": "made-up-key"}
     assert redeem(first).status_code == 404
-    monkeypatch.setattr(admin, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + admin.LIFE_SECONDS))
+    monkeypatch.setattr(admin, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + admin.TICKET_SECONDS))
     assert redeem(second).status_code == 404
 
 
