@@ -6,9 +6,10 @@ from datetime import datetime
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+import pytest
 from typing_extensions import is_typeddict
 
-from awm import Memory
+from awm import Memory, StoreError
 from awm.api.registry import VERBS
 from awm.asynchronous import members
 from awm.remote.server import GROUPS
@@ -49,3 +50,13 @@ def test_a_verb_that_runs_on_the_server_takes_and_returns_plain_records():
 
     assert {name for name, verb in VERBS.items() if verb.runs == "server"} - plain == set()
     assert "sync" not in plain
+
+
+def test_only_an_unanswered_change_warns_that_it_may_have_been_made(connect, gateway, name):
+    hive = connect(url=gateway.url, agent=name).hive
+    gateway.reply = lambda *_: "drop"
+
+    with pytest.raises(StoreError, match="may have been made"):
+        hive.check_in(name)
+    with pytest.raises(StoreError, match=r"did not answer \(.*\)\.$"):
+        hive.workers()

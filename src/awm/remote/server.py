@@ -111,8 +111,8 @@ class SupportVerbs(Group):
         self, parcels: Sequence[ImportPayload], dedupe: bool, dry_run: bool, take_pins: bool = False
     ) -> list[Imported]:
         """Imports what the caller has read, after checking it once more."""
-        cargoes = [_unpacked(payload, self._engine.now()) for payload in parcels]
-        done = importer.store(self._engine, self._scope, cargoes, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
+        batches = [_unpacked(payload, self._engine.now()) for payload in parcels]
+        done = importer.store(self._engine, self._scope, batches, dedupe=dedupe, dry_run=dry_run, take_pins=take_pins)
         after_import(self._engine, self._scope, dry_run, None)
         return done
 
@@ -146,47 +146,47 @@ class IntakeVerbs(Intake, Group):
 GROUPS: dict[str, type[Group]] = {"desk": SupportVerbs, "intake": IntakeVerbs}
 
 
-def packed(cargo: ImportBatch) -> ImportPayload:
+def packed(batch: ImportBatch) -> ImportPayload:
     return ImportPayload(
-        source=cargo.source,
-        kind=cargo.kind,
-        records=tuple((place, json.loads(exporter.as_json(record))) for place, record in _records(cargo)),
-        names=tuple((name, id) for name, id in cargo.names.items() if name != id),
-        remarks=tuple(cargo.remarks),
-        duplicates=cargo.duplicates,
+        source=batch.source,
+        kind=batch.kind,
+        records=tuple((place, json.loads(exporter.as_json(record))) for place, record in _records(batch)),
+        names=tuple((name, id) for name, id in batch.names.items() if name != id),
+        remarks=tuple(batch.remarks),
+        duplicates=batch.duplicates,
     )
 
 
 def _unpacked(payload: ImportPayload, now: datetime) -> ImportBatch:
-    cargo = ImportBatch(payload.source, Owners(), now)
-    cargo.kind, cargo.remarks = payload.kind, list(payload.remarks)
-    cargo.duplicates = validation.integer("duplicates", payload.duplicates, 0)
+    batch = ImportBatch(payload.source, Owners(), now)
+    batch.kind, batch.remarks = payload.kind, list(payload.remarks)
+    batch.duplicates = validation.integer("duplicates", payload.duplicates, 0)
     for place, record in payload.records:
-        cargo.add(place, dict(record))
-    cargo.names |= {name: id for name, id in payload.names if id in cargo.memories}
-    return cargo
+        batch.add(place, dict(record))
+    batch.names |= {name: id for name, id in payload.names if id in batch.memories}
+    return batch
 
 
-def _records(cargo: ImportBatch) -> Iterator[tuple[str, Record]]:
-    for id, engram in cargo.memories.items():
+def _records(batch: ImportBatch) -> Iterator[tuple[str, Record]]:
+    for id, engram in batch.memories.items():
         # An import's default origin is not a record's.
         yield (
-            cargo.places[id],
+            batch.places[id],
             {"type": "memory", "origin": engram.origin} | codec.encode("memory", engram, sparse=True),
         )
-    for kind, rows in cargo.parts.items():
+    for kind, rows in batch.parts.items():
         part = PARTS[kind]
         for row in rows:
             columns = zip(part.columns.items(), row.values, strict=True)
             values = {name: column.write(value) for (name, column), value in columns if value is not None}
             yield row.place, {"type": kind, "pool": row.pool, **dict(zip(part.ends, row.ends, strict=True)), **values}
-    for pool, last in cargo.sequences.items():
+    for pool, last in batch.sequences.items():
         yield "a pool", {"type": "pool", "pool": pool, "last_sequence": last}
-    for agent, checkpoint in cargo.checkpoints:
+    for agent, checkpoint in batch.checkpoints:
         yield "a checkpoint", {"type": "checkpoint", "agent": agent} | asdict(checkpoint)
-    for agent, turn in cargo.turns:
+    for agent, turn in batch.turns:
         yield "a turn", {"type": "turn", "agent": agent} | asdict(turn)
-    for agent, alias in cargo.aliases:
+    for agent, alias in batch.aliases:
         yield "an alias", {"type": "alias", "agent": agent, "alias": alias}
 
 
