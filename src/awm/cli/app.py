@@ -16,14 +16,13 @@ import awm
 from awm import __version__, paths, validation
 from awm.cli.output import Block, Output, to_json
 from awm.errors import InvalidInput, TooLarge
-from awm.records import Explanation, NoteDetails, Recall, RecallOptions, Written
+from awm.records import Explanation, NoteDetails, Recall, RecallOptions, Status, Written
 from awm.text.decoding import decode
 
 FAILED = 1
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-
 
 _LEADING_FIELD = re.compile(r"(\w+)(\[\d+\])?(?= )")
 
@@ -267,6 +266,16 @@ def one_of(literal: object) -> click.Choice[str]:
 
 def tag_option(help: str, flag: str = "--tag", name: str = "tags") -> Callable[[Decorated], Decorated]:
     return click.option(flag, name, metavar="TAG", multiple=True, help=f"{help} Repeatable.")
+
+
+tag_filters = stacked(
+    tag_option("Only memories with this tag."),
+    tag_option("Only memories with at least one of these tags.", "--any-tag", "any_tags"),
+    tag_option("Only memories without this tag.", "--no-tag", "no_tags"),
+)
+status_option = click.option(
+    "--status", "statuses", type=one_of(Status), multiple=True, help="These, not current ones. Repeatable."
+)
 
 
 def _callback(action: Action) -> Action:

@@ -114,7 +114,12 @@ class Output(logging.Handler):
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
         """A callback for the library. Only a terminal gets a bar."""
-        with _bar(label) as move:
+        if not sys.stderr.isatty():
+            yield lambda done, total: self._say_warnings()
+            return
+        from awm.cli import terminal
+
+        with terminal.bar(label) as move:
 
             def report(done: int, total: int) -> None:
                 self._say_warnings()
@@ -166,17 +171,6 @@ def _write(stream: TextIO, text: str) -> None:
         # Python would try the rest again as it exits, and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise
-
-
-@contextmanager
-def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    if sys.stderr.isatty():
-        from awm.cli import terminal
-
-        with terminal.bar(label) as move:
-            yield move
-    else:
-        yield lambda done, total: None
 
 
 def _plain(value: object) -> object:

@@ -3,24 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, zip_longest
-from typing import Protocol, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from awm.cli.output import Line
 
 # Longer lines of prose are hard to follow.
 MAX_WIDTH = 120
 MIN_COLUMN_WIDTH = 38
 
 
-class Line(Protocol):
-    spans: list[tuple[str, str]]
-    indent: int
-    clipped: bool
-
-
-def show(stream: TextIO, blocks: Iterable[Sequence[Sequence[Line]]]) -> None:
+def show(stream: TextIO, blocks: Iterable[Sequence[Sequence["Line"]]]) -> None:
     """Each block is one or more columns of lines."""
     console = Console(file=stream)
     with console:
@@ -30,7 +27,7 @@ def show(stream: TextIO, blocks: Iterable[Sequence[Sequence[Line]]]) -> None:
                 console.print(row, soft_wrap=True)
 
 
-def _beside(console: Console, columns: Sequence[Sequence[Line]], room: int) -> Iterator[Text]:
+def _beside(console: Console, columns: Sequence[Sequence["Line"]], room: int) -> Iterator[Text]:
     width = room // len(columns)
     if len(columns) == 1 or width < MIN_COLUMN_WIDTH:
         yield from _rows(console, chain(*columns), room)
@@ -39,7 +36,7 @@ def _beside(console: Console, columns: Sequence[Sequence[Line]], room: int) -> I
         yield Text().join(cell + " " * (width - cell.cell_len) for cell in cells)
 
 
-def _rows(console: Console, lines: Iterable[Line], room: int) -> Iterator[Text]:
+def _rows(console: Console, lines: Iterable["Line"], room: int) -> Iterator[Text]:
     for line in lines:
         width = max(room - line.indent, 1)
         text = Text.assemble(*line.spans)

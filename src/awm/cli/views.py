@@ -97,9 +97,9 @@ def row(engram: Engram, *marks: Span, indent: int = 0) -> Line:
     return Line(*heading(engram, *status, *marks), *text, indent=indent, clipped=True)
 
 
-def task_state(task: Engram) -> str | None:
+def task_state(task: Engram) -> str:
     if task.task_status is None:
-        return None
+        return ""
     waiting = task.task_status == "blocked" and task.blocked_by
     return f"{task.task_priority}, {f'blocked by {short(waiting)}' if waiting else task.task_status}"
 

@@ -34,7 +34,6 @@ def mount(app: FastAPI, memory: Memory, view: Resolver | None = None) -> None:
 
 def apply_spooled(memory: Memory, payload: Mapping[str, Any], view: Resolver | None = None) -> None:
     """Makes a call that could not reach the server. Without `view`, `memory` is already the caller's."""
-
     from awm.mcp.tools import TOOLS
 
     tool, arguments = TOOLS.get(str(payload.get("name"))), payload.get("arguments")

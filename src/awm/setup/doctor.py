@@ -242,14 +242,12 @@ def _check_foreign_entries(place: Installation, environ: Mapping[str, str]) -> I
 
 def _add_new_events(edit: Hooks, installation: Installation) -> Iterator[Finding]:
     """Adds the events that an earlier release did not know to hooks that are otherwise whole."""
-    earlier = replace(
-        edit, entries={name: each for name, each in edit.entries.items() if name not in clients.ADDED_LATER}
-    )
+    known = {name: each for name, each in edit.entries.items() if name not in clients.ADDED_LATER}
     try:
         with parse_errors(edit.path):
             before = read(edit.path)
             text = decode(before)
-            if edit.works(text) or not earlier.works(text):
+            if edit.works(text) or not replace(edit, entries=known).works(text):
                 return
             added = edit.missing(text)
             after = encode(replace(edit, entries=added, replaces=False).added(text), before)
@@ -257,9 +255,8 @@ def _add_new_events(edit: Hooks, installation: Installation) -> Iterator[Finding
     except InvalidInput as error:
         yield Finding("warning", edit.what, f"They cannot be brought up to date. {error}", "Repair that file.")
     else:
-        steps = (
-            "Approve them when Codex asks, or with /hooks." if installation.client == "codex" else "Restart the client."
-        )
+        is_codex = installation.client == "codex"
+        steps = "Approve them when Codex asks, or with /hooks." if is_codex else "Restart the client."
         yield Finding("warning", edit.what, f"Added {' and '.join(added)} to {edit.path}.", steps)
 
 

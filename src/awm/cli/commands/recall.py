@@ -131,11 +131,9 @@ def _associations(call: Call, engram: Engram, edges: Sequence[Association]) -> I
 @command("list")
 @click.argument("text", required=False)
 @click.option("--concept", help="Only memories with exactly this concept.")
-@tag_option("Only memories with this tag.")
-@tag_option("Only memories with at least one of these tags.", "--any-tag", "any_tags")
-@tag_option("Only memories without this tag.", "--no-tag", "no_tags")
+@app.tag_filters
 @click.option("--stage", type=one_of(Stage), help="Only memories at this stage.")
-@click.option("--status", "statuses", type=one_of(Status), multiple=True, help="These, not current ones. Repeatable.")
+@app.status_option
 @click.option("--all", "everything", is_flag=True, help="Memories of every status.")
 @click.option("--sort", "sort_by", type=one_of(SortKey), default="created_at", help="What to sort by.")
 @click.option("--order", type=one_of(Order), default="desc", help="Which way to sort.")

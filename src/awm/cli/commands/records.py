@@ -6,17 +6,12 @@ from typing import Any
 import click
 
 from awm.cli import app, views
-from awm.cli.app import Call, command, one_of, stacked, tag_option
+from awm.cli.app import Call, command, one_of, tag_option
 from awm.cli.output import Line
 from awm.records import Engram, Order, Resolution, Status
 from awm.text.printable import one_line
 
-_status_and_limit = stacked(
-    click.option(
-        "--status", "statuses", type=one_of(Status), multiple=True, help="These, not current ones. Repeatable."
-    ),
-    click.option("--limit", metavar="N", type=int, help="The most memories."),
-)
+_limit_option = click.option("--limit", metavar="N", type=int, help="The most memories.")
 
 
 @command("latest")
@@ -29,7 +24,8 @@ _status_and_limit = stacked(
     default="created_at",
     help="What makes one the latest. By sequence, those with none are left out.",
 )
-@_status_and_limit
+@app.status_option
+@_limit_option
 def latest(call: Call, prefix: str, statuses: Sequence[Status], **options: Any) -> None:
     """List the newest memory for each value of a tag.
 
@@ -40,11 +36,10 @@ def latest(call: Call, prefix: str, statuses: Sequence[Status], **options: Any) 
 
 @command("top")
 @click.argument("prefix")
-@tag_option("Only memories with this tag.")
-@tag_option("Only memories with at least one of these tags.", "--any-tag", "any_tags")
-@tag_option("Only memories without this tag.", "--no-tag", "no_tags")
+@app.tag_filters
 @click.option("--order", type=one_of(Order), default="desc", help="Which way to sort.")
-@_status_and_limit
+@app.status_option
+@_limit_option
 def top(call: Call, prefix: str, statuses: Sequence[Status], **options: Any) -> None:
     """List memories by the number in a tag, highest first.
 

@@ -69,8 +69,8 @@ def list_tasks(call: Call, status: TaskStatus | None, include_done: bool) -> Non
     if include_done and status:
         raise click.UsageError("Give --all or --status, not both.")
     found = call.memory.tasks.list(status, include_done=include_done)
-    width = max((len(_state(each)) for each in found), default=0)
-    call.reply(found, (views.row(each, (_state(each).ljust(width), "magenta")) for each in found))
+    width = max((len(views.task_state(each)) for each in found), default=0)
+    call.reply(found, (views.row(each, (views.task_state(each).ljust(width), "magenta")) for each in found))
     if not found:
         app.explain_nothing(call, "No tasks found.")
 
@@ -95,17 +95,13 @@ def _update(call: Call, verb: str, id: str, **changes: Any) -> None:
 
 
 def _changed(verb: str, engram: Engram) -> Line:
-    return views.done(verb, engram, (f" ({_state(engram)})", "magenta"))
+    return views.done(verb, engram, (f" ({views.task_state(engram)})", "magenta"))
 
 
 def _in_full(engram: Engram) -> Iterator[Line]:
-    yield Line(*views.heading(engram, (_state(engram), "magenta")))
+    yield Line(*views.heading(engram, (views.task_state(engram), "magenta")))
     if engram.content != engram.concept:
         yield views.body(engram.content)
-
-
-def _state(engram: Engram) -> str:
-    return views.task_state(engram) or ""
 
 
 @command("save", group=checkpoint)

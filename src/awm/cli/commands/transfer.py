@@ -277,7 +277,7 @@ def backup(call: Call, file: str | None, listing: bool) -> None:
         raise click.UsageError("Give FILE or --list, not both.")
     if listing:
         found = backups.listed(call.own_store)
-        call.reply(found, map(_listed, found))
+        call.reply(found, map(_backup_line, found))
         if not found:
             call.output.note(f"No backups yet. `{call.suggestion('backup')}` makes one.")
     else:
@@ -324,7 +324,7 @@ def _check_report(checked: Checked) -> Iterator[Line]:
         yield Line(fix, indent=2)
 
 
-def _listed(backup: Backup) -> Line:
+def _backup_line(backup: Backup) -> Line:
     return Line(f"{backup.made_at.astimezone():%Y-%m-%d %H:%M}  {backup.kind:<9} {_size(backup):>10}  ", backup.path)
 
 
