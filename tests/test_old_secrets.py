@@ -14,7 +14,7 @@ from awm.store import rewrite
 from awm.store.sqlite import expected_tables
 from awm.text import credentials, redaction
 from tests.formats.sample import FOLDER
-from tests.support import stored_bytes, until
+from tests.support import sql, stored_bytes, until
 
 WORD = "quillwort"
 LEAK = f"SMTP_PASS={WORD}"
@@ -28,13 +28,15 @@ digests"""
 
 
 @contextmanager
-def earlier_redactor():
+def earlier_redactor(store):
     """One that knows no credentials."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(credentials, "find", lambda text: ())
         patch.setattr(redaction, "_clean", set())
         patch.setattr(redaction, "VERSION", 0)
         yield
+    # The first test on PostgreSQL gets a store that the present redactor has already marked as clean.
+    sql(store, "delete from redactions where version > 0")
 
 
 def leak_everywhere(memory):
@@ -73,7 +75,7 @@ def test_no_field_takes_a_secret_to_the_disk(store, open_memory):
 
 def test_an_upgrade_masks_the_store_and_its_backups_and_says_where(store, open_memory, caplog):
     settings = Settings(coordination=True)
-    with earlier_redactor(), open_memory(settings=settings) as old:
+    with earlier_redactor(store), open_memory(settings=settings) as old:
         note = leak_everywhere(old)
         vector, backup = old.embedding(note.id), old.backups.create()
     assert WORD.encode() in stored_bytes(store) and WORD.encode() in Path(backup.path).read_bytes()
@@ -92,7 +94,7 @@ def test_an_upgrade_masks_the_store_and_its_backups_and_says_where(store, open_m
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_an_interrupted_upgrade_goes_on_in_the_background_and_leaves_no_byte(store, open_memory, monkeypatch):
     chance, settings = random.Random(16), Settings(embed_model=None)
-    with earlier_redactor(), open_memory(settings=settings) as old:
+    with earlier_redactor(store), open_memory(settings=settings) as old:
         for batch in range(6):
             texts = [f"{'filler ' * chance.randrange(300)}{LEAK}{batch}{number}" for number in range(100)]
             old.write_many(Note("Mail", text, tags=[f"{chance.random()} {text[-24:]}"]) for text in texts)
@@ -127,7 +129,7 @@ def test_the_copy_from_before_the_upgrade_is_masked_too(tmp_path):
 @pytest.mark.parametrize("xml", ['<private type="int">count', '<private type="int">count</private>', "<private >count"])
 def test_an_old_note_with_a_private_tag_of_its_own_stays_whole(store, open_memory, tmp_path, xml):
     settings, text = Settings(embed_model=None), f"The schema has {xml} and then {LEAK} at its end."
-    with earlier_redactor(), pytest.MonkeyPatch.context() as patch:
+    with earlier_redactor(store), pytest.MonkeyPatch.context() as patch:
         spans = redaction._private_spans
         patch.setattr(redaction, "_private_spans", lambda text: spans(text, redaction._PLAIN_PRIVATE))
         with open_memory(settings=settings) as old:
