@@ -9,18 +9,7 @@ from awm.hive import board, inputs, workers
 from awm.hive.transaction import HiveTransaction
 from awm.records import HiveEvent, HiveFigures, HiveState, Moment
 from awm.store import hive as store
-from awm.store.hive import (
-    ASSIGNMENTS,
-    DECISIONS,
-    EVENTS,
-    FINDINGS,
-    LOCKS,
-    PUSHES,
-    WORKERS,
-    Condition,
-    after,
-    equal,
-)
+from awm.store.hive import ASSIGNMENTS, DECISIONS, EVENTS, FINDINGS, LOCKS, PUSHES, WORKERS, Condition, after, equal
 from awm.store.sqlite import SqliteDatabase
 
 WORST_FINDINGS = 10

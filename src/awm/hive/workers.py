@@ -145,11 +145,11 @@ def sweep(engine: Engine) -> None:
         if not _due(hive.now, store.watch(hive.tx)[0]):
             return
     with changing(engine, EVERYONE) as hive:
-        tended_at, watched_since = store.watch(hive.tx)
-        if not _due(hive.now, tended_at):
+        swept_at, watched_since = store.watch(hive.tx)
+        if not _due(hive.now, swept_at):
             return
         # While no server was up, no worker could pulse. That silence is not held against it.
-        if abs(hive.now - tended_at) > UNATTENDED_AFTER:
+        if abs(hive.now - swept_at) > UNATTENDED_AFTER:
             watched_since = hive.now
         store.set_watch(hive.tx, hive.now, watched_since)
         for worker in hive.workers(store.DEAD, before("last_seen", hive.now - KEEP_DEAD)):
@@ -160,9 +160,9 @@ def sweep(engine: Engine) -> None:
     channels.probe(engine, EVERYONE)
 
 
-def _due(now: datetime, tended_at: datetime) -> bool:
+def _due(now: datetime, swept_at: datetime) -> bool:
     """A clock that was set back must not put the sweep off."""
-    return abs(now - tended_at) >= SWEEP_EVERY
+    return abs(now - swept_at) >= SWEEP_EVERY
 
 
 def _erase(hive: HiveTransaction, worker: HiveWorker) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, Self
 from uuid import NAMESPACE_URL, uuid5
 
@@ -54,9 +55,13 @@ class Shape(BaseModel):
     @classmethod
     def of(cls, record: object, /, **values: object) -> Self:
         """`values` are the fields that the record does not hold as they are sent."""
-        sources = {name: field.validation_alias or name for name, field in cls.model_fields.items()}
-        read = {name: getattr(record, str(source)) for name, source in sources.items() if name not in values}
+        read = {name: getattr(record, source) for name, source in _sources(cls).items() if name not in values}
         return cls.model_validate(read | values)
+
+
+@cache
+def _sources(shape: type[Shape]) -> dict[str, str]:
+    return {name: str(field.validation_alias or name) for name, field in shape.model_fields.items()}
 
 
 class Row(Shape):

@@ -10,22 +10,16 @@ from typing_extensions import TypedDict
 
 from awm.api.hive import Hive
 from awm.errors import InvalidInput, NotFound, TooLarge
-from awm.hive import board, schemas
+from awm.hive import schemas
 from awm.hive.assignments import Busy
+from awm.hive.board import Locked
 from awm.hive.channels import CircuitOpen
 from awm.hive.schemas import AgentRow, AssignmentRow, LockRow, Time
 from awm.hive.workers import STALE_SECONDS
 from awm.http.errors import DOCUMENTED, refusal
 from awm.http.requests import Body, Caller, Items, JsonRoute, reply
 from awm.http.schemas import Shape
-from awm.records import (
-    AssignmentStatus,
-    FailureMode,
-    HiveWorker,
-    ReportedStatus,
-    WorkerRole,
-    WorkerStatus,
-)
+from awm.records import AssignmentStatus, FailureMode, HiveWorker, ReportedStatus, WorkerRole, WorkerStatus
 from awm.validation import MAX_INTEGER
 
 # Here, and for a malformed id in a path, the original answers bad input with 422.
@@ -67,7 +61,7 @@ class _HiveRoute(JsonRoute):
                 if enveloped:
                     return _envelope([{"path": (), "message": str(error)}])
                 return refusal(InvalidInput(str(error)) if isinstance(error, TooLarge) else error)
-            except board.Locked as error:
+            except Locked as error:
                 return _conflict(error, 409, {"lockedBy": error.lock.worker_name})
             except Busy as error:
                 held = {"id": error.worker.assignment_id, "task": error.worker.task}

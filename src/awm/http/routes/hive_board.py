@@ -7,12 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from awm.hive import schemas
-from awm.hive.schemas import (
-    DecisionRow,
-    FindingRow,
-    LockRow,
-    Time,
-)
+from awm.hive.schemas import DecisionRow, FindingRow, LockRow, Time
 from awm.http.errors import Failure
 from awm.http.requests import reply
 from awm.http.routes.hive import (
@@ -27,14 +22,7 @@ from awm.http.routes.hive import (
     hive_router,
 )
 from awm.http.schemas import Row
-from awm.records import (
-    CommandName,
-    FindingCategory,
-    FindingStatus,
-    Severity,
-    WorkerRole,
-    WorkerStatus,
-)
+from awm.records import CommandName, FindingCategory, FindingStatus, Severity, WorkerRole, WorkerStatus
 from awm.validation import MAX_INTEGER
 
 router = hive_router()
