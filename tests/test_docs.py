@@ -17,8 +17,6 @@ from tests.remote.team import ADMIN, keyword_store, serving
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Linked already, and written with the release.
-UNWRITTEN = {("CHANGELOG.md", ""), ("benchmarks.md", "conversations")}
 ID = re.compile(r"\b[0-9a-f]{8}\b")
 VARYING = re.compile(r"\w*[0-9a-f]{8}\w*|\d{4}-?\d\d-?\d\d[\d: -]*|\d+\.\d+|\d+ (?:rows|tables)|(?<![\w<*])/[\w./-]+")
 
@@ -173,7 +171,6 @@ def test_every_link_leads_somewhere():
         (page, target or page.name, anchor)
         for page in PAGES
         for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text())
-        if (Path(target).name, anchor) not in UNWRITTEN
     ]
     broken = [
         (page.name, target, anchor)

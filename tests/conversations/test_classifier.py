@@ -146,6 +146,8 @@ def test_a_choice_by_number_names_its_option(read):
     (statement,) = kept(read("ok go with 2", after=DESIGNS))
     assert statement.text == "ok go with 2 [Change data capture: stream the WAL with Debezium]"
     assert statement.kind == "decision"
+    for prompt in ("2", "option 2", "let's do #1"):
+        assert [each.kind for each in kept(read(prompt, after=DESIGNS))] == ["decision"]
     for prompt in ("what about 2?", "there are 2 failures", "ok go with 3"):
         assert [each.text for each in read(prompt, after=DESIGNS)] == [prompt]
 

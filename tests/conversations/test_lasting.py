@@ -305,3 +305,14 @@ def test_retracting_a_note_spares_the_quote_that_came_before_it(memory, say):
     memory.retract(note.id)
 
     assert memory.get(rule.id).confidence == rule.confidence
+
+
+@pytest.mark.parametrize("verb", ["supersede", "retract"])
+def test_what_replaces_a_quote_is_not_put_in_the_users_mouth(memory, say, verb):
+    say(DECISION)
+    [quote], new = memory.search(), "The job queue runs on Kafka."
+
+    memory.supersede(quote.id, new) if verb == "supersede" else memory.retract(quote.id, correction=new)
+
+    [hit] = memory.recall("job queue")
+    assert (hit.content, "user" in f"{hit.concept} {hit.tags}") == (new, False)

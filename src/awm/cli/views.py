@@ -64,7 +64,7 @@ def title(engram: Engram) -> str:
     """What names a memory where its text is not shown. All quotes of the user have one concept, so their words do."""
     # The import is slow, and most memories cannot be quotes.
     if engram.origin == "capture":
-        from awm.conversations.lines import is_quote
+        from awm.write.notes import is_quote
 
         if is_quote(engram):
             return f'"{preview(engram.content)}"'

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from awm import backlog
-from awm.conversations import classifier, fixes, lines, revocations
+from awm.conversations import classifier, fixes, revocations
 from awm.conversations.classifier import Statement
 from awm.encoders.models import CheckedEmbedder, Vectors
 from awm.engine import INFERENCE_WAIT_SECONDS, Engine
@@ -32,6 +32,7 @@ from awm.store.turns import Log, TurnRow
 from awm.text.phrases import GAP
 from awm.text.terms import SAID_BY_USER, terms
 from awm.write import pipeline, placement
+from awm.write.notes import is_quote
 
 CONCEPT = "The user said"
 
@@ -143,7 +144,7 @@ def withdraw(engine: Engine, row: TurnRow) -> None:
                 engram = quote.engram
                 in_use = pins.is_marked(tx, quote) or memories.referring_to(tx, engram.id)
                 said_elsewhere = sentences.of_memory(tx, quote.pool, quote.seq)
-                if lines.is_quote(engram) and not (engram.retired_at or in_use or said_elsewhere):
+                if is_quote(engram) and not (engram.retired_at or in_use or said_elsewhere):
                     for earlier in memories.predecessors(tx, quote):
                         memories.save(change, earlier.changed(superseded_by=None, retired_at=None, retired_reason=None))
                     placement.let_go(change, quote)

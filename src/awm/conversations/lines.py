@@ -7,15 +7,16 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from awm.recall import render
-from awm.records import SHORT_ID_CHARS, Command, Engram, Hit, Line, LineKind, Primed, Shown, Turn
+from awm.records import SHORT_ID_CHARS, Command, Hit, Line, LineKind, Primed, Shown, Turn
 from awm.store import conflicts, memories
 from awm.store.database import Transaction
 from awm.store.rows import Row
 from awm.store.turns import TurnRow
 from awm.text.passages import ELLIPSIS, excerpt
 from awm.text.printable import one_line
-from awm.text.terms import SAID_BY_USER, terms
+from awm.text.terms import terms
 from awm.text.tokens import count_tokens
+from awm.write.notes import is_quote
 
 # No more of a text is searched for its best part.
 READ_CHARS = 6000
@@ -87,10 +88,6 @@ def within(offers: Iterable[Offer], tokens: int) -> list[Offer]:
 def cost(offers: Sequence[Offer]) -> int:
     headings = sum(kind == "quote" for kind, _ in groupby(each.line.kind for each in offers))
     return sum(each.tokens for each in offers) + headings * HEADING_TOKENS
-
-
-def is_quote(engram: Engram) -> bool:
-    return engram.origin == "capture" and SAID_BY_USER in engram.tags
 
 
 def hit(tx: Transaction, row: Row, *, confidence: float = 1, **details: Any) -> Hit:

@@ -6,7 +6,6 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
-from awm.conversations import lines
 from awm.engine import Engine
 from awm.store import memories, pins, pools, sentences, turns
 from awm.store.database import Transaction
@@ -18,6 +17,7 @@ from awm.store.turns import TurnRow
 from awm.text.passages import excerpt
 from awm.text.terms import terms
 from awm.write import placement
+from awm.write.notes import is_quote
 
 REASON = "taken back by the user"
 REVOKES_FROM = 0.5
@@ -41,7 +41,7 @@ def apply(engine: Engine, scope: Scope, row: TurnRow, kept: Set[int]) -> None:
         revoking = [
             each
             for each in found
-            if lines.is_quote(each.row.engram)
+            if is_quote(each.row.engram)
             and (not each.row.engram.supersedes or (each.sentence.turn == row.key and each.sentence.digest in kept))
         ]
         quotes = sentences.lasting(tx, scope, "at desc", MAX_REVOCABLE) if revoking else []

@@ -24,6 +24,7 @@ from awm.store.sentences import Lasting
 from awm.text import mentions, shell
 from awm.text.passages import excerpt
 from awm.text.terms import terms
+from awm.write.notes import is_quote
 
 MAX_SHOWN = 2
 # Of the memories that share a key, the newest few are read.
@@ -62,7 +63,7 @@ def before_tool(conversation: Conversation, command: str | None, paths: Sequence
         ]
     if not (hits or remedies):
         return Primed(session=conversation.session)
-    headings = lines.HEADING_TOKENS * sum(lines.is_quote(hit.engram) for hit in hits)
+    headings = lines.HEADING_TOKENS * sum(is_quote(hit.engram) for hit in hits)
     request = Request(query="", max_tokens=max_tokens - headings)
     hits = render.fit(
         with_anchors(hits, conversation.scope), request, lambda hit, chars: excerpt(hit.content, wanted, chars)
@@ -125,9 +126,9 @@ def _naming(corpus: Corpus, conversation: Conversation, command: str, paths: lis
     """Newest first."""
     rows = _holding(corpus, mentions.terms_of_use(command, paths), corpus.allowed())
     # A note names a command or a path on purpose. The user often does so in passing.
-    quotes = _sentences(corpus.tx, conversation, [row for row in rows if lines.is_quote(row.engram)])
+    quotes = _sentences(corpus.tx, conversation, [row for row in rows if is_quote(row.engram)])
     sure = {each.row.engram.id for each in quotes if each.sentence.score >= LEAST_SCORE}
-    rows = [row for row in rows if not lines.is_quote(row.engram) or row.engram.id in sure]
+    rows = [row for row in rows if not is_quote(row.engram) or row.engram.id in sure]
     return {
         row: f"names {name}"
         for row in sorted(rows, key=lambda row: row.engram.created_at, reverse=True)

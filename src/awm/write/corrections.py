@@ -26,8 +26,10 @@ from awm.store.database import Transaction
 from awm.store.edges import Edge
 from awm.store.pools import Change, Scope
 from awm.store.rows import Row
+from awm.text.passages import excerpt
+from awm.text.printable import one_line
 from awm.write import compare, embedding, notes, placement
-from awm.write.changes import next_title
+from awm.write.changes import TITLE_CHARS, next_title
 from awm.write.embedding import Embedded
 from awm.write.pipeline import author
 
@@ -166,19 +168,22 @@ def read(engine: Engine, scope: Scope, id: str) -> Engram:
 
 def _next_version(engine: Engine, scope: Scope, old: Engram, wording: Mapping[str, Any]) -> Engram:
     if "concept" not in wording:
-        wording = {**wording, "concept": _title(engine, old.concept, old.content, wording["content"])}
+        wording = {**wording, "concept": _title(engine, old, old.concept, wording["content"])}
     note = notes.to_note({**notes.inherited(old), **wording})
     new = notes.to_engram(note, scope.actor(old.agent), engine.now())
     return _succeeding(old, notes.admitted(new, scope, engine.settings), wording)
 
 
-def _title(engine: Engine, concept: str, old: str, new: object) -> str:
+def _title(engine: Engine, old: Engram, concept: str, new: object) -> str:
     text = notes.clean_text("content", new, validation.MAX_CONTENT_CHARS)
+    # A quote's title says that the user spoke, which is not true of what replaces it.
+    if notes.is_quote(old):
+        return excerpt(one_line(text), set(), TITLE_CHARS)
     try:
-        return next_title(concept, old, text, compare.fitted_embed(engine))
+        return next_title(concept, old.content, text, compare.fitted_embed(engine))
     except ModelError as error:
         log.warning("The title is checked by its words alone, because %s", error)
-        return next_title(concept, old, text, None)
+        return next_title(concept, old.content, text, None)
 
 
 def _succeeding(old: Engram, new: Engram, wording: Mapping[str, Any]) -> Engram:
@@ -202,7 +207,7 @@ def _as_task(old: Engram, new: Engram) -> Engram:
 
 def _correction(engine: Engine, scope: Scope, wrong: Engram, text: str, origin: Origin) -> Engram:
     text = validation.text("correction", text)
-    title = _title(engine, wrong.concept.removeprefix(CORRECTION_PREFIX), wrong.content, text)
+    title = _title(engine, wrong, wrong.concept.removeprefix(CORRECTION_PREFIX), text)
     wording = {
         "concept": (CORRECTION_PREFIX + title)[: validation.MAX_CONCEPT_CHARS],
         "content": text,

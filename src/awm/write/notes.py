@@ -26,6 +26,7 @@ from awm.settings import Settings
 from awm.store import sleep
 from awm.store.pools import Scope, workplace_of
 from awm.text.redaction import leaves_private_open, redact
+from awm.text.terms import SAID_BY_USER
 
 SESSION_TAG = "sid="
 LOW_SALIENCE_TAG = "low-salience"
@@ -102,11 +103,17 @@ def anchored(engram: Engram, scope: Scope, settings: Settings) -> Engram:
     return replace(engram, anchors=found, branch=branch(scope.folder))
 
 
+def is_quote(engram: Engram) -> bool:
+    """It holds the user's own words, as a conversation captured them."""
+    return engram.origin == "capture" and SAID_BY_USER in engram.tags
+
+
 def inherited(old: Engram) -> dict[str, Any]:
     """What a new version of a memory keeps, unless its writer says otherwise."""
+    dropped = (LOW_SALIENCE_TAG, *[SAID_BY_USER] * is_quote(old))
     return {
         "concept": old.concept,
-        "tags": [tag for tag in old.tags if not tag.startswith(SESSION_TAG) and tag != LOW_SALIENCE_TAG],
+        "tags": [tag for tag in old.tags if not tag.startswith(SESSION_TAG) and tag not in dropped],
         "memory_class": old.memory_class,
         "memory_type": old.memory_type,
         "workspace": old.workspace,
