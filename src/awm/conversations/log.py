@@ -13,7 +13,7 @@ import numpy as np
 from awm import validation
 from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean, ends
-from awm.conversations.transcripts.wrappers import unwrapped
+from awm.conversations.transcripts.wrappers import NO_ANSWER, unwrapped
 from awm.encoders.models import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
@@ -71,7 +71,7 @@ def cleaned(turn: Turn, now: datetime) -> Turn:
         turn,
         session=redact(validation.name("session", turn.session)),
         prompt=ends(lines.without_ours(unwrapped(clean("prompt", turn.prompt))), MAX_TEXT_CHARS),
-        answer=ends(lines.without_ours(clean("answer", turn.answer)), MAX_TEXT_CHARS),
+        answer=ends(lines.without_ours(clean("answer", turn.answer)).removeprefix(NO_ANSWER), MAX_TEXT_CHARS),
         at=min(validation.moment("at", turn.at), now) if turn.at else None,
         branch=(turn.branch and clean("branch", turn.branch, validation.MAX_NAME_CHARS)) or None,
         replies=tuple(reply for each in replies[-MAX_REPLIES:] if (reply := _reply(each)).text),

@@ -24,7 +24,7 @@ from awm.text.terms import terms
 
 STEERS_FROM = 0.6
 SURELY_STEERS = 0.9
-CORRECTS_FROM = 0.6
+CORRECTS_FROM = 0.65
 EMBEDDED_CHARS = 600
 GREETING_WORDS = 2
 
@@ -45,8 +45,8 @@ class Bars(NamedTuple):
 
 
 # Most of the need is at a conversation's first prompt. A later one must name a new subject clearly.
-FIRST = Bars(turns=4, relevance=0.48, quotes=2, cosine=0.5, confidence=0.5)
-LATER = Bars(turns=1, relevance=0.75, quotes=2, cosine=0.62, confidence=0.7)
+FIRST = Bars(turns=4, relevance=0.5, quotes=2, cosine=0.5, confidence=0.5)
+LATER = Bars(turns=1, relevance=0.8, quotes=2, cosine=0.65, confidence=0.7)
 # A few bare words, such as "upload cap", look like steering. They still get the notes that answer them.
 STEERING = Bars(turns=0, relevance=1, quotes=0, cosine=1, confidence=0.9)
 # A prompt with fewer terms fits too many turns.

@@ -25,6 +25,8 @@ _INJECTED = re.compile(
     r"Implement the following plan:|PLEASE IMPLEMENT THIS PLAN:|A previous agent produced the plan below"
     r"|Automation: .*\nAutomation ID:"
 )
+# What Claude Code puts in the place of an answer that never came.
+NO_ANSWER = "No response requested."
 _KEY_CHARS = 100
 
 
