@@ -305,3 +305,12 @@ def test_an_attachment_does_not_follow_a_link_that_appears_while_it_is_saved(age
 
     agent.submit(QUESTION, folder=project, attachments=Swapping({"a.txt": b"1"}))
     assert not (tmp_path / "a.txt").exists()
+
+
+def test_another_process_that_follows_a_run_misses_none_of_its_text(agent, open_agent):
+    run, other, seen = agent.submit(QUESTION), open_agent(), []
+    for kind, data in [("text", {"delta": "It is\nLi"}), ("text", {"delta": "ma."}), ("status", {})]:
+        agent.engine.ledger.events.add(run.id, kind, step=1, **data)
+        seen += other.events(run.id, after=seen[-1].number if seen else 0, timeout=0)
+
+    assert "".join(each.data["delta"] for each in seen if each.kind == "text") == "It is\nLima."

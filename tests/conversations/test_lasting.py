@@ -315,4 +315,4 @@ def test_what_replaces_a_quote_is_not_put_in_the_users_mouth(memory, say, verb):
     memory.supersede(quote.id, new) if verb == "supersede" else memory.retract(quote.id, correction=new)
 
     [hit] = memory.recall("job queue")
-    assert (hit.content, "user" in f"{hit.concept} {hit.tags}") == (new, False)
+    assert (hit.content, "user" in f"{hit.concept} {hit.engram.tags}") == (new, False)

@@ -96,6 +96,7 @@ def test_turns_past_the_limit_go_and_their_lasting_words_stay(store, memory, say
     assert memory.conversations.record(old) == 0
     assert memory.conversations.search("invoice export") == []
     assert b"invoice" not in stored_bytes(store).replace(b"invoic\0", b"")
+    assert not any("invoice" in (each.query or "") for each in memory.activity())
     assert RULE in memory.conversations.brief().text
     clock.advance(days=20)
     memory.catch_up()

@@ -14,7 +14,7 @@ from tests.formats.sample import FOLDER, fill
 from tests.formats.test_released_formats import assert_whole
 from tests.support import sql, stored_bytes
 
-SAMPLES = {"text": "'Zoë''s 東京'", "boolean": "true", "double precision": "0.1"}
+SAMPLES = {"text": "'Zoë''s 東京'", "boolean": "true", "double precision": "0.1", "blob": "x'00'"}
 
 
 @pytest.fixture

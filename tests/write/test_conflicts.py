@@ -161,6 +161,8 @@ def test_a_flag_costs_a_memory_its_place_and_not_its_confidence(memory):
 
 def test_the_newer_leaves_room_in_the_budget_for_the_older(memory):
     why = " Support asked for this after customers began to send long videos of their receipts from their phones."
+    # What an id costs varies, so each note must have enough to lose.
+    why += " The limit applies to every plan, and the mobile app shows it before an upload begins."
     old, new = memory.write(OLD[0], OLD[1] + why), memory.write(NEW[0], NEW[1] + why)
     whole = memory.recall("upload cap").tokens
 

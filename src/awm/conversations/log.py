@@ -18,7 +18,7 @@ from awm.encoders.models import Vectors
 from awm.engine import Engine
 from awm.errors import InvalidInput, NotFound
 from awm.records import Command, Engram, Fix, Reply, ReplyKind, Thread, Turn
-from awm.store import memories, pools, primings, sentences, tasks, tombstones, turns
+from awm.store import activity, memories, pools, primings, sentences, tasks, tombstones, turns
 from awm.store.database import Transaction, in_steps
 from awm.store.index.arrays import Scores, best
 from awm.store.index.turns import TurnTable
@@ -268,6 +268,8 @@ def expire(engine: Engine, scope: Scope) -> int:
     """Deletes the turns that are past their owner's limit, with the copies of their prompts. Returns how many."""
     with engine.database.read() as tx:
         due = [each for each in turns.cutoffs(tx, scope, engine.now()) if turns.older(tx, *each, 1)]
+    if due:
+        engine.journal.flush()
     count = 0
     for log, cutoff in due:
         while True:
@@ -278,6 +280,9 @@ def expire(engine: Engine, scope: Scope) -> int:
                     agent = pools.agent_of(tx, log.pool)
                     primings.drop_prompts(tx, agent, log.owner, cutoff)
                     tasks.drop_automatic(tx, agent, cutoff, log.owner)
+                    # A key holder's prompts are never in the activity log.
+                    if not log.owner:
+                        activity.drop_queries(tx, agent, cutoff)
                     break
             count += len(keys)
     if count:

@@ -48,6 +48,14 @@ def rotate(tx: Transaction, agent: str) -> None:
     tx.run(f"delete from activity where agent = ? and key < ({oldest_kept})", [agent, agent, MAX_LINES - 1])
 
 
+def drop_queries(tx: Transaction, agent: str, before: datetime) -> None:
+    """Of the recalls in a conversation, whose query may be its prompt."""
+    tx.run(
+        "update activity set query = null where agent = ? and at < ? and session_id is not null",
+        [agent, to_millis(before)],
+    )
+
+
 def latest(
     tx: Transaction, who: str | Scope | None, limit: int, clauses: str = "", values: Values = ()
 ) -> list[Activity]:

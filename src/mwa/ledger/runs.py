@@ -191,6 +191,9 @@ class Events:
 
     def after(self, run: str, number: int = 0) -> list[Event]:
         rows = self._db.rows("select * from events where run = ? and number > ? order by number", run, number)
+        # Another process still adds the rest of a line to its last piece of text, so that one waits for the next event.
+        if rows and rows[-1]["kind"] == "text" and run not in self._streams:
+            rows = rows[:-1]
         return [self._event(row) for row in rows]
 
     def last(self, run: str) -> int:
