@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from awm import validation
 from awm.api.registry import SLOW_SECONDS, Group, verb
-from awm.conversations import brief, checkpoints, fixes, learn, lines, log, lookup, pins, triggers
+from awm.conversations import brief, checkpoints, fixes, history, learn, lines, log, lookup, pins, triggers
 from awm.conversations.conversation import Conversation
 from awm.records import BRIEF_TOKENS, Checkpoint, Engram, Guard, Primed, Priming, Thread, Turn
 from awm.store import primings, turns
@@ -82,22 +82,22 @@ class Conversations(Group):
     @verb("reads")
     def list(self, *, limit: int = 20, branch: str | None = None) -> builtins.list[Thread]:
         """The latest conversations, newest first."""
-        return log.threads(self._engine, self._scope, limit, branch)
+        return history.threads(self._engine, self._scope, limit, branch)
 
     @verb("reads")
     def turns(self, session: str, *, limit: int = 100) -> builtins.list[Turn]:
         """A conversation's latest turns, oldest first."""
-        return log.of_session(self._engine, self._scope, session, limit)
+        return history.of_session(self._engine, self._scope, session, limit)
 
     @verb("reads")
     def search(self, query: str, *, limit: int = 10) -> builtins.list[Turn]:
         """The turns that best fit `query`, by meaning and by words."""
-        return log.search(self._engine, self._scope, query, limit)
+        return history.search(self._engine, self._scope, query, limit)
 
     @verb("reads")
     def get(self, id: str) -> Turn:
         """A turn by its id, or by the id of a quote from it."""
-        return log.find(self._engine, self._scope, id)
+        return history.find(self._engine, self._scope, id)
 
     @verb("reads")
     def look_up(self, query: str | None = None, *, id: str | None = None, max_tokens: int = 1500) -> str:

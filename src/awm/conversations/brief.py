@@ -8,7 +8,7 @@ import numpy as np
 
 from awm import tasks, validation
 from awm.anchors import with_anchors
-from awm.conversations import lasting, lines, log, revocations
+from awm.conversations import history, lasting, lines, revocations
 from awm.conversations.conversation import Conversation
 from awm.conversations.lines import Offer
 from awm.recall import render
@@ -124,16 +124,19 @@ def _last_work(tx: Transaction, own: Log, session: str) -> TurnRow | None:
     """A closing "thanks", or a rule that the brief quotes anyway, does not say where work stopped."""
     rows = turns.latest(tx, own, LOOK_BACK + 1, "and session_id = ?", [session])
     for place, row in enumerate(rows[:LOOK_BACK], start=1):
-        idle = not (row.turn.files or row.turn.commands) and log.is_only_quoted(tx, row)
+        idle = not (row.turn.files or row.turn.commands) and history.is_only_quoted(tx, row)
         earlier = [each.turn for each in rows[place:]]
-        if not (idle or log.is_small_talk(row.turn, earlier) or log.is_taken_back(tx, row)):
+        if not (idle or history.is_small_talk(row.turn, earlier) or history.is_taken_back(tx, row)):
             return row
     return None
 
 
 def _card(tx: Transaction, last: TurnRow, branch: str | None, *, in_full: bool) -> Offer:
     openings = turns.first_of(tx, last.log, last.turn.session, LOOK_BACK)
-    first, turn = log.subject(tx, next((each for each in openings if not log.is_taken_back(tx, each)), last)), last.turn
+    first, turn = (
+        history.subject(tx, next((each for each in openings if not history.is_taken_back(tx, each)), last)),
+        last.turn,
+    )
     parts = [lines.asked(first.turn, ASKED_CHARS)]
     if not turn.answer:
         parts.append(lines.asked(turn, ASKED_CHARS, "Left unanswered") if last.key != first.key else "No answer.")

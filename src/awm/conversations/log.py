@@ -1,4 +1,4 @@
-"""The log of turns: writing it, from a host or from a transcript; finding a turn again; and letting old ones go."""
+"""The log of turns: writing it, from a host or from a transcript, and letting old turns go."""
 
 import uuid
 from collections import deque
@@ -6,28 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache, partial
-from itertools import chain
-
-import numpy as np
 
 from awm import validation
 from awm.conversations import fixes, lasting, lines
 from awm.conversations.conversation import MAX_TEXT_CHARS, captures, clean, ends
 from awm.conversations.transcripts.wrappers import NO_ANSWER, unwrapped
-from awm.encoders.models import Vectors
 from awm.engine import Engine
-from awm.errors import InvalidInput, NotFound
-from awm.records import Command, Engram, Fix, Reply, ReplyKind, Thread, Turn
-from awm.store import activity, memories, pools, primings, sentences, tasks, tombstones, turns
+from awm.errors import InvalidInput
+from awm.records import Command, Engram, Fix, Reply, ReplyKind, Turn
+from awm.store import activity, pools, primings, tasks, tombstones, turns
 from awm.store.database import Transaction, in_steps
-from awm.store.index.arrays import Scores, best
-from awm.store.index.turns import TurnTable
 from awm.store.pools import Change, Scope, workplace_of
 from awm.store.rows import to_millis
 from awm.store.turns import SAME_TURN, TELLING_CHARS, Log, TurnRow
 from awm.text.phrases import GAP
 from awm.text.redaction import redact
-from awm.text.terms import terms
 from awm.write import notes
 from awm.write.pipeline import author
 
@@ -42,21 +35,12 @@ MAX_RETENTION_DAYS = 36_500
 # Turns that are stored or deleted in one transaction, so that other writers hardly wait.
 BATCH = 50
 
-QUERY_CHARS = 1500
-SUBJECT_TERMS = 4
-SMALL_TALK_TERMS = 2
-SMALL_TALK_CHARS = 80
-KEYWORD_WEIGHT = 0.4
-# With no vector the words count this much, so that one bar serves both.
-KEYWORD_WEIGHT_ALONE = 1.1
-# What a search finds under this is chance.
-LEAST_RELEVANCE = 0.25
-
 # A resumed conversation copies turns with their times.
 SAME_COPY = timedelta(seconds=3)
 # On one machine, a slow hook dates a prompt this much later than its transcript does.
 SAME_PROMPT = timedelta(seconds=20)
 
+# A recorded turn gets a version 5 id and a primed one version 4, which is how `_was_recorded` tells them apart.
 _TRANSCRIPTS = uuid.UUID("5b0c1f0e-7d5c-4a53-9d1b-6f1f4a8c2e77")
 
 
@@ -158,103 +142,9 @@ def read(engine: Engine, scope: Scope, row: TurnRow) -> list[Engram]:
     return lasting.read(engine, scope, row)
 
 
-def find(engine: Engine, scope: Scope, id: str) -> Turn:
-    prefix = validation.name("id", id).lower()
-    if len(prefix) < memories.MIN_ID_CHARS:
-        raise InvalidInput(f"The id {prefix} is too short. Give at least {memories.MIN_ID_CHARS} characters of it.")
-    with engine.database.read() as tx:
-        log = _log(tx, scope)
-        found = turns.by_prefix(tx, log, prefix) or _quoted_by(tx, scope, log, prefix)
-    if not found:
-        raise NotFound(f"No turn has the id {prefix}.")
-    if len(found) > 1:
-        raise InvalidInput(f"Several turns have an id that starts with {prefix}. Give more of it.")
-    return found[0].turn
-
-
-def threads(engine: Engine, scope: Scope, limit: int, branch: str | None) -> list[Thread]:
-    limit = validation.integer("limit", limit, 1, validation.MAX_RESULTS)
-    with engine.database.read() as tx:
-        log = _log(tx, scope)
-        return [
-            Thread(session=session, turns=turns.count(tx, log, session), first=first.turn, last=last.turn)
-            for session in turns.sessions(tx, log, limit, branch and validation.name("branch", branch))
-            for first in turns.first_of(tx, log, session, 1)
-            for last in turns.latest(tx, log, 1, "and session_id = ?", [session])
-        ]
-
-
-def of_session(engine: Engine, scope: Scope, session: str, limit: int) -> list[Turn]:
-    """Its latest turns, oldest first."""
-    limit, session = (
-        validation.integer("limit", limit, 1, validation.MAX_RESULTS),
-        redact(validation.name("session", session)),
-    )
-    with engine.database.read() as tx:
-        found = turns.latest(tx, _log(tx, scope), limit, "and session_id = ?", [session])
-    return [row.turn for row in reversed(found)]
-
-
-def search(engine: Engine, scope: Scope, query: str, limit: int) -> list[Turn]:
-    query, limit = clean("query", query, QUERY_CHARS), validation.integer("limit", limit, 1, validation.MAX_RESULTS)
-    vector, model = lasting.embedded(engine, query)
-    with engine.database.read() as tx:
-        log = _log(tx, scope)
-    with engine.turn_indexes.open(log, model) as index:
-        scores = relevance(index.turns, query, vector)
-        places = sorted(best(scores, limit, LEAST_RELEVANCE), key=lambda place: (-scores[place], -place))
-        keys = index.turns["key"][places].tolist()
-        rows = turns.by_key(index.tx, keys)
-    return [rows[key].turn for key in keys]
-
-
-def relevance(table: TurnTable, query: str, vector: Vectors | None) -> Scores:
-    """By meaning and by words."""
-    coverage = table.coverage(list(dict.fromkeys(terms(query[:QUERY_CHARS]))))
-    # A turn too may lack a vector: it is not read yet, or another model read it.
-    cosines = table.cosines(vector)
-    scores = cosines + coverage * np.where(cosines == 0, KEYWORD_WEIGHT_ALONE, KEYWORD_WEIGHT)
-    return np.where(table.live, scores, -np.inf).astype(np.float32)
-
-
-def subject(tx: Transaction, row: TurnRow) -> TurnRow:
-    """The turn itself or, if its prompt is a mere "yes" or "go on", the first of its conversation that says more."""
-    found = chain([row], turns.first_of(tx, row.log, row.turn.session, 3))
-    telling = (each for each in found if len(terms(each.turn.prompt[:QUERY_CHARS])) >= SUBJECT_TERMS)
-    return next((each for each in telling if not is_taken_back(tx, each)), row)
-
-
-def is_taken_back(tx: Transaction, row: TurnRow) -> bool:
-    """Whether all that the user said in it has been retired since. A line about it would bring that back."""
-    said = sentences.of_turn(tx, row.key)
-    return bool(said) and all(
-        each.seq is not None and any(one.engram.retired_at for one in memories.by_seq(tx, each.pool, [each.seq]))
-        for each in said
-    )
-
-
-def is_small_talk(turn: Turn, earlier: Sequence[Turn]) -> bool:
-    """A greeting or thanks: nothing was done, and its short answer takes up nothing of the turns before."""
-    if turn.files or turn.commands or turn.replies or not 0 < len(turn.answer) <= SMALL_TALK_CHARS:
-        return False
-    asked = len(terms(turn.prompt[:QUERY_CHARS]))
-    if not earlier:
-        return asked <= 1
-    before = terms(" ".join(f"{each.prompt[:QUERY_CHARS]} {each.answer[-QUERY_CHARS:]}" for each in earlier))
-    return asked <= SMALL_TALK_TERMS and set(terms(turn.answer)).isdisjoint(before)
-
-
-def is_only_quoted(tx: Transaction, row: TurnRow) -> bool:
-    """Whether its quotes say all that it does: the user stated a rule, and the answer was a mere nod."""
-    if not row.turn.answer or len(terms(row.turn.answer[:QUERY_CHARS])) >= SUBJECT_TERMS:
-        return False
-    said = sentences.of_turn(tx, row.key)
-    return bool(said) and all(each.seq is not None for each in said)
-
-
 def retention(engine: Engine, scope: Scope) -> int | None:
     with engine.database.read() as tx:
-        return turns.retention(tx, _log(tx, scope))
+        return turns.retention(tx, own_log(tx, scope))
 
 
 def set_retention(engine: Engine, scope: Scope, days: int | None) -> int:
@@ -305,19 +195,10 @@ def reindex(engine: Engine, scope: Scope) -> None:
     deque(lasting.read_backlog(engine, scope), 0)
 
 
-def _log(tx: Transaction, scope: Scope) -> Log:
+def own_log(tx: Transaction, scope: Scope) -> Log:
+    """A scope that is no single agent's has none, and is refused."""
     author(scope)
     return turns.log_of(tx, scope)
-
-
-def _quoted_by(tx: Transaction, scope: Scope, log: Log, id: str) -> list[TurnRow]:
-    """The turn in which those lasting words were first said."""
-    try:
-        quote = memories.find(tx, scope, id)
-    except NotFound:
-        return []
-    said = turns.by_key(tx, [each.turn for each in sentences.of_memory(tx, quote.pool, quote.seq) if each.turn])
-    return sorted((row for row in said.values() if row.log == log), key=lambda row: row.at)[:1]
 
 
 def _reply(reply: Reply) -> Reply:

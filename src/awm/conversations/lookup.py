@@ -1,7 +1,7 @@
 """The log as a model's tool gives it: a search, one turn in full, or the latest conversations."""
 
 from awm import validation
-from awm.conversations import lines, log
+from awm.conversations import history, lines
 from awm.engine import Engine
 from awm.errors import InvalidInput
 from awm.recall import render
@@ -24,7 +24,7 @@ MAX_TURNS = 1000
 def look_up(engine: Engine, scope: Scope, query: str | None, id: str | None, max_tokens: int) -> str:
     room = validation.integer("max_tokens", max_tokens, 1) - FENCE_TOKENS
     if id is not None:
-        turn = log.find(engine, scope, id)
+        turn = history.find(engine, scope, id)
         around = [_card(each, each, set(), 60) for each in _neighbours(engine, scope, turn)]
         around = around if _cost(around) <= room // 3 else []
         entry = _in_full(turn, room - _cost(around))
@@ -32,9 +32,9 @@ def look_up(engine: Engine, scope: Scope, query: str | None, id: str | None, max
             raise InvalidInput(f"max_tokens must be at least {count_tokens(entry) + FENCE_TOKENS} to show that turn.")
         return render.fenced([entry, *around])
     if query is None:
-        found = [_card(each.first, each.last, set()) for each in log.threads(engine, scope, MAX_FOUND, None)]
+        found = [_card(each.first, each.last, set()) for each in history.threads(engine, scope, MAX_FOUND, None)]
     else:
-        turns, wanted = log.search(engine, scope, query, MAX_FOUND), set(terms(query[: log.QUERY_CHARS]))
+        turns, wanted = history.search(engine, scope, query, MAX_FOUND), set(terms(query[: history.QUERY_CHARS]))
         found = [_card(each, each, wanted) for each in turns]
     while _cost(found) > room and found:
         found.pop()
@@ -61,7 +61,7 @@ def _card(asked: Turn, answered: Turn, wanted: set[str], chars: int = ANSWER_CHA
 
 
 def _neighbours(engine: Engine, scope: Scope, turn: Turn) -> list[Turn]:
-    turns = log.of_session(engine, scope, turn.session, MAX_TURNS)
+    turns = history.of_session(engine, scope, turn.session, MAX_TURNS)
     places = [place for place, each in enumerate(turns) if each.id == turn.id]
     return [each for at in places for each in turns[max(at - 1, 0) : at + NEIGHBOURS + 1] if each.id != turn.id]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from awm import validation
-from awm.conversations import causes, classifier, fixes, lasting, lines, log
+from awm.conversations import causes, classifier, fixes, history, lasting, lines
 from awm.conversations.conversation import Conversation, clean
 from awm.conversations.lines import Offer
 from awm.conversations.transcripts.wrappers import unwrapped
@@ -82,9 +82,8 @@ def prime(conversation: Conversation, prompt: str, max_tokens: int, note_tool: s
     with engine.turn_indexes.open(conversation.log, model) as index:
         quotes = _quotes(index, conversation, vector, bars)
         earlier = _earlier_work(index, conversation, prompt, vector, bars)
-        more = [
-            each for each in (*quotes, *earlier) if each.line.id not in {each.line.id for each in (*notes, *offers)}
-        ]
+        taken = {each.line.id for each in (*notes, *offers)}
+        more = [each for each in (*quotes, *earlier) if each.line.id not in taken]
     offers = [*lines.within([*notes, *more], room), *offers]
     return conversation.hand_over("prompt", offers, prompt, degraded=found.degraded)
 
@@ -132,11 +131,11 @@ def _earlier_work(
     index: TurnIndex, conversation: Conversation, prompt: str, vector: Vectors | None, bars: Bars
 ) -> Iterator[Offer]:
     """The best turn of each of the few conversations that fit best."""
-    if not bars.turns or len(wanted := set(terms(prompt[: log.QUERY_CHARS]))) < LEAST_TERMS:
+    if not bars.turns or len(wanted := set(terms(prompt[: history.QUERY_CHARS]))) < LEAST_TERMS:
         return
     table, failed = index.turns, causes.reports_failure(prompt)
     hours = np.clip((to_millis(conversation.engine.now()) - table["at"]) / 3.6e6, 0, MAX_AGE_HOURS)
-    scores = log.relevance(table, prompt, vector) - AGE_PENALTY * np.log1p(hours)
+    scores = history.relevance(table, prompt, vector) - AGE_PENALTY * np.log1p(hours)
     scores[table["session"] == digest(conversation.session)] = -np.inf
     leading: dict[int, int] = {}
     for place in sorted(best(scores, CANDIDATES, bars.relevance), key=lambda place: -scores[place]):
@@ -148,10 +147,10 @@ def _earlier_work(
         row = rows[key]
         # Of a conversation that the model has heard of, only the very best turn is worth another line.
         is_new = row.id not in conversation.in_context and not (rank and row.turn.session in told)
-        if is_new and not (log.is_only_quoted(index.tx, row) or log.is_taken_back(index.tx, row)):
+        if is_new and not (history.is_only_quoted(index.tx, row) or history.is_taken_back(index.tx, row)):
             answer = causes.cause_in(row.turn.answer, ANSWER_CHARS) if failed else ""
             answer = answer or lines.answered(row.turn, ANSWER_CHARS, wanted)
-            parts = [lines.asked(log.subject(index.tx, row).turn, ASKED_CHARS), answer and f"Answer: {answer}"]
+            parts = [lines.asked(history.subject(index.tx, row).turn, ASKED_CHARS), answer and f"Answer: {answer}"]
             yield lines.card(row, "turn", parts, "earlier work", min(float(scores[place]), 1), conversation.branch)
 
 

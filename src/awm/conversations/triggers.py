@@ -154,7 +154,8 @@ def _rules(corpus: Corpus, conversation: Conversation, command: str) -> dict[Row
 def _sentences(tx: Transaction, conversation: Conversation, rows: Sequence[Row]) -> list[Lasting]:
     which, seqs = f"and seq in ({marks(rows)})", [row.seq for row in rows]
     found = sentences.lasting(tx, conversation.scope, "at desc", 4 * MAX_READ, which, seqs) if rows else []
-    return [each for each in found if each.row[:2] in {row[:2] for row in rows}]
+    wanted = {(row.pool, row.seq) for row in rows}
+    return [each for each in found if (each.row.pool, each.row.seq) in wanted]
 
 
 def _holding(corpus: Corpus, wanted: Sequence[str], allowed: Mask) -> list[Row]:
